@@ -1,0 +1,1 @@
+"""The processes of chatledger. Each parses, calls the library, and formats."""

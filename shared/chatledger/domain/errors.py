@@ -1,0 +1,118 @@
+"""Every error chatledger raises. Each has a `code` that is stable across releases."""
+
+from typing import ClassVar
+
+
+class LedgerError(Exception):
+    """The root of the error tree."""
+
+    code: ClassVar[str] = "ledger_error"
+
+
+class InvalidInput(LedgerError, ValueError):
+    """The request is malformed. Nothing was written."""
+
+    code = "invalid_input"
+
+
+class TooLarge(InvalidInput):
+    """The request passes a stated limit of size. Nothing was written."""
+
+    code = "too_large"
+
+
+class UnpairedToolResult(InvalidInput):
+    """A tool result answers no call that is waiting for one."""
+
+    code = "unpaired_tool_result"
+
+
+class NotFound(LedgerError):
+    """The thing named does not exist."""
+
+    code = "not_found"
+
+
+class Conflict(LedgerError):
+    """The request is well formed, but the conversation's state refuses it."""
+
+    code = "conflict"
+
+
+class VersionConflict(Conflict):
+    """The conversation is not at the version the caller expected."""
+
+    code = "version_conflict"
+
+    def __init__(self, conversation: str, expected: int, actual: int) -> None:
+        super().__init__(
+            f"{conversation} is at version {actual}, not {expected}: read it and try again"
+        )
+        self.expected = expected
+        self.actual = actual
+
+
+class Busy(Conflict):
+    """A turn is running."""
+
+    code = "busy"
+
+
+class QueueFull(Busy):
+    """Too many turns are waiting for this conversation."""
+
+    code = "queue_full"
+
+
+class KeyReused(Conflict):
+    """A turn id or idempotency key came again with other content."""
+
+    code = "key_reused"
+
+
+class TurnEnded(Conflict):
+    """The turn has ended, so it takes no more writes."""
+
+    code = "turn_ended"
+
+
+class Quarantined(Conflict):
+    """A commit of this conversation does not parse or does not chain."""
+
+    code = "quarantined"
+
+
+class Unavailable(LedgerError):
+    """A server that the request needs cannot be reached. Try again."""
+
+    code = "unavailable"
+
+
+class LogUnavailable(Unavailable):
+    """NATS does not answer."""
+
+    code = "log_unavailable"
+
+
+class LogFull(Unavailable):
+    """The log has room only for the turns that are already open."""
+
+    code = "log_full"
+
+
+class ViewUnavailable(Unavailable):
+    """The views' database does not answer, or has not yet reached the log's head."""
+
+    code = "view_unavailable"
+
+
+class UpgradeNeeded(LedgerError):
+    """The log or the database was written by a newer release."""
+
+    code = "upgrade_needed"
+
+
+class Misconfigured(LedgerError):
+    """A setting is missing or wrong."""
+
+    code = "misconfigured"

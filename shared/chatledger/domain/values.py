@@ -1,0 +1,60 @@
+"""JSON values: what may be stored, and how a value is named by its hash."""
+
+import hashlib
+import math
+from base64 import urlsafe_b64encode
+from typing import Any
+
+import msgspec
+
+from chatledger.domain.errors import InvalidInput, TooLarge
+
+Json = dict[str, Any]
+
+MAX_DEPTH = 64
+MAX_BYTES = 48 * 2**20
+"""The most that one write may hold, as JSON."""
+
+encode = msgspec.json.Encoder().encode
+decode = msgspec.json.Decoder().decode
+canonical = msgspec.json.Encoder(order="sorted").encode
+
+
+def sha256(data: bytes) -> str:
+    """SHA-256 in unpadded base64url, the spelling of every hash in the log."""
+    return urlsafe_b64encode(hashlib.sha256(data).digest())[:-1].decode()
+
+
+def digest(value: object) -> str:
+    """The hash of a JSON value, whatever the order of its keys."""
+    return sha256(canonical(value))
+
+
+def storable(value: Any, name: str) -> Any:
+    """A private copy of `value`, or an error that says why JSON cannot hold it."""
+    _check(value, name, MAX_DEPTH)
+    try:
+        data = encode(value)
+    except UnicodeEncodeError:
+        raise InvalidInput(f"{name} holds half of a surrogate pair, which is not text") from None
+    if len(data) > MAX_BYTES:
+        raise TooLarge(f"{name} takes {len(data):,} bytes; the limit is {MAX_BYTES:,}")
+    return decode(data)
+
+
+def _check(value: object, name: str, depth: int) -> None:
+    if isinstance(value, dict):
+        if not all(type(key) is str for key in value):
+            raise InvalidInput(f"{name} has a key that is not a string")
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        if depth == 0:
+            raise InvalidInput(f"{name} is nested more than {MAX_DEPTH} levels deep")
+        for item in value:
+            if type(item) is not str:
+                _check(item, name, depth - 1)
+    elif type(value) is float:
+        if not math.isfinite(value):
+            raise InvalidInput(f"{name} holds {value}, which JSON cannot represent")
+    elif value is not None and type(value) not in (str, int, bool):
+        raise InvalidInput(f"{name} holds a {type(value).__name__}, which is not JSON")

@@ -1,0 +1,59 @@
+"""Settings, from `CHATLEDGER_*` environment variables, `.env`, or keyword arguments."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, PositiveFloat, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from chatledger.domain.errors import Misconfigured
+
+
+class Settings(BaseSettings):
+    """Everything that can be configured. docs/settings.md describes each field."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="CHATLEDGER_",
+        env_file=".env",
+        env_file_encoding="utf-8-sig",
+        env_ignore_empty=True,
+        extra="ignore",
+        frozen=True,
+    )
+
+    data_dir: Path = Path(".chatledger")
+    admin_key: SecretStr | None = None
+
+    nats_url: SecretStr | None = None
+    nats_server_binary: Path | None = None
+    nats_credentials_file: Path | None = None
+    nats_tls_ca_file: Path | None = None
+    nats_tls_cert_file: Path | None = None
+    nats_tls_key_file: Path | None = None
+    partitions: int = Field(default=4, ge=1, le=256)
+    replicas: int | None = Field(default=None, ge=1, le=5)
+
+    database_url: SecretStr | None = None
+
+    model: str | None = None
+    openai_base_url: str | None = Field(default=None, validation_alias="openai_base_url")
+    openai_api_key: SecretStr | None = Field(default=None, validation_alias="openai_api_key")
+    provider_retries: int = Field(default=2, ge=0)
+    first_token_seconds: PositiveFloat = 120
+    silence_seconds: PositiveFloat = 120
+    turn_seconds: PositiveFloat = 1800
+
+    lease_seconds: PositiveFloat = 10
+    drain_seconds: float = Field(default=20, ge=0)
+    view_wait_seconds: PositiveFloat = 5
+
+
+def load_settings(**overrides: Any) -> Settings:
+    """Read the environment. An override that is None is taken as not given."""
+    if unknown := overrides.keys() - Settings.model_fields.keys():
+        raise Misconfigured(f"there is no setting named {', '.join(sorted(unknown))}")
+    try:
+        return Settings(**{name: value for name, value in overrides.items() if value is not None})
+    except ValidationError as error:
+        causes = (f"CHATLEDGER_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
+        raise Misconfigured("; ".join(causes)) from None

@@ -1,0 +1,1 @@
+"""Real servers and a scripted model provider, for tests, fault runs and benchmarks."""

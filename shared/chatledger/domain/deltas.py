@@ -1,0 +1,159 @@
+"""Deltas: the pieces of an answer, and the message that they add up to.
+
+`join` is associative, so it does not matter how deltas were grouped on their way to the log:
+whoever folds them gets the same message.
+"""
+
+from collections.abc import Mapping
+from typing import Any, TypedDict, cast
+
+from chatledger.domain.values import Json
+
+
+class Delta(TypedDict, total=False):
+    """What a model has added to its answer. Plain JSON; `{}` adds nothing."""
+
+    text: str
+    reasoning: str
+    tool_calls: list[Json]
+    """Fragments in OpenAI's shape. Those of one call share an `index`."""
+    other: Json
+    """The message's other fields, and `reasoning_field`: the provider's name for reasoning."""
+    choices: list[Json]
+    """For each choice after the first: its delta, with its `index` and `finish_reason`."""
+
+
+REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text", "thinking")
+
+LABELS = frozenset({"id", "type", "name", "format", "finish_reason", "reasoning_field"})
+"""Strings that arrive whole. Every other string arrives in pieces."""
+
+_INPUT_FIELDS = frozenset(
+    {"role", "content", "name", "tool_calls", "function_call", "audio", "extra_content"}
+)
+# Reasoning models refuse a tool result, or lose their thread, unless the call brings these back.
+_TOOL_LOOP_FIELDS = _INPUT_FIELDS | {
+    "reasoning",
+    "reasoning_content",
+    "reasoning_details",
+    "reasoning_opaque",
+    "reasoning_text",
+    "thinking_blocks",
+}
+_RANKS: dict[type, int] = {str: 1, list: 2, dict: 3}
+
+
+def join(a: Delta, b: Delta) -> Delta:
+    """`a`, then `b`, as one delta. Neither is changed, though the result may share their parts."""
+    if len(b) == 1 and "text" in b:
+        return {**a, "text": a.get("text", "") + b["text"]}
+    return cast(Delta, _merge(a, b))
+
+
+def as_message(delta: Delta) -> Json:
+    """The assistant message of the first choice, in OpenAI's shape."""
+    other = dict(delta.get("other", {}))
+    reasoning_field = other.pop("reasoning_field", "reasoning")
+    calls = _by_index(delta.get("tool_calls", []))
+    wordless = calls or other.get("refusal") or other.get("function_call")
+    message = {"role": "assistant", "content": delta.get("text") or (None if wordless else "")}
+    whole: Json = message | other
+    if reasoning := delta.get("reasoning"):
+        whole[reasoning_field] = reasoning
+    if calls:
+        whole["tool_calls"] = [_as_call(call) for call in calls]
+    return whole
+
+
+def other_choices(delta: Delta) -> list[Json] | None:
+    """The choices after the first, as a completion lists them. None if there was only one."""
+    return [
+        {
+            "index": choice["index"],
+            "message": as_message(cast(Delta, choice)),
+            "finish_reason": choice.get("finish_reason"),
+        }
+        for choice in _by_index(delta.get("choices", []))
+    ] or None
+
+
+def sendable(message: Json) -> Json:
+    """A generated message as later requests carry it: strict servers refuse output-only fields."""
+    calls = message.get("tool_calls")
+    fields = _TOOL_LOOP_FIELDS if calls else _INPUT_FIELDS
+    sent = {name: value for name, value in message.items() if name in fields}
+    if calls:
+        sent["tool_calls"] = [_with_arguments(call) for call in calls]
+    elif message.get("refusal") and not message.get("content"):
+        sent["content"] = message["refusal"]
+    if isinstance(audio := sent.get("audio"), dict):
+        sent["audio"] = {"id": audio.get("id")}
+    return message if sent == message else sent
+
+
+def _with_arguments(call: Json) -> Json:
+    """Models write "" for no arguments, but servers parse what comes back as JSON."""
+    function = call.get("function")
+    if isinstance(function, dict) and function.get("arguments") == "":
+        return call | {"function": function | {"arguments": "{}"}}
+    return call
+
+
+def _as_call(fragment: Json) -> Json:
+    call: Json = {"id": "", "type": "function"} | fragment
+    del call["index"]
+    if call["type"] == "function":
+        call["function"] = {"name": "", "arguments": ""} | call.get("function", {})
+    return call
+
+
+def _merge(a: Mapping[str, Any], b: Mapping[str, Any], *, in_delta: bool = True) -> Json:
+    merged = dict(a)
+    for key, value in b.items():
+        if key not in a:
+            merged[key] = value
+        elif in_delta and key in ("tool_calls", "choices"):
+            merged[key] = _by_index(a[key] + value, deltas=key == "choices")
+        else:
+            merged[key] = _combine(key, a[key], value)
+    return merged
+
+
+def _combine(key: str, a: Any, b: Any) -> Any:
+    if type(a) is not type(b):
+        # The richer value wins, not the later one, which would depend on the grouping.
+        return a if _RANKS.get(type(a), 0) > _RANKS.get(type(b), 0) else b
+    if isinstance(a, dict):
+        return _merge(a, b, in_delta=False)
+    if isinstance(a, list):
+        return _blocks(a + b) if key == "reasoning_details" else a + b
+    return a + b if isinstance(a, str) and key not in LABELS else b
+
+
+def _by_index(fragments: list[Json], *, deltas: bool = False) -> list[Json]:
+    merged: dict[int, Json] = {}
+    for fragment in fragments:
+        index = fragment["index"]
+        merged[index] = _merge(merged.get(index, {}), fragment, in_delta=deltas)
+    return [merged[index] for index in sorted(merged)]
+
+
+def _blocks(pieces: list[Any]) -> list[Any]:
+    """Put streamed reasoning back into the blocks that its signatures were made for."""
+    blocks: list[Any] = []
+    for piece in pieces:
+        if blocks and _continues(blocks[-1], piece):
+            blocks[-1] = _merge(blocks[-1], piece, in_delta=False)
+        else:
+            blocks.append(piece)
+    return blocks
+
+
+def _continues(block: object, piece: object) -> bool:
+    return (
+        isinstance(block, dict)
+        and isinstance(piece, dict)
+        and block.get("type") in ("reasoning.text", "reasoning.summary")
+        and (block["type"], block.get("index")) == (piece.get("type"), piece.get("index"))
+        and not block.get("signature")
+    )

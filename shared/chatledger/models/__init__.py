@@ -1,0 +1,1 @@
+"""Models: calling an OpenAI-compatible server, and reading what it streams."""

@@ -1,0 +1,27 @@
+"""How a model call fails, whatever the provider's own way of saying so."""
+
+from chatledger.domain.errors import LedgerError
+from chatledger.domain.values import Json
+
+
+class ProviderError(LedgerError):
+    """The model's provider refused the request, failed, or sent something unreadable."""
+
+    code = "provider_error"
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        status: int | None = None,
+        body: Json | None = None,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.body = body
+        self.retry_after = retry_after
+
+
+class ProviderTimeout(ProviderError):
+    """The model did not start in time, or fell silent."""

@@ -25,8 +25,8 @@ class Delta(TypedDict, total=False):
 
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text", "thinking")
 
-LABELS = frozenset({"id", "type", "name", "format", "finish_reason", "reasoning_field"})
-"""Strings that arrive whole. Every other string arrives in pieces."""
+# These strings arrive whole. Every other string arrives in pieces.
+_LABELS = frozenset({"id", "type", "name", "format", "finish_reason", "reasoning_field"})
 
 _INPUT_FIELDS = frozenset(
     {"role", "content", "name", "tool_calls", "function_call", "audio", "extra_content"}
@@ -56,13 +56,13 @@ def as_message(delta: Delta) -> Json:
     reasoning_field = other.pop("reasoning_field", "reasoning")
     calls = _by_index(delta.get("tool_calls", []))
     wordless = calls or other.get("refusal") or other.get("function_call")
-    message = {"role": "assistant", "content": delta.get("text") or (None if wordless else "")}
-    whole: Json = message | other
+    content = delta.get("text") or (None if wordless else "")
+    message: Json = {"role": "assistant", "content": content, **other}
     if reasoning := delta.get("reasoning"):
-        whole[reasoning_field] = reasoning
+        message[reasoning_field] = reasoning
     if calls:
-        whole["tool_calls"] = [_as_call(call) for call in calls]
-    return whole
+        message["tool_calls"] = [_as_call(call) for call in calls]
+    return message
 
 
 def other_choices(delta: Delta) -> list[Json] | None:
@@ -126,8 +126,8 @@ def _combine(key: str, a: Any, b: Any) -> Any:
     if isinstance(a, dict):
         return _merge(a, b, in_delta=False)
     if isinstance(a, list):
-        return _blocks(a + b) if key == "reasoning_details" else a + b
-    return a + b if isinstance(a, str) and key not in LABELS else b
+        return _blocks(a + b) if key in ("reasoning_details", "thinking_blocks") else a + b
+    return a + b if isinstance(a, str) and key not in _LABELS else b
 
 
 def _by_index(fragments: list[Json], *, deltas: bool = False) -> list[Json]:
@@ -153,7 +153,7 @@ def _continues(block: object, piece: object) -> bool:
     return (
         isinstance(block, dict)
         and isinstance(piece, dict)
-        and block.get("type") in ("reasoning.text", "reasoning.summary")
+        and block.get("type") in ("reasoning.text", "reasoning.summary", "thinking")
         and (block["type"], block.get("index")) == (piece.get("type"), piece.get("index"))
         and not block.get("signature")
     )

@@ -5,7 +5,11 @@ from chatledger.domain.values import Json
 
 
 class ProviderError(LedgerError):
-    """The model's provider refused the request, failed, or sent something unreadable."""
+    """The model's provider refused the request, failed, or sent something unreadable.
+
+    `status` is the HTTP status it gave or named, `body` its error as `{"error": {"message": ...}}`,
+    and `retry_after` the seconds it asked us to wait.
+    """
 
     code = "provider_error"
 
@@ -25,3 +29,7 @@ class ProviderError(LedgerError):
 
 class ProviderTimeout(ProviderError):
     """The model did not start in time, or fell silent."""
+
+
+class ProviderDisconnected(ProviderError):
+    """The connection could not be made, or ended before the answer did."""

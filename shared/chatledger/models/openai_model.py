@@ -1,0 +1,148 @@
+"""Any OpenAI-compatible server, through the openai SDK. Slow to import, so import it late."""
+
+import asyncio
+import re
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+from functools import partial
+from itertools import count
+from typing import Any
+
+import aiohttp
+import httpx2
+import openai
+from aiohttp.http import HttpProcessingError
+
+from chatledger.domain.errors import Misconfigured
+from chatledger.domain.values import Json, encode
+from chatledger.models.attempt import Attempt, no_first_token
+from chatledger.models.chunks import reported
+from chatledger.models.errors import ProviderDisconnected, ProviderError
+from chatledger.models.retries import retry_after, retry_delay
+from chatledger.settings import Settings
+
+CONNECT_SECONDS = 10
+MAX_CONNECTIONS = 100_000  # The transport reads "no limit" as aiohttp's default, which is 100.
+
+# The SDK's transport translates only some of aiohttp's errors.
+_NETWORK_ERRORS = (
+    openai.APIConnectionError,
+    httpx2.RequestError,
+    aiohttp.ClientError,
+    HttpProcessingError,
+)
+
+
+class OpenAIModel:
+    """The `Model` at `OPENAI_BASE_URL`."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.name = settings.model
+        self._settings = settings
+        self._key = _api_key(settings)
+        self._client = openai.AsyncOpenAI(
+            base_url=_base_url(settings),
+            api_key=self._key or "unsent",  # The SDK insists on one, and local servers need none.
+            max_retries=0,  # Its retries end at the headers, and ours at the first token.
+            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+            # httpx's own pool walks all its connections whenever a request starts or ends.
+            http_client=openai.DefaultAioHttpClient(
+                limits=httpx2.Limits(max_connections=MAX_CONNECTIONS)
+            ),
+        )
+
+    async def stream(self, body: Json) -> AsyncGenerator[Json, None]:
+        content, clock = encode(body), asyncio.get_running_loop().time
+        deadline = clock() + self._settings.first_token_seconds
+        for retries_taken in count():
+            attempt, failure = Attempt(deadline, self._settings.silence_seconds), None
+            try:
+                async with (
+                    aclosing(await self._post(content, deadline)) as response,
+                    aclosing(response.aiter_bytes()) as data,
+                    aclosing(attempt.chunks(partial(_read, data))) as chunks,
+                ):
+                    async for chunk in chunks:
+                        yield chunk
+                break
+            except ProviderError as error:
+                failure = error
+            delay = retry_delay(failure, retries_taken)
+            spent = retries_taken == self._settings.provider_retries or clock() + delay > deadline
+            if attempt.spoken or spent:
+                break
+            await asyncio.sleep(delay)
+        for chunk in attempt.held:
+            yield chunk
+        if failure:
+            raise self._without_key(failure)
+
+    async def aclose(self) -> None:
+        await self._client.close()
+
+    async def _post(self, content: bytes, deadline: float) -> httpx2.Response:
+        headers = {} if self._key else {"Authorization": openai.omit}
+        try:
+            async with asyncio.timeout_at(deadline):
+                return await self._client.post(
+                    "/chat/completions",
+                    cast_to=httpx2.Response,
+                    content=content,
+                    options={"headers": headers, "security": {"bearer_auth": True}},
+                    stream=True,
+                )
+        except openai.APIStatusError as error:
+            wait = retry_after(error.response.headers)
+            raise reported(error.body, error.status_code, wait) from None
+        except _NETWORK_ERRORS as error:
+            cause = error.__cause__ or error
+            raise ProviderDisconnected(f"the provider cannot be reached: {cause}") from None
+        except TimeoutError:
+            raise no_first_token() from None
+
+    def _without_key(self, error: ProviderError) -> ProviderError:
+        """Providers quote the key they refuse. A new error also leaves the old one's context."""
+        return type(error)(
+            _redact(str(error), self._key),
+            status=error.status,
+            body=_redact(error.body, self._key),
+            retry_after=error.retry_after,
+        )
+
+
+async def _read(data: AsyncIterator[bytes]) -> bytes:
+    try:
+        return await anext(data, b"")
+    except _NETWORK_ERRORS:
+        raise ProviderDisconnected("the connection to the provider broke in mid-answer") from None
+
+
+def _redact(value: Any, key: str) -> Any:
+    if isinstance(value, dict):
+        return {name: _redact(item, key) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_redact(item, key) for item in value]
+    if not (key and isinstance(value, str)):
+        return value
+    # Local servers are given keys like "x", which must not be cut out of other words.
+    pattern = re.escape(key) if len(key) >= 8 else rf"(?<!\w){re.escape(key)}(?!\w)"
+    return re.sub(pattern, "[key]", value)
+
+
+def _api_key(settings: Settings) -> str:
+    key = settings.openai_api_key.get_secret_value().strip() if settings.openai_api_key else ""
+    if not (key.isascii() and key.isprintable()):
+        raise Misconfigured("OPENAI_API_KEY holds a character that no HTTP header can carry")
+    return key
+
+
+def _base_url(settings: Settings) -> httpx2.URL | None:
+    if settings.openai_base_url is None:
+        return None
+    try:
+        url = httpx2.URL(settings.openai_base_url.strip())
+    except httpx2.InvalidURL:
+        url = httpx2.URL()
+    if url.scheme not in ("http", "https") or not url.host:
+        raise Misconfigured("OPENAI_BASE_URL should be a URL such as http://localhost:11434/v1")
+    return url

@@ -1,0 +1,22 @@
+"""What a turn needs of a model. `openai_model.OpenAIModel` and `echo.EchoModel` provide it."""
+
+from collections.abc import AsyncGenerator
+from typing import Protocol
+
+from chatledger.domain.values import Json
+
+
+class Model(Protocol):
+    @property
+    def name(self) -> str | None:
+        """The model to ask for when a turn names none."""
+
+    def stream(self, body: Json) -> AsyncGenerator[Json, None]:
+        """Send a chat completion request as it is, and yield the chunks of the answer.
+
+        Ends normally only when the answer is whole, and else raises `ProviderError`. Closing or
+        cancelling it closes the upstream connection.
+        """
+
+    async def aclose(self) -> None:
+        """Release the connections."""

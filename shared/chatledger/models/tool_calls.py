@@ -1,0 +1,131 @@
+"""Telling which call a tool-call fragment belongs to, when neither index nor id can be trusted."""
+
+import json
+from dataclasses import dataclass, field
+
+from chatledger.domain.values import Json, digest
+from chatledger.models.cleaning import Extras, Seam, clean, clean_text, expect
+
+_CALL_FIELDS = frozenset({"index", "id", "function"})
+_FUNCTION_FIELDS = frozenset({"name", "arguments"})
+
+
+@dataclass(frozen=True)
+class _Fragment:
+    index: int | None
+    id: str
+    name: str
+    arguments: str
+    call: Json
+    function: Json
+
+    @classmethod
+    def read(cls, value: object) -> "_Fragment":
+        call = expect(value, dict, "a tool call")
+        function = expect(call.get("function"), dict, "a tool call's function")
+        index, arguments = call.get("index"), function.get("arguments")
+        if not isinstance(arguments, str | None):
+            arguments = json.dumps(clean(arguments), ensure_ascii=False)
+        expect(call.get("type"), str, "a tool call's type")
+        return cls(
+            index=None if index is None else expect(index, int, "a tool call's index"),
+            id=clean_text(str(call.get("id") or "")),
+            name=clean_text(expect(function.get("name"), str, "a tool's name")),
+            arguments=arguments or "",
+            call=call,
+            function=function,
+        )
+
+
+@dataclass
+class _Call:
+    position: int
+    id: str = ""
+    name: str = ""
+    pieces: list[str] = field(default_factory=list)
+    seam: Seam = field(default_factory=Seam)
+    extras: Extras = field(default_factory=Extras)
+    function_extras: Extras = field(default_factory=Extras)
+
+    def is_followed_by(self, fragment: _Fragment) -> bool:
+        """Whether a fragment at this call's index starts another call."""
+        if not (fragment.name and self.name):
+            return False
+        if fragment.id and self.id and fragment.id != self.id:
+            return True
+        if fragment.name != self.name:
+            return bool(self.pieces) or fragment.index is None
+        return self._is_restarted_by(fragment) and not self._is_repeated_by(fragment)
+
+    def add(self, fragment: _Fragment) -> Json:
+        """What the fragment adds to this call."""
+        added = self.extras.new_in(fragment.call, _CALL_FIELDS)
+        function = self.function_extras.new_in(fragment.function, _FUNCTION_FIELDS)
+        if fragment.id and not self.id:
+            added["id"] = self.id = fragment.id
+        if fragment.name and fragment.name != self.name:
+            whole = fragment.name.startswith(self.name)
+            function["name"] = self.name = fragment.name if whole else self.name + fragment.name
+        if fragment.arguments and not self._is_repeated_by(fragment):
+            self.pieces.append(fragment.arguments)
+            if arguments := self.seam.mend(fragment.arguments):
+                function["arguments"] = arguments
+        return added | {"function": function} if function else added
+
+    def _is_repeated_by(self, fragment: _Fragment) -> bool:
+        """Some servers end a call by sending all of it again."""
+        return (
+            bool(fragment.id)
+            and self._is_restarted_by(fragment)
+            and fragment.arguments == "".join(self.pieces)
+        )
+
+    def _is_restarted_by(self, fragment: _Fragment) -> bool:
+        if not (self.pieces and fragment.arguments.startswith("{")):
+            return False
+        try:
+            json.loads("".join(self.pieces))
+        except (ValueError, RecursionError):
+            return False
+        return True
+
+
+class ToolCalls:
+    """The calls of one choice, numbered 0, 1, 2... in the order they began."""
+
+    def __init__(self) -> None:
+        self._calls: list[_Call] = []
+        self._by_index: dict[int | None, _Call] = {}
+        self._by_id: dict[str, _Call] = {}
+
+    def feed(self, fragments: object, completion_id: object) -> list[Json]:
+        read = [_Fragment.read(each) for each in expect(fragments, list, "tool_calls")]
+        return [news for fragment in read if (news := self._add(fragment, completion_id))]
+
+    def finish(self) -> list[Json]:
+        return [
+            {"index": call.position, "function": {"arguments": rest}}
+            for call in self._calls
+            if (rest := call.seam.finish())
+        ]
+
+    def _add(self, fragment: _Fragment, completion_id: object) -> Json:
+        call = self._continued_by(fragment) or _Call(len(self._calls))
+        news = call.add(fragment)
+        if call.position == len(self._calls):
+            if not news.keys() - {"type"}:
+                return {}
+            self._calls.append(call)
+            # A result must name its call, so one without an id gets a stand-in.
+            news.setdefault("id", f"call_{digest([repr(completion_id), call.position])[:24]}")
+        self._by_index[fragment.index] = self._by_index[None] = call
+        if call.id:
+            self._by_id[call.id] = call
+        return {"index": call.position} | news if news else {}
+
+    def _continued_by(self, fragment: _Fragment) -> _Call | None:
+        call = self._by_index.get(fragment.index)
+        named_elsewhere = fragment.id in self._by_id and (call is None or call.id != fragment.id)
+        if named_elsewhere and (call or not fragment.name):
+            call = self._by_id[fragment.id]
+        return None if call is None or call.is_followed_by(fragment) else call

@@ -1,7 +1,14 @@
-import os
+"""Fixtures for every test. A server starts when the first test asks for it."""
 
+import os
+from pathlib import Path
+
+import psutil
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.rig.provider import ScriptedProvider
+from tests.rig.servers import MariaDB, NatsServer, PostgreSQL, Redis
 
 settings.register_profile(
     "quick",
@@ -20,3 +27,63 @@ def clean_environment(monkeypatch, tmp_path):
         if name.upper().startswith(("CHATLEDGER_", "OPENAI_")):
             monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_embedded_server_is_left(tmp_path_factory):
+    """An embedded server outlives a starter that is killed, so end any that this run left."""
+    ours = tmp_path_factory.getbasetemp()
+    yield
+    left = [
+        process
+        for process in psutil.process_iter(["name", "cwd"])
+        if process.info["name"] == "nats-server"
+        and Path(process.info["cwd"] or "/").is_relative_to(ours)
+    ]
+    for process in left:
+        process.kill()
+    assert [process.info["cwd"] for process in left] == []
+
+
+@pytest.fixture
+def nats_server():
+    """A server for this test alone, which it may kill or pause."""
+    with NatsServer() as server:
+        yield server
+
+
+@pytest.fixture
+def nats_url(nats_server):
+    return nats_server.url
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with PostgreSQL() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mysql():
+    with MariaDB() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis():
+    with Redis() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql", "mysql"])
+def database_url(request):
+    """An empty database of each kind. None stands for SQLite in the data dir."""
+    if request.param == "sqlite":
+        return None
+    return request.getfixturevalue(request.param).new_database()
+
+
+@pytest.fixture
+def provider():
+    with ScriptedProvider() as scripted:
+        yield scripted

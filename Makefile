@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \
+	--custom-compile-command "make lock"
+# An editable install holds a copy of the migrations. A folder changes when a file leaves it.
+MIGRATIONS := $(shell find migrations -name __pycache__ -prune -o -print)
+
+.PHONY: up test lint bench lock servers
+
+up: .venv/.runtime
+	@exec $(BIN)/chatledger up
+
+test: .venv/.dev servers
+	$(BIN)/pytest --numprocesses 2
+
+lint: .venv/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks
+
+# Versions already locked are kept. To move them: make lock LOCK_FLAGS=--upgrade
+lock: | $(BIN)/uv
+	$(COMPILE) $(LOCK_FLAGS) pyproject.toml --all-extras --output-file requirements/dev.txt
+	$(COMPILE) pyproject.toml --constraints requirements/dev.txt --no-annotate \
+		--output-file requirements/runtime.txt
+
+servers:
+	@.ci/install-servers
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check "uv>=0.14,<0.15"
+
+.venv/.runtime: pyproject.toml requirements/runtime.txt $(MIGRATIONS) | $(BIN)/uv
+	$(INSTALL) --require-hashes --requirements requirements/runtime.txt
+	$(INSTALL) --no-deps --reinstall-package chatledger --editable .
+	@touch $@
+
+.venv/.dev: .venv/.runtime requirements/dev.txt
+	$(INSTALL) --require-hashes --requirements requirements/dev.txt
+	@touch $@

@@ -1,0 +1,49 @@
+"""The data dir and the secrets in it."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from chatledger.domain.errors import Misconfigured
+from chatledger.embedded.files import LockFile
+
+if TYPE_CHECKING:
+    from chatledger.settings import Settings
+
+
+def prepare_data_dir(settings: "Settings") -> Path:
+    """Create the data dir, private and ignored by git, and return its absolute path."""
+    path = settings.data_dir.expanduser().absolute()
+    with blaming_data_dir(path):
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # A folder that already holds the user's files, such as `.`, is not ours to hide.
+        if not any(path.iterdir()):
+            with suppress(PermissionError):  # A mounted volume may belong to someone else.
+                path.chmod(0o700)
+            (path / ".gitignore").write_text("*\n")
+    return path
+
+
+def admin_key(settings: "Settings") -> str:
+    """The admin key from the settings, or else the one generated once into the data dir."""
+    if settings.admin_key is not None:
+        return settings.admin_key.get_secret_value()
+    data_dir = prepare_data_dir(settings)
+    with blaming_data_dir(data_dir), LockFile(data_dir / "admin.key") as file, file.exclusive():
+        if not (key := file.read()):
+            key = secrets.token_hex(24)
+            file.write(f"{key}\n")
+            os.fsync(file.fileno())
+        return key
+
+
+@contextmanager
+def blaming_data_dir(path: Path) -> Iterator[None]:
+    """Report a failure of the file system as the setting that led to it."""
+    try:
+        yield
+    except OSError as error:
+        raise Misconfigured(f"CHATLEDGER_DATA_DIR: cannot use {path}: {error}") from error

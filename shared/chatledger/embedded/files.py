@@ -1,0 +1,70 @@
+"""Files that only their owner can read, and locks that the kernel frees when a process dies."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+
+def owner_only(path: str | Path, flags: int) -> int:
+    """An `opener` for `open` that creates the file with mode 0600."""
+    return os.open(path, flags, 0o600)
+
+
+def write_private(path: Path, text: str) -> None:
+    with open(path, "w", encoding="utf-8", opener=owner_only) as file:
+        file.write(text)
+
+
+class LockFile:
+    """One opening of a file under `flock`. Two openings contend, even within one process."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._fd = owner_only(path, os.O_RDWR | os.O_CREAT)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._fd)
+
+    def fileno(self) -> int:
+        return self._fd
+
+    def read(self) -> str:
+        size = os.fstat(self._fd).st_size
+        return os.pread(self._fd, size, 0).decode("utf-8-sig", errors="replace").strip()
+
+    def write(self, text: str) -> None:
+        os.ftruncate(self._fd, 0)
+        os.pwrite(self._fd, text.encode(), 0)
+
+    def acquire(self, *, shared: bool = False) -> None:
+        fcntl.flock(self._fd, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+
+    def release(self) -> None:
+        """Unlock. Closing would not do, since a forked child may hold a copy of the descriptor."""
+        fcntl.flock(self._fd, fcntl.LOCK_UN)
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        self.acquire()
+        try:
+            yield
+        finally:
+            self.release()
+
+    def is_held_elsewhere(self) -> bool:
+        try:
+            fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        self.release()
+        return False
+
+    def is_in_place(self) -> bool:
+        """Whether the path still names the file that was opened."""
+        return self.path.exists() and os.path.samestat(self.path.stat(), os.fstat(self._fd))

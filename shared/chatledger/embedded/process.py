@@ -1,0 +1,138 @@
+"""The nats-server process of one folder, whoever started it.
+
+The server inherits a lock on its pid file. So the lock is held exactly while the server lives,
+which keeps a second server off the store and proves that the pid has not been recycled.
+"""
+
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from chatledger.domain.errors import LogUnavailable, Misconfigured
+from chatledger.embedded.address import HOST, Address
+from chatledger.embedded.binary import find_binary
+from chatledger.embedded.files import LockFile, owner_only, write_private
+
+START_SECONDS = 120  # A large store is checked before the server listens.
+STOP_SECONDS = 15
+PORT_SECONDS = 0.25
+PORT_ATTEMPTS = 3
+
+# Paths are relative, so the folder's name needs no quoting and the folder can be moved.
+_CONFIG = """\
+server_name: "{address.server_name}"
+listen: "{host}:{address.port}"
+authorization {{ token: "{address.token}" }}
+jetstream {{ store_dir: ".", sync_interval: always }}
+"""
+# The child records its own pid, so that it can be found however early its starter is killed.
+_RECORD_PID_AND_RUN = 'echo $$ >&0 && exec "$0" --config server.conf'
+
+
+class ServerProcess:
+    """Starts and stops the server. Callers take turns: see `Membership`."""
+
+    def __init__(self, pid_file: LockFile, binary: Path | None) -> None:
+        self._pid_file = pid_file
+        self._binary = binary
+        self._folder = pid_file.path.parent
+        self._log = self._folder / "server.log"
+        self._reaper: threading.Thread | None = None
+
+    def ensure_running(self) -> Address:
+        if not self._pid_file.is_in_place():
+            raise Misconfigured(f"{self._folder} was moved or deleted while in use: start again")
+        if self._is_alive():
+            address = Address.load(self._folder)
+            if address is None:
+                raise Misconfigured(
+                    f"the address of the server in {self._folder} is lost: "
+                    f"stop process {self._pid_file.read()} and start again"
+                )
+            if self._comes_up(address):
+                return address
+        return self._start()
+
+    def stop(self) -> None:
+        """Return once the server has exited."""
+        for ending in (signal.SIGTERM, signal.SIGKILL):
+            self._signal(ending)
+            self._signal(signal.SIGCONT)  # A suspended server could not act on SIGTERM.
+            if _wait_until(lambda: not self._is_alive(), STOP_SECONDS):
+                break
+        if self._reaper is not None:
+            self._reaper.join(STOP_SECONDS)
+
+    def _is_alive(self) -> bool:
+        return self._pid_file.is_held_elsewhere()
+
+    def _signal(self, number: signal.Signals) -> None:
+        if (pid := self._pid_file.read()) and self._is_alive():
+            with suppress(ProcessLookupError):
+                os.killpg(int(pid), number)
+
+    def _start(self) -> Address:
+        binary = find_binary(self._binary)
+        for _ in range(PORT_ATTEMPTS):
+            address = self._choose_address()
+            self._spawn(binary, address)
+            if self._comes_up(address):
+                return address
+            if address.is_free():  # Otherwise someone took the port first, and another will do.
+                break
+        raise Misconfigured(f"{binary} did not start: {self._last_words()} (see {self._log})")
+
+    def _choose_address(self) -> Address:
+        """Keep the old address if it can be had, so that clients reconnect by themselves."""
+        address = Address.load(self._folder)
+        # A killed server may let go of its lock a moment before its port.
+        if address is None or not _wait_until(address.is_free, PORT_SECONDS):
+            address = Address.new(self._folder)
+            address.save(self._folder)
+        return address
+
+    def _spawn(self, binary: Path, address: Address) -> None:
+        write_private(self._folder / "server.conf", _CONFIG.format(address=address, host=HOST))
+        with suppress(FileNotFoundError):  # It may tell why the last server died.
+            self._log.replace(self._folder / "previous.log")
+        with LockFile(self._pid_file.path) as lock, open(self._log, "wb", opener=owner_only) as log:
+            lock.write("")
+            lock.acquire()
+            child = subprocess.Popen(
+                ["/bin/sh", "-c", _RECORD_PID_AND_RUN, binary],
+                cwd=self._folder,
+                stdin=lock.fileno(),
+                stdout=log,
+                stderr=log,
+                start_new_session=True,  # Ctrl-C is for the clients, which need it to drain.
+            )
+        # Any process may be the one to stop the server, but only this one can reap it.
+        self._reaper = threading.Thread(target=child.wait, name="nats-server", daemon=True)
+        self._reaper.start()
+
+    def _comes_up(self, address: Address) -> bool:
+        """Wait until the server answers, or has exited."""
+        if not _wait_until(lambda: not self._is_alive() or address.answers(), START_SECONDS):
+            raise LogUnavailable(
+                f"nats-server did not answer within {START_SECONDS} s (see {self._log})"
+            )
+        return self._is_alive()
+
+    def _last_words(self) -> str:
+        lines = self._log.read_text(encoding="utf-8", errors="replace").strip().splitlines()
+        causes = [line for line in lines if "[FTL]" in line or line.startswith("panic:")] or lines
+        return causes[-1].rpartition("[FTL] ")[2] if causes else "it exited without a word"
+
+
+def _wait_until(condition: Callable[[], bool], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.002)
+    return True

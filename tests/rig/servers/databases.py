@@ -61,6 +61,10 @@ class PostgreSQL(SqlServer):
             "--fsync=off",
         ]
 
+    def close(self):
+        self.stop()  # Killed, it would leave its shared memory behind.
+        super().close()
+
     def execute(self, statement):
         with psycopg.connect(f"{self.url}/postgres", autocommit=True) as connection:
             connection.execute(statement)

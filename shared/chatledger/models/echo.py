@@ -10,7 +10,7 @@ from chatledger.domain.values import Json
 
 NOTICE = "(I am echo, no model: set OPENAI_BASE_URL for a real one.) You said: "
 PAUSE_SECONDS = 0.015
-MAX_WORDS = 100
+MAX_WORDS = 50
 """Words after these come in one chunk, so that a long message does not take long."""
 
 

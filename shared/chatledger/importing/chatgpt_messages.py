@@ -1,0 +1,126 @@
+"""One message of a ChatGPT export, and its OpenAI chat shape."""
+
+from collections import Counter
+from functools import cached_property
+from typing import Any
+
+from chatledger.domain.values import Json
+from chatledger.importing.parsing import embedded
+from chatledger.importing.shapes import (
+    BOOKKEEPING,
+    FILE_CONTENTS,
+    Shape,
+    Time,
+    filled,
+    with_metadata,
+)
+from chatledger.importing.tool_calls import tool_call, tool_result
+
+_ASIDES = ("thoughts", "reasoning_recap", "user_editable_context", "model_editable_context")
+_KEPT = ("model_slug", "attachments", "citations", "content_references")
+_TEXT_FIELDS = ("text", "result", "content")
+
+
+class Author(Shape):
+    role: str
+    name: str | None = None
+
+
+class Content(Shape):
+    content_type: str = "text"
+    parts: list[Any] | None = None
+
+    @cached_property
+    def text(self) -> str:
+        if self.parts:
+            return "\n".join(filter(None, map(_text_of, self.parts)))
+        return str(self.others[self._text_field]) if self._text_field else ""
+
+    @cached_property
+    def beside_text(self) -> Json:
+        """Pointers to images and audio, a quote's address, a program's language."""
+        fields = {name: value for name, value in self.others.items() if name != self._text_field}
+        return filled({**fields, "parts": self.files})
+
+    @property
+    def files(self) -> list[Any]:
+        return [part for part in self.parts or [] if part and not _text_of(part)]
+
+    @property
+    def _text_field(self) -> str | None:
+        fields = {} if self.parts else self.others
+        return next((name for name in _TEXT_FIELDS if isinstance(fields.get(name), str)), None)
+
+
+class Message(Shape):
+    id: str | None = None
+    author: Author
+    content: Content | None = None
+    create_time: Time = None
+    recipient: str | None = None
+    metadata: Json | None = None
+
+    @cached_property
+    def body(self) -> Content:
+        return self.content or Content()
+
+    @cached_property
+    def notes(self) -> Json:
+        return filled(self.metadata or {})
+
+    @property
+    def is_call(self) -> bool:
+        return self.author.role == "assistant" and self.recipient not in (None, "", "all")
+
+    @property
+    def is_result(self) -> bool:
+        return self.author.role == "tool"
+
+    @property
+    def is_empty(self) -> bool:
+        held = self.body.text or self.body.beside_text or "attachments" in self.notes
+        return not (held or self.is_call or self.is_result)
+
+    @property
+    def is_aside(self) -> bool:
+        """Calls and results are often hidden too, but each needs the other to stay a pair."""
+        hidden = self.notes.get("is_visually_hidden_from_conversation")
+        aside = hidden or self.body.content_type in _ASIDES
+        return bool(aside) and not (self.is_call or self.is_result)
+
+    def as_openai(self, call: str) -> Json:
+        text = self.body.text
+        if self.is_call:
+            arguments = text if isinstance(embedded(text), dict) else {"input": text}
+            calls = [tool_call(call, str(self.recipient), arguments)]
+            message = {"role": "assistant", "content": None, "tool_calls": calls}
+        elif self.is_result:
+            message = tool_result(call, text)
+        else:
+            message = {"role": self.author.role, "content": text}
+        return with_metadata(message, self._kept())
+
+    def as_aside(self) -> Json:
+        return filled({"role": self.author.role, "text": self.body.text, **self._kept()})
+
+    def count_losses(self, left_out: Counter[str]) -> None:
+        left_out[BOOKKEEPING] += len(self.others) + len(self.notes.keys() - _KEPT)
+        # An uploaded image is listed both as a part and as an attachment.
+        attachments = self.notes.get("attachments")
+        listed = len(attachments) if isinstance(attachments, list) else 0
+        left_out[FILE_CONTENTS] += max(len(self.body.files), listed)
+
+    def _kept(self) -> Json:
+        return {
+            **self.body.beside_text,
+            **{name: self.notes.get(name) for name in _KEPT},
+            "content_type": None if self.body.content_type == "text" else self.body.content_type,
+            "author": self.author.name,
+            "recipient": self.recipient if self.is_call else None,
+        }
+
+
+def _text_of(part: object) -> str:
+    """A part is text, a voice transcription that holds text, or a pointer to a file."""
+    text = part.get("text") if isinstance(part, dict) else part
+    return text if isinstance(text, str) else ""

@@ -1,0 +1,120 @@
+"""One message of a Claude export, which holds a whole tool loop, as OpenAI messages."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from chatledger.domain.values import Json
+from chatledger.importing.shapes import (
+    BOOKKEEPING,
+    EMPTY_MESSAGES,
+    FILE_CONTENTS,
+    Shape,
+    Time,
+    filled,
+    with_metadata,
+)
+from chatledger.importing.tool_calls import as_text, call_id, tool_call, tool_result
+
+
+class Block(Shape):
+    type: str
+    text: str | None = None
+    thinking: str | None = None
+    citations: list[Any] | None = None
+    id: str | None = None
+    name: str | None = None
+    input: Any = None
+    tool_use_id: str | None = None
+    content: Any = None
+    is_error: bool | None = None
+
+
+class Message(Shape):
+    uuid: str | None = None
+    parent_message_uuid: str | None = None
+    index: int | None = None
+    sender: str
+    created_at: Time = None
+    text: str | None = None
+    content: list[Block] | None = None
+    attachments: list[Any] | None = None
+    files: list[Any] | None = None
+
+
+def as_openai(key: str, message: Message, left_out: Counter[str]) -> list[Json]:
+    role = "user" if message.sender == "human" else message.sender
+    blocks = _blocks(message)
+    left_out[BOOKKEEPING] += len(message.others)
+    left_out[BOOKKEEPING] += sum(len(block.others) for block in blocks if _is_known(block))
+    left_out[FILE_CONTENTS] += len(message.files or [])
+    steps = list(_steps(key, role, blocks))
+    if attached := filled({"attachments": message.attachments, "files": message.files}):
+        first, *rest = steps or [{"role": role, "content": ""}]
+        steps = [with_metadata(first, attached), *rest]
+    left_out[EMPTY_MESSAGES] += not steps
+    return [with_metadata(step, {"source_id": message.uuid}) for step in steps]
+
+
+def _blocks(message: Message) -> list[Block]:
+    """Older exports have only `text`. In newer ones it is a lossy rendering of the blocks."""
+    blocks = [block for block in message.content or [] if block.type != "text" or block.text]
+    if message.text and not any(_is_known(block) for block in blocks):
+        blocks.append(Block(type="text", text=message.text))
+    return blocks
+
+
+def _is_known(block: Block) -> bool:
+    return block.type in ("text", "voice_note", "thinking", "tool_use", "tool_result")
+
+
+def _steps(key: str, role: str, blocks: list[Block]) -> Iterator[Json]:
+    """A message ends at each result, and wherever text follows a call."""
+    run: list[Block] = []
+    waiting: list[str] = []
+    for place, block in enumerate(blocks):
+        if run and (block.type == "tool_result" or (block.text and run[-1].type == "tool_use")):
+            yield _spoken(role, run)
+            waiting, run = [str(call.id) for call in run if call.type == "tool_use"], []
+        if block.type == "tool_result":
+            # Older exports give calls no ids, and results then come in the order of their calls.
+            call = block.tool_use_id or next(iter(waiting), call_id(key, place))
+            waiting = [other for other in waiting if other != call]
+            yield _result(call, block)
+        elif block.type == "tool_use":
+            run.append(block.model_copy(update={"id": block.id or call_id(key, place)}))
+        else:
+            run.append(block)
+    if run:
+        yield _spoken(role, run)
+
+
+def _spoken(role: str, run: list[Block]) -> Json:
+    text = "\n\n".join(block.text for block in run if block.text)
+    message: Json = {"role": role, "content": text}
+    if calls := [
+        tool_call(str(block.id), block.name or "tool", block.input or {})
+        for block in run
+        if block.type == "tool_use"
+    ]:
+        message |= {"content": text or None, "tool_calls": calls}
+    metadata = {
+        "thinking": "\n\n".join(block.thinking for block in run if block.thinking),
+        "citations": [citation for block in run for citation in block.citations or []],
+        "blocks": [filled(block.model_dump()) for block in run if not _is_known(block)],
+    }
+    return with_metadata(message, metadata)
+
+
+def _result(call: str, block: Block) -> Json:
+    parts = block.content if isinstance(block.content, list) else [block.content or ""]
+    text = "\n\n".join(map(_text_of, parts))
+    return with_metadata(tool_result(call, text), {"is_error": block.is_error or None})
+
+
+def _text_of(part: object) -> str:
+    match part:
+        case {"type": "text", "text": str(text)}:
+            return text
+        case _:
+            return as_text(part)

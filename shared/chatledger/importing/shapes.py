@@ -1,0 +1,48 @@
+"""What the formats' record shapes have in common."""
+
+from collections import Counter
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+
+from chatledger.domain.values import Json
+
+BOOKKEEPING = "bookkeeping fields of the exporting app"
+EMPTY_MESSAGES = "empty messages"
+FILE_CONTENTS = "contents of attached files and images"
+
+
+def _aware(time: datetime | None) -> datetime | None:
+    return time.replace(tzinfo=time.tzinfo or UTC) if time else None
+
+
+Time = Annotated[
+    datetime | None, BeforeValidator(lambda value: value or None), AfterValidator(_aware)
+]
+"""ISO 8601, or seconds or milliseconds since 1970. UTC unless it says otherwise."""
+
+
+class Shape(BaseModel):
+    """The fields that a reader uses. Exports gain fields without notice, so others may follow."""
+
+    model_config = ConfigDict(extra="allow", defer_build=True)
+
+    @property
+    def others(self) -> Json:
+        return filled(self.model_extra or {})
+
+    def count_others(self, left_out: Counter[str]) -> None:
+        """Count each field that nothing reads, under its own name."""
+        left_out.update(f"field {name!r:.60}" for name in self.others)
+
+
+def filled(fields: Json) -> Json:
+    """Without blanks, which one export spells as null and the next omits."""
+    blanks: tuple[Any, ...] = (None, "", [], {})
+    return {name: value for name, value in fields.items() if value not in blanks}
+
+
+def with_metadata(message: Json, metadata: Json) -> Json:
+    kept = filled(metadata)
+    return {**message, "metadata": message.get("metadata", {}) | kept} if kept else message

@@ -1,0 +1,94 @@
+"""ShareGPT records: a list of turns, each with `from` and `value`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import AliasChoices, Field
+
+from chatledger.domain.errors import InvalidInput
+from chatledger.domain.transcripts import Node, Transcript
+from chatledger.domain.values import Json
+from chatledger.importing.parsing import embedded
+from chatledger.importing.sessions import Sessions
+from chatledger.importing.shapes import Shape, with_metadata
+from chatledger.importing.tool_calls import call_id, tool_call, tool_result
+from chatledger.importing.trees import extend, transcript
+
+_ROLES = {
+    "system": "system",
+    **dict.fromkeys(["human", "user"], "user"),
+    **dict.fromkeys(["gpt", "chatgpt", "assistant", "bard", "bing", "model"], "assistant"),
+    **dict.fromkeys(["function_call", "tool_call"], "call"),
+    **dict.fromkeys(["observation", "tool", "function_response", "tool_response"], "tool"),
+}
+
+
+class Turn(Shape):
+    speaker: str = Field(validation_alias=AliasChoices("from", "role"))
+    value: Any = Field(validation_alias=AliasChoices("value", "content"))
+
+    @property
+    def role(self) -> str:
+        if role := _ROLES.get(self.speaker.lower()):
+            return role
+        raise InvalidInput(f"a turn is from {self.speaker!r:.60}, not one of {', '.join(_ROLES)}")
+
+
+class Dialogue(Shape):
+    id: Any = None
+    title: str | None = None
+    system: str | None = None
+    tools: Any = None
+    conversations: list[Turn] = Field(min_length=1)
+
+
+def read_sharegpt(record: Json, sessions: Sessions, left_out: Counter[str]) -> Transcript | None:
+    dialogue = Dialogue.model_validate(record)
+    dialogue.count_others(left_out)
+    messages = list(_messages(dialogue.conversations))
+    system = {"role": "system", "content": dialogue.system}
+    if dialogue.system and messages[0] != system:
+        messages.insert(0, system)
+    messages[0] = with_metadata(messages[0], {"tools": embedded(dialogue.tools)})
+    nodes: list[Node] = []
+    head = extend(nodes, None, messages)
+    return transcript(sessions.adapted(dialogue.id, record), nodes, head, dialogue.title)
+
+
+def _messages(turns: list[Turn]) -> Iterator[Json]:
+    waiting: list[str] = []
+    for place, (turn, following) in enumerate(zip(turns, [*turns[1:], None], strict=True)):
+        if turn.role == "tool":
+            last = following is None or following.role != "tool"
+            messages = [
+                tool_result(waiting.pop(0) if waiting else call_id(place), result)
+                for result in _results(turn.value, len(waiting) if last else 1)
+            ]
+        else:
+            messages = [_spoken(turn, place)]
+            waiting = [call["id"] for call in messages[0].get("tool_calls", [])]
+        yield from (with_metadata(message, turn.others) for message in messages)
+
+
+def _spoken(turn: Turn, place: int) -> Json:
+    if turn.role != "call":
+        return {"role": turn.role, "content": turn.value}
+    value = embedded(turn.value)
+    calls = value if isinstance(value, list) and value else [value]
+    if not all(isinstance(call, dict) and isinstance(call.get("name"), str) for call in calls):
+        return {"role": "assistant", "content": turn.value}  # The model wrote a malformed call.
+    tool_calls = [
+        tool_call(call_id(place, n), call["name"], _arguments(call)) for n, call in enumerate(calls)
+    ]
+    return {"role": "assistant", "content": None, "tool_calls": tool_calls}
+
+
+def _arguments(call: Json) -> object:
+    return call.get("arguments", {name: call[name] for name in call.keys() - {"name"}})
+
+
+def _results(value: object, calls: int) -> list[Any]:
+    """Parallel calls may share one turn of results, which is then a list as long as they are."""
+    results = embedded(value) if calls > 1 else None
+    return results if isinstance(results, list) and len(results) == calls else [value]

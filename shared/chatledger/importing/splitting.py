@@ -1,0 +1,109 @@
+"""Cut a stream of bytes into records, holding one at a time.
+
+Records are cut before they are parsed. A streaming parser would stop for good at the first
+malformed one, and would build an oversized one before anything could refuse it.
+"""
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from chatledger.domain.errors import InvalidInput, TooLarge
+from chatledger.domain.values import MAX_BYTES
+from chatledger.importing.outcomes import UnknownFormat
+
+Piece = bytes | InvalidInput
+"""The text of one record, or the reason why it cannot be had."""
+
+_ARRAY = re.compile(rb"\s*+\[(?![^\n]*\]\s*\n\{)")
+_OBJECT_OVER_MANY_LINES = re.compile(rb'\s*+\{[^\n]*+(?<!\})(?<!\}\r)\n[\r\n]*+[ \t"]++[^\r\n]')
+_STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+'
+_UP_TO_BRACKET = re.compile(
+    rb'(?:[^"\[\]{}]++|%b")*+(?:(?P<bracket>[\[\]{}])|(?P<string>%b)(?P<escape>\\?)|\Z)'
+    % (_STRING, _STRING),
+    re.DOTALL,
+)
+
+
+def split(name: str, chunks: Iterator[bytes]) -> Iterator[tuple[str, Piece]]:
+    """Each record with its place, from JSON Lines, an array, or indented objects."""
+    head = next(chunks, b"").removeprefix(BOM_UTF8)
+    if b"\0" in head[:4]:
+        raise UnknownFormat(name, "UTF-16, UTF-32 or binary data; save it as UTF-8 or unpack it")
+    chunks = chain([head], chunks)
+    if _ARRAY.match(head) or _OBJECT_OVER_MANY_LINES.match(head):
+        filled = filter(None, _values(chunks))
+        return ((f"{name}, conversation {n}", piece) for n, piece in enumerate(filled, 1))
+    return ((f"{name}:{n}", piece) for n, piece in enumerate(_lines(chunks), 1) if piece)
+
+
+class _Pending:
+    """The record being read. Past the limit it only measures."""
+
+    def __init__(self) -> None:
+        self._parts: list[bytes] = []
+        self._size = 0
+
+    def add(self, part: bytes) -> None:
+        self._size += len(part)
+        if self._size <= MAX_BYTES:
+            self._parts.append(part)
+
+    def take(self, padding: bytes = b" \t\r\n") -> Piece:
+        parts, size = self._parts, self._size
+        self._parts, self._size = [], 0
+        if size > MAX_BYTES:
+            return TooLarge(f"the record takes {size:,} bytes; the limit is {MAX_BYTES:,}")
+        # Files that were joined end to end have a byte order mark at each seam.
+        return b"".join(parts).removeprefix(BOM_UTF8).strip(padding)
+
+
+def _lines(chunks: Iterable[bytes]) -> Iterator[Piece]:
+    pending = _Pending()
+    for chunk in chunks:
+        *ended, rest = chunk.split(b"\n")
+        for part in ended:
+            pending.add(part)
+            yield pending.take()
+        pending.add(rest)
+    yield pending.take()
+
+
+def _values(chunks: Iterable[bytes]) -> Iterator[Piece]:
+    """Top-level objects and the items of top-level arrays, with any stray text between them."""
+    pending, depth, in_array, separators = _Pending(), 0, False, b", \t\r\n"
+    for chunk, brackets in _brackets(chunks):
+        start = 0
+        for at, bracket in brackets:
+            if depth:
+                depth += 1 if bracket in b"[{" else -1
+                if not depth:
+                    pending.add(chunk[start : at + 1])
+                    yield pending.take()
+                    start = at + 1
+                continue
+            pending.add(chunk[start:at])
+            yield pending.take(separators)
+            if bracket == (b"]" if in_array else b"["):
+                in_array, start = not in_array, at + 1
+            else:
+                depth, start = int(bracket in b"[{"), at
+        pending.add(chunk[start:])
+    if depth or in_array:
+        yield InvalidInput("the file is cut short here, or a quote or bracket is missing")
+    else:
+        yield pending.take(separators)
+
+
+def _brackets(chunks: Iterable[bytes]) -> Iterator[tuple[bytes, list[tuple[int, bytes]]]]:
+    """Each chunk, with the brackets in it that stand outside strings."""
+    reopen = b""  # What puts the scan back inside a string that the last chunk left open.
+    for chunk in chunks:
+        text, shift, reopen, found = reopen + chunk, len(reopen), b"", []
+        for match in _UP_TO_BRACKET.finditer(text):
+            if bracket := match["bracket"]:
+                found.append((match.end() - 1 - shift, bracket))
+            elif match["string"]:
+                reopen = b'"' + match["escape"]
+        yield chunk, found

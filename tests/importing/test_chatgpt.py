@@ -24,6 +24,7 @@ def test_branches_the_active_one_the_title_and_times_are_kept(read):
     chosen, latest = read([export("b", **tree), export(**tree)])
     assert active(chosen) == [("user", "Hi"), ("assistant", "Second")]
     assert active(latest) == [("user", "Hi"), ("assistant", "First")]
+    assert [message["content"] for message in messages(chosen)] == ["Hi", "Second", "First"]
     assert [node.parent for node in chosen.transcript.nodes] == [None, 0, 0]
     assert chosen.transcript.nodes[0].created_at == datetime.fromtimestamp(10.5, UTC)
     assert (chosen.transcript.session, chosen.transcript.title) == ("c1", "Trip")

@@ -2,6 +2,7 @@ import io
 import json
 import struct
 import zipfile
+from itertools import count
 
 import pytest
 from hypothesis import given, settings
@@ -62,7 +63,7 @@ def test_an_array_goes_on_after_bad_items_and_reports_a_cut(read):
         (zipped({"user.json": {"email": ""}}), "'email'"),
         (zipped({"conversations.json": []})[:-30], "cut short"),
     ],
-    ids=lambda value: value if isinstance(value, str) else "",
+    ids=count(),
 )
 def test_an_unknown_format_says_what_was_expected_and_found(read, content, found):
     with pytest.raises(InvalidInput, match=f"expected .*JSON Lines.* found .*{found}"):

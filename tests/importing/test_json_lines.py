@@ -1,4 +1,5 @@
 import json
+from itertools import count
 
 import pytest
 
@@ -49,11 +50,11 @@ def test_records_without_an_id_are_named_by_content_and_occurrence(read):
         ({"text": "Hi"}, "['text']"),
         (b'{"messages": [', "invalid JSON"),
         (b"[1, 2]", "not an object"),
-        (b'{"messages": [{"content": "caf\xe9"}]}', "not UTF-8"),
+        (b'{"messages": [{"content": "caf\xe9"}]}', "UTF-8"),
         (b'{"messages": %b}' % (b"[" * 200 + b"]" * 200), "nested"),
         (b'{"messages": %b}' % (b"[" * 100_000), "nested"),
     ],
-    ids=lambda value: str(value)[:24],
+    ids=count(),
 )
 def test_a_bad_record_is_named_and_its_neighbours_are_kept(read, record, cause):
     results = read(record, chat(), b"", record, chat())

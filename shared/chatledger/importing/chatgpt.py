@@ -17,6 +17,11 @@ class Entry(Shape):
     parent: str | None = None
     message: Message | None = None
 
+    @property
+    def written(self) -> float:
+        time = self.message.create_time if self.message else None
+        return time.timestamp() if time else 0
+
 
 class Conversation(Shape):
     id: str | None = None
@@ -53,7 +58,8 @@ def read_chatgpt(record: Json, sessions: Sessions, left_out: Counter[str]) -> Tr
     tree, start = _Tree(left_out), _Place(conversation.create_time)
     places: dict[str | None, _Place] = {}
     # Newer exports have no `children`, so only the parents are trusted.
-    for key in parents_first({key: entry.parent for key, entry in entries.items()}, left_out):
+    oldest_first = sorted(entries, key=lambda key: (entries[key].written, key))
+    for key in parents_first({key: entries[key].parent for key in oldest_first}, left_out):
         above, message = places.get(entries[key].parent, start), entries[key].message
         places[key] = tree.add(key, message, above) if message else above
     left_out["hidden messages that nothing follows"] += len(tree.unheld)

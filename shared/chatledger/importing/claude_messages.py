@@ -59,7 +59,7 @@ def as_openai(key: str, message: Message, left_out: Counter[str]) -> list[Json]:
 def _blocks(message: Message) -> list[Block]:
     """Older exports have only `text`. In newer ones it is a lossy rendering of the blocks."""
     blocks = [block for block in message.content or [] if block.type != "text" or block.text]
-    if message.text and not any(_is_known(block) for block in blocks):
+    if message.text and not any(block.text or _is_known(block) for block in blocks):
         blocks.append(Block(type="text", text=message.text))
     return blocks
 

@@ -46,10 +46,7 @@ def read_preference(record: Json, sessions: Sessions, left_out: Counter[str]) ->
 
 
 def _messages(chat: Chat, left_out: Counter[str]) -> list[Json]:
-    """The messages as they are, with the request's tools in the first one's metadata.
-
-    Other fields stay out of it: a score or a date that changed would make the message a new one.
-    """
+    """The messages as they are, with the request's tools in the first one's metadata."""
     first, *rest = chat.messages
     own = first.get("metadata", {})
     free = _REQUEST_FIELDS - own.keys() if isinstance(own, dict) else set()

@@ -13,12 +13,15 @@ EMPTY_MESSAGES = "empty messages"
 FILE_CONTENTS = "contents of attached files and images"
 
 
-def _aware(time: datetime | None) -> datetime | None:
-    return time.replace(tzinfo=time.tzinfo or UTC) if time else None
+def _in_utc(time: datetime | None) -> datetime | None:
+    try:
+        return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC) if time else None
+    except OverflowError:
+        raise ValueError("the time is out of range") from None
 
 
 Time = Annotated[
-    datetime | None, BeforeValidator(lambda value: value or None), AfterValidator(_aware)
+    datetime | None, BeforeValidator(lambda value: value or None), AfterValidator(_in_utc)
 ]
 """ISO 8601, or seconds or milliseconds since 1970. UTC unless it says otherwise."""
 

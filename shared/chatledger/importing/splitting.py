@@ -7,6 +7,7 @@ malformed one, and would build an oversized one before anything could refuse it.
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
+from io import BytesIO
 from itertools import chain
 
 from chatledger.domain.errors import InvalidInput, TooLarge
@@ -42,21 +43,21 @@ class _Pending:
     """The record being read. Past the limit it only measures."""
 
     def __init__(self) -> None:
-        self._parts: list[bytes] = []
+        self._text = BytesIO()
         self._size = 0
 
     def add(self, part: bytes) -> None:
         self._size += len(part)
         if self._size <= MAX_BYTES:
-            self._parts.append(part)
+            self._text.write(part)
 
     def take(self, padding: bytes = b" \t\r\n") -> Piece:
-        parts, size = self._parts, self._size
-        self._parts, self._size = [], 0
+        text, size = self._text, self._size
+        self._text, self._size = BytesIO(), 0
         if size > MAX_BYTES:
             return TooLarge(f"the record takes {size:,} bytes; the limit is {MAX_BYTES:,}")
         # Files that were joined end to end have a byte order mark at each seam.
-        return b"".join(parts).removeprefix(BOM_UTF8).strip(padding)
+        return text.getvalue().removeprefix(BOM_UTF8).strip(padding)
 
 
 def _lines(chunks: Iterable[bytes]) -> Iterator[Piece]:

@@ -7,6 +7,7 @@ import psutil
 import pytest
 from hypothesis import HealthCheck, settings
 
+import chatledger
 from tests.rig.provider import ScriptedProvider
 from tests.rig.servers import MariaDB, NatsServer, PostgreSQL, Redis
 
@@ -87,3 +88,17 @@ def database_url(request):
 def provider():
     with ScriptedProvider() as scripted:
         yield scripted
+
+
+@pytest.fixture
+async def ledger(nats_url, provider):
+    """A ledger on its own NATS server and SQLite file, whose model is `provider`."""
+    async with chatledger.connect(
+        nats_url=nats_url, openai_base_url=provider.url, model="scripted"
+    ) as connected:
+        yield connected
+
+
+@pytest.fixture
+def chat(ledger):
+    return ledger.conversation("ada:shop:first")

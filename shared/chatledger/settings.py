@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field, PositiveFloat, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from chatledger.domain.errors import Misconfigured
+from chatledger.errors import Misconfigured
 
 
 class Settings(BaseSettings):
@@ -45,6 +45,7 @@ class Settings(BaseSettings):
 
     lease_seconds: PositiveFloat = 10
     drain_seconds: float = Field(default=20, ge=0)
+    outage_seconds: PositiveFloat = 30
     view_wait_seconds: PositiveFloat = 5
 
 

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from chatledger.domain.errors import Misconfigured
 from chatledger.embedded.binary import find_binary
+from chatledger.errors import Misconfigured
 
 FROM_WHEEL = Path(sys.prefix, "bin/nats-server").resolve()
 

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import nats
 import pytest
 
-from chatledger.domain.errors import Misconfigured
+from chatledger.errors import Misconfigured
 
 
 async def write(url, stream):

@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 import nats
 import pytest
 
-from chatledger.domain.errors import Misconfigured
 from chatledger.embedded import admin_key
+from chatledger.errors import Misconfigured
 from chatledger.settings import load_settings
 
 

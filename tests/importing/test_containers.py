@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chatledger.domain.errors import InvalidInput, TooLarge
+from chatledger.errors import InvalidInput, TooLarge
 from chatledger.importing import BadRecord, Imported, archives, read_file
 from chatledger.importing.splitting import split
 from tests.importing.samples import chat

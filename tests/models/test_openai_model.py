@@ -5,7 +5,7 @@ from email.utils import formatdate
 import openai
 import pytest
 
-from chatledger.domain.errors import Misconfigured
+from chatledger.errors import Misconfigured
 from chatledger.models import retries
 from chatledger.models.assembly import Assembler
 from chatledger.models.errors import ProviderError, ProviderTimeout

@@ -1,9 +1,14 @@
 """A conversation that was held elsewhere, as an importer hands it over."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Self
 
-from chatledger.domain.values import Json
+from chatledger.domain.messages import as_messages
+from chatledger.domain.values import Json, storable
+
+MAX_TITLE = 500
+_MAX_MESSAGES = 200_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,3 +28,20 @@ class Transcript:
     nodes: list[Node]
     head: int
     title: str | None = None
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether each message follows the one before it, up to the head."""
+        chained = all(node.parent == index for index, node in enumerate(self.nodes[1:]))
+        return chained and self.head == len(self.nodes) - 1
+
+    def checked(self) -> Self:
+        """A copy whose messages are known to be valid."""
+        given = [node.message for node in self.nodes]
+        messages = as_messages(given, most=_MAX_MESSAGES)
+        nodes = [
+            Node(message, node.parent, node.created_at)
+            for message, node in zip(messages, self.nodes, strict=True)
+        ]
+        title = self.title and storable(self.title[:MAX_TITLE], "the title")
+        return replace(self, nodes=nodes, title=title)

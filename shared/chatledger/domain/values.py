@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from chatledger.domain.errors import InvalidInput, TooLarge
+from chatledger.errors import InvalidInput, TooLarge
 
 Json = dict[str, Any]
 
@@ -58,3 +58,12 @@ def _check(value: object, name: str, depth: int) -> None:
             raise InvalidInput(f"{name} holds {value}, which JSON cannot represent")
     elif value is not None and type(value) not in (str, int, bool):
         raise InvalidInput(f"{name} holds a {type(value).__name__}, which is not JSON")
+
+
+def clone(value: Any) -> Any:
+    """A deep copy that shares the strings, so its cost does not grow with their length."""
+    if type(value) is dict:
+        return {key: item if type(item) is str else clone(item) for key, item in value.items()}
+    if type(value) is list:
+        return [clone(item) for item in value]
+    return value

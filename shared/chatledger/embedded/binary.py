@@ -6,7 +6,7 @@ import subprocess
 from importlib import metadata
 from pathlib import Path
 
-from chatledger.domain.errors import Misconfigured
+from chatledger.errors import Misconfigured
 
 OLDEST_VERSION = (2, 15)
 

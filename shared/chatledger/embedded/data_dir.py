@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from chatledger.domain.errors import Misconfigured
 from chatledger.embedded.files import LockFile
+from chatledger.errors import Misconfigured
 
 if TYPE_CHECKING:
     from chatledger.settings import Settings

@@ -13,10 +13,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from chatledger.domain.errors import LogUnavailable, Misconfigured
 from chatledger.embedded.address import HOST, Address
 from chatledger.embedded.binary import find_binary
 from chatledger.embedded.files import LockFile, owner_only, write_private
+from chatledger.errors import LogUnavailable, Misconfigured
 
 START_SECONDS = 120  # A large store is checked before the server listens.
 STOP_SECONDS = 15

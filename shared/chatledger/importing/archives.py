@@ -4,7 +4,7 @@ import re
 from pathlib import PurePosixPath
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
-from chatledger.domain.errors import InvalidInput, TooLarge
+from chatledger.errors import InvalidInput, TooLarge
 from chatledger.importing.outcomes import UnknownFormat
 
 MAX_UNPACKED_BYTES = 8 * 2**30

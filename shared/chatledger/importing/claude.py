@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from chatledger.domain.errors import InvalidInput
 from chatledger.domain.transcripts import Node, Transcript
 from chatledger.domain.values import Json
+from chatledger.errors import InvalidInput
 from chatledger.importing.claude_messages import Message, as_openai
 from chatledger.importing.sessions import Sessions
 from chatledger.importing.shapes import BOOKKEEPING, Shape, Time

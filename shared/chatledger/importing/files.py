@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 from zipfile import BadZipFile, ZipFile
 
-from chatledger.domain.errors import InvalidInput
+from chatledger.errors import InvalidInput
 from chatledger.importing.archives import conversation_members
 from chatledger.importing.outcomes import BadRecord, Empty, Imported, Outcome, UnknownFormat
 from chatledger.importing.records import read_records

@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from chatledger.domain.errors import InvalidInput
 from chatledger.domain.transcripts import Transcript
+from chatledger.errors import InvalidInput
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from chatledger.domain.errors import InvalidInput
 from chatledger.domain.values import MAX_DEPTH, decode
+from chatledger.errors import InvalidInput
 
 MAX_NESTING = 2 * MAX_DEPTH
 """Room for the deepest message that can be stored, inside any format's wrapping."""

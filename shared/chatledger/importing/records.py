@@ -7,9 +7,9 @@ from itertools import islice
 
 from pydantic import ValidationError
 
-from chatledger.domain.errors import InvalidInput
 from chatledger.domain.transcripts import Transcript
 from chatledger.domain.values import Json
+from chatledger.errors import InvalidInput
 from chatledger.importing.chatgpt import read_chatgpt
 from chatledger.importing.claude import read_claude
 from chatledger.importing.openai_chat import read_chat, read_preference

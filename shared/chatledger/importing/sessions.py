@@ -2,9 +2,9 @@
 
 import sqlite3
 
-from chatledger.domain.errors import InvalidInput
 from chatledger.domain.ids import ConversationId
 from chatledger.domain.values import Json, digest
+from chatledger.errors import InvalidInput
 
 
 class Sessions:

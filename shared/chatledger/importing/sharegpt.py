@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import AliasChoices, Field
 
-from chatledger.domain.errors import InvalidInput
 from chatledger.domain.transcripts import Node, Transcript
 from chatledger.domain.values import Json
+from chatledger.errors import InvalidInput
 from chatledger.importing.parsing import embedded
 from chatledger.importing.sessions import Sessions
 from chatledger.importing.shapes import Shape, with_metadata

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from io import BytesIO
 from itertools import chain
 
-from chatledger.domain.errors import InvalidInput, TooLarge
 from chatledger.domain.values import MAX_BYTES
+from chatledger.errors import InvalidInput, TooLarge
 from chatledger.importing.outcomes import UnknownFormat
 
 Piece = bytes | InvalidInput

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 
-from chatledger.domain.errors import InvalidInput
 from chatledger.domain.transcripts import Node, Transcript
 from chatledger.domain.values import Json
+from chatledger.errors import InvalidInput
 
 
 def extend(

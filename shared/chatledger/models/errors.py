@@ -1,7 +1,7 @@
 """How a model call fails, whatever the provider's own way of saying so."""
 
-from chatledger.domain.errors import LedgerError
 from chatledger.domain.values import Json
+from chatledger.errors import LedgerError
 
 
 class ProviderError(LedgerError):

@@ -13,8 +13,8 @@ import httpx2
 import openai
 from aiohttp.http import HttpProcessingError
 
-from chatledger.domain.errors import Misconfigured
 from chatledger.domain.values import Json, encode
+from chatledger.errors import Misconfigured
 from chatledger.models.attempt import Attempt, no_first_token
 from chatledger.models.chunks import reported
 from chatledger.models.errors import ProviderDisconnected, ProviderError

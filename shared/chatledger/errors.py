@@ -70,6 +70,12 @@ class KeyReused(Conflict):
     code = "key_reused"
 
 
+class TurnExists(Conflict):
+    """This turn was sent before. Its events hold the answer."""
+
+    code = "turn_exists"
+
+
 class TurnEnded(Conflict):
     """The turn has ended, so it takes no more writes."""
 

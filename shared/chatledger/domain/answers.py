@@ -1,0 +1,25 @@
+"""Turning a turn's deltas into its answer."""
+
+from dataclasses import dataclass
+
+from chatledger.domain.deltas import Delta, as_message, other_choices
+from chatledger.domain.values import Json
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """What a provider said about one model call, besides the answer."""
+
+    model: str | None = None
+    usage: Json | None = None
+    finish_reason: str | None = None
+
+    @property
+    def fields(self) -> Json:
+        """These facts as fields of an event."""
+        return {"model": self.model, "usage": self.usage, "finish_reason": self.finish_reason}
+
+
+def answer_fields(draft: Delta) -> Json:
+    """The fields of the event that makes `draft` a whole message."""
+    return {"message": as_message(draft), "choices": other_choices(draft), "generated": True}

@@ -1,0 +1,40 @@
+"""`decide`: the events that a command causes in a given state, or the reason it is refused."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Protocol, TypeVar
+
+from chatledger.domain.events import Event
+from chatledger.domain.evolve import evolve
+from chatledger.domain.state import Conversation
+
+Answer_co = TypeVar("Answer_co", covariant=True)
+
+
+@dataclass(slots=True)
+class Decision:
+    """The events of one commit. `state` includes them, so a rule can build on the one before."""
+
+    state: Conversation
+    now: datetime
+    events: list[Event] = field(default_factory=list)
+
+    def emit(self, event: Event) -> None:
+        """Add an event to the commit."""
+        self.state = evolve(self.state, event)
+        self.events.append(event)
+
+
+class Command(Protocol[Answer_co]):
+    """Something a caller wants. After a conflict it is decided again, so it must be pure."""
+
+    def decide(self, decision: Decision) -> Answer_co:
+        """Emit events and return what the caller needs to know, or raise to refuse."""
+
+
+def decide(
+    state: Conversation, command: Command[Answer_co], now: datetime
+) -> tuple[Decision, Answer_co]:
+    """Decide `command`. A conversation's time never runs backwards, whatever the clocks say."""
+    decision = Decision(state, max(now, state.updated_at or now))
+    return decision, command.decide(decision)

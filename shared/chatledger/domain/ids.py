@@ -1,0 +1,92 @@
+"""Conversation ids, `user:project:session`, and the keys that stand for them."""
+
+import hashlib
+import re
+import secrets
+from dataclasses import dataclass, field
+from typing import Self
+
+from chatledger.errors import InvalidInput
+
+MAX_ID_LENGTH = 256
+
+PROJECTS = "_projects"
+PROFILES = "_profiles"
+RESERVED_PROJECTS = (PROJECTS, PROFILES)
+"""The ledger keeps its own records as conversations of these projects, which no slug can name.
+
+So they are chained, replayed and verified by the same code as all the others.
+"""
+
+_SLUG = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+_FORBIDDEN = re.compile(r"[/\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+@dataclass(frozen=True, slots=True)
+class ConversationId:
+    """A valid id. `key` stands for it in subjects and tables, where no user text may go."""
+
+    user: str
+    project: str
+    session: str
+    key: str = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        check_name(self.user, "user")
+        if self.project not in RESERVED_PROJECTS:
+            check_project(self.project)
+        check_name(self.session, "session")
+        if ":" in self.session:
+            raise InvalidInput(f"session {self.session!r} must not hold a colon")
+        object.__setattr__(self, "key", key_of(str(self)))
+
+    def __str__(self) -> str:
+        return f"{self.user}:{self.project}:{self.session}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Split at the last two colons, so that a user id may hold colons."""
+        parts = text.rsplit(":", 2)
+        if len(parts) != 3:
+            raise InvalidInput(f"conversation id {text[:80]!r} is not user:project:session")
+        return cls(*parts)
+
+
+def project_record(project: str) -> ConversationId:
+    """Where a project's settings are recorded."""
+    return ConversationId("ledger", PROJECTS, check_project(project))
+
+
+def profile_record(user: str, project: str) -> ConversationId:
+    """Where corrections to a user's profile are recorded."""
+    return ConversationId(user, PROFILES, check_project(project))
+
+
+def key_of(text: str) -> str:
+    """The first 128 bits of the SHA-256 of `text`, in hex."""
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def new_id() -> str:
+    """A random id for a turn, a commit or an owner."""
+    return secrets.token_hex(8)
+
+
+def check_name(value: object, what: str, allow: str = "") -> str:
+    """Accept any short text that can stand in a URL's path and on one line of a log."""
+    if not isinstance(value, str) or not value:
+        raise InvalidInput(f"{what} must be a string that is not empty")
+    if len(value) > MAX_ID_LENGTH:
+        raise InvalidInput(f"{what} is longer than {MAX_ID_LENGTH} characters")
+    if found := _FORBIDDEN.search(value.replace(allow, "")):
+        raise InvalidInput(f"{what} {value!r} must not hold {found.group()!r}")
+    return value
+
+
+def check_project(value: object) -> str:
+    """Accept a slug. It is the one name that appears in a subject."""
+    if not isinstance(value, str) or not _SLUG.fullmatch(value):
+        raise InvalidInput(
+            f"project {str(value)[:80]!r} is not a slug: use up to 64 letters, digits, - and _"
+        )
+    return value

@@ -1,0 +1,80 @@
+"""Messages: plain dicts in OpenAI's chat shape, stored as they came."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import BaseModel
+
+from chatledger.domain.values import Json, storable
+from chatledger.errors import InvalidInput, TooLarge
+
+ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+INSTRUCTION_ROLES = ("system", "developer")
+MAX_MESSAGES = 10_000
+"""The most messages that one write may hold."""
+
+MessageLike = Mapping[str, Any] | BaseModel
+MessagesLike = str | MessageLike | Sequence[MessageLike]
+
+
+def as_messages(given: MessagesLike, role: str = "user", most: int = MAX_MESSAGES) -> list[Json]:
+    """Checked private copies of `given`. Bare text becomes one message in `role`."""
+    if isinstance(given, str):
+        if not given and role == "user":
+            raise InvalidInput("the question is empty")
+        given = [{"role": role, "content": given}]
+    elif not isinstance(given, list | tuple):
+        given = [given]  # type: ignore[list-item]
+    if len(given) > most:
+        raise TooLarge(f"{len(given):,} messages in one write; the limit is {most:,}")
+    messages: list[Json] = storable([_plain(message) for message in given], "a message")
+    for number, message in enumerate(messages, 1):
+        if fault := _fault(message):
+            raise InvalidInput(f"message {number}: {fault}")
+    return messages
+
+
+def text_of(message: Json) -> str:
+    """The words of a message, without its images, tool calls or reasoning."""
+    content = message.get("content")
+    if isinstance(content, list):
+        return "\n".join(part["text"] for part in content if isinstance(part.get("text"), str))
+    return content or ""
+
+
+def says_something(message: Json) -> bool:
+    """Whether a provider would accept this assistant message as having a body."""
+    return any(map(message.get, ("content", "tool_calls", "refusal", "function_call", "audio")))
+
+
+def _plain(message: object) -> object:
+    if type(message) is dict:
+        return message
+    if isinstance(message, BaseModel):  # Such as the openai SDK's `choices[0].message`.
+        return message.model_dump(mode="json", exclude_unset=True)
+    return dict(message) if isinstance(message, Mapping) else message
+
+
+def _fault(message: object) -> str | None:
+    if not isinstance(message, dict):
+        return f"expected an object with a role, found {type(message).__name__}"
+    role, content, calls = message.get("role"), message.get("content"), message.get("tool_calls")
+    if role not in ROLES:
+        return f"role {str(role)[:40]!r} is not one of {', '.join(ROLES)}"
+    if content is None and role not in ("assistant", "function"):
+        return f"a {role} message needs content"
+    if not (content is None or isinstance(content, str) or _objects_with(content, "type")):
+        return "content must be a string, or a list of parts that each have a type"
+    if calls is not None and not _objects_with(calls, "id"):
+        return "tool_calls must be a list of objects that each have an id"
+    if not isinstance(message.get("tool_call_id"), str | None):
+        return "tool_call_id must be a string"
+    if not isinstance(message.get("metadata"), dict | None):
+        return "metadata must be an object"
+    return None
+
+
+def _objects_with(items: object, key: str) -> bool:
+    return isinstance(items, list) and all(
+        isinstance(item, dict) and isinstance(item.get(key), str) for item in items
+    )

@@ -1,0 +1,25 @@
+"""Telling a retry from a new write."""
+
+from chatledger.domain.state import Conversation, Receipt
+from chatledger.domain.values import digest
+from chatledger.errors import KeyReused
+
+
+def fingerprint(content: object) -> str:
+    """A short hash of what a write asks for."""
+    return digest(content)[:12]
+
+
+def find_receipt(state: Conversation, key: str) -> Receipt | None:
+    """The receipt of the write that used `key`, while it is open or recent."""
+    if turn := state.open_turn(key):
+        return turn.receipt
+    return next((receipt for receipt in state.receipts if receipt.key == key), None)
+
+
+def earlier_write(state: Conversation, key: str, fingerprint: str) -> Receipt | None:
+    """The receipt of this same write, if it was made before."""
+    receipt = find_receipt(state, key)
+    if receipt is not None and receipt.fingerprint != fingerprint:
+        raise KeyReused(f"{state.id} has seen the key {key!r} with other content: use a new key")
+    return receipt

@@ -1,0 +1,49 @@
+"""An event as every interface shows it."""
+
+from datetime import datetime
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from chatledger.domain.events import STATUS_OF, Event, Status
+from chatledger.domain.values import Json
+
+_ALWAYS_IN_AN_ENDING = {"message": None, "usage": None, "reason": None}
+
+
+class RecordedEvent(BaseModel):
+    """An event that the log has acknowledged, with its place in its conversation."""
+
+    model_config = ConfigDict(frozen=True)
+
+    conversation: str
+    version: int
+    type: str
+    time: datetime
+    actor: str
+    turn_id: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    data: Json
+
+    @classmethod
+    def of(cls, event: Event, conversation: str, version: int, time: datetime, actor: str) -> Self:
+        """Put `event` in its envelope."""
+        data = event.model_dump(mode="json", exclude_none=True, exclude={"type", "turn_id"})
+        return cls(
+            conversation=conversation,
+            version=version,
+            type=event.type,
+            time=time,
+            actor=actor,
+            turn_id=event.turn_id,
+            data=_ALWAYS_IN_AN_ENDING | data if event.type in STATUS_OF else data,
+        )
+
+    @property
+    def text(self) -> str:
+        """The text that a delta adds to the answer, and "" for any other event."""
+        return str(self.data["text"]) if self.type == "turn.delta" else ""
+
+    @property
+    def status(self) -> Status | None:
+        """How the turn ended, if this event ends one."""
+        return STATUS_OF.get(self.type)

@@ -1,0 +1,131 @@
+"""What is known of a conversation after some of its events. Constants bound all of it."""
+
+from datetime import datetime
+from functools import cached_property
+
+from msgspec import Struct
+
+from chatledger.domain.deltas import Delta, sendable
+from chatledger.domain.values import Json, digest
+
+MAX_QUEUED_TURNS = 100
+MAX_RECEIPTS = 128
+"""How many turn ids and idempotency keys a conversation remembers."""
+
+
+class Entry(Struct, frozen=True, dict=True):
+    """A message in the conversation's tree. Ids count from 1, and 0 is the root."""
+
+    id: int
+    parent: int
+    message: Json
+    generated: bool = False
+    size: int = 0
+    """The bytes that the message takes as JSON."""
+
+    @cached_property
+    def role(self) -> str:
+        """Who speaks."""
+        return str(self.message["role"])
+
+    @cached_property
+    def sent(self) -> Json:
+        """The message as a model gets it. Recorded requests depend on this: see ASSEMBLER."""
+        message = sendable(self.message) if self.generated else self.message
+        if "metadata" not in message:
+            return message
+        return {name: value for name, value in message.items() if name != "metadata"}
+
+    @cached_property
+    def digest(self) -> str:
+        """The hash of `sent`. It is kept, so a request is hashed without reading its messages."""
+        return digest(self.sent)
+
+
+class Memory(Struct, frozen=True, omit_defaults=True):
+    """The end of the active branch: all that a window can draw on."""
+
+    preamble: tuple[Entry, ...] = ()
+    """The leading system messages, which never fall out."""
+    recent: tuple[Entry, ...] = ()
+    size: int = 0
+    """The bytes in `recent`."""
+    truncated: bool = False
+    """Whether messages have fallen out between the two."""
+    cleared_through: int = 0
+    """No message with this id or a lower one is remembered."""
+
+    @property
+    def entries(self) -> tuple[Entry, ...]:
+        """Every message held, in order."""
+        return self.preamble + self.recent
+
+
+class Receipt(Struct, frozen=True, array_like=True):
+    """Proof that a keyed write was made, so that its retry can be told from a new one."""
+
+    key: str
+    fingerprint: str
+    version: int
+    is_turn: bool
+
+
+class OpenTurn(Struct, frozen=True, omit_defaults=True):
+    """A turn that is queued or running."""
+
+    id: str
+    owner: str
+    receipt: Receipt
+    base: int = 0
+    """The head before the turn's first message."""
+    draft: Delta = {}
+    """The deltas since the turn's last whole message, joined."""
+
+
+class Conversation(Struct, frozen=True, omit_defaults=True):
+    """The state that `decide` reads and `evolve` advances."""
+
+    id: str
+    version: int = 0
+    updated_at: datetime | None = None
+    head: int = 0
+    last_id: int = 0
+    title: str | None = None
+    memory: Memory = Memory()
+    running: OpenTurn | None = None
+    queue: tuple[OpenTurn, ...] = ()
+    receipts: tuple[Receipt, ...] = ()
+    literals: tuple[str, ...] = ()
+    """The hashes of the values in the last request, which the next may give by reference."""
+    tree: tuple[Entry, ...] | None = None
+    """Every message ever added. It is lent for one step after `TreeNeeded`, and never kept."""
+
+    @property
+    def open_turns(self) -> tuple[OpenTurn, ...]:
+        """The running turn, then the queue."""
+        return self.queue if self.running is None else (self.running, *self.queue)
+
+    def open_turn(self, turn_id: str) -> OpenTurn | None:
+        """The turn with this id, unless it has ended."""
+        return next((turn for turn in self.open_turns if turn.id == turn_id), None)
+
+    def whole_tree(self) -> tuple[Entry, ...]:
+        """Every message, where message `n` is at index `n - 1`."""
+        if self.tree is not None:
+            return self.tree
+        entries = self.memory.entries
+        if len(entries) < self.last_id:
+            raise TreeNeeded
+        return entries
+
+    def path_to(self, message_id: int) -> list[Entry]:
+        """The messages from the root to this one."""
+        tree, path = self.whole_tree(), []
+        while message_id:
+            path.append(tree[message_id - 1])
+            message_id = path[-1].parent
+        return path[::-1]
+
+
+class TreeNeeded(Exception):
+    """A rule reached past the bounded state. The loader lends it the tree and runs it again."""

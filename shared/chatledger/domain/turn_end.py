@@ -1,0 +1,65 @@
+"""Rules for ending a turn. Every turn ends once, with the text it had."""
+
+from dataclasses import dataclass, field
+
+from chatledger.domain.answers import Call, answer_fields
+from chatledger.domain.decide import Decision
+from chatledger.domain.deltas import as_message
+from chatledger.domain.events import ENDINGS, Ending, Status, TurnCompleted
+from chatledger.domain.turn_steps import close_draft, owned_turn
+from chatledger.domain.values import Json
+
+
+@dataclass(frozen=True, slots=True)
+class End:
+    """End a turn with its answer so far. Without `turn_id`, end the one that is running.
+
+    With `owner`, leave alone a turn that has the same id but another owner.
+    """
+
+    turn_id: str | None
+    status: Status
+    reason: str | None = None
+    error: Json | None = None
+    owner: str | None = None
+    call: Call = field(default_factory=Call)
+
+    def decide(self, decision: Decision) -> Ending | None:
+        state = decision.state
+        turn = state.running if self.turn_id is None else state.open_turn(self.turn_id)
+        if turn is None or self.owner not in (None, turn.owner):
+            return None  # It has ended already, and ending twice is not an error.
+        fields = self.call.fields
+        # An answer that was stopped before its first word still shows in history, empty.
+        if turn is state.running and (turn.draft or self.status != "completed"):
+            fields |= answer_fields(turn.draft) | {"id": state.last_id + 1, "parent": state.head}
+        ending = ENDINGS[self.status](
+            turn_id=turn.id, reason=self.reason, error=self.error, **fields
+        )
+        decision.emit(ending)
+        return ending
+
+
+@dataclass(frozen=True, slots=True)
+class Complete:
+    """End a turn with an answer that the caller has whole."""
+
+    turn_id: str
+    owner: str
+    message: Json
+    call: Call
+
+    def decide(self, decision: Decision) -> Ending:
+        turn = owned_turn(decision.state, self.turn_id, self.owner)
+        if turn.draft and as_message(turn.draft).get("content") != self.message.get("content"):
+            close_draft(decision, turn, Call())  # A reader may have seen it, so it stays.
+        state = decision.state
+        ending = TurnCompleted(
+            turn_id=turn.id,
+            id=state.last_id + 1,
+            parent=state.head,
+            message=self.message,
+            **self.call.fields,
+        )
+        decision.emit(ending)
+        return ending

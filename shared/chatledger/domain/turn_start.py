@@ -1,0 +1,104 @@
+"""Rules for starting a turn, and for a second send while one runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from chatledger.domain.decide import Decision
+from chatledger.domain.events import HeadMoved, TurnQueued, TurnStarted
+from chatledger.domain.prompt import Prompt
+from chatledger.domain.receipts import earlier_write
+from chatledger.domain.requests import Request, record
+from chatledger.domain.state import MAX_QUEUED_TURNS, OpenTurn
+from chatledger.domain.turn_end import End
+from chatledger.domain.values import Json
+from chatledger.domain.writes import add_message, require_idle
+from chatledger.errors import QueueFull, TurnEnded
+
+OnBusy = Literal["enqueue", "reject", "interrupt", "rollback"]
+
+
+@dataclass(frozen=True, slots=True)
+class Send:
+    """What a caller asks of a turn."""
+
+    turn_id: str
+    owner: str
+    fingerprint: str
+    input: Sequence[Json]
+    prompt: Prompt
+    on_busy: OnBusy = "enqueue"
+
+
+@dataclass(frozen=True, slots=True)
+class Admission:
+    """What became of a send. `version` is that of the turn's first event."""
+
+    outcome: Literal["started", "queued", "repeated"]
+    version: int
+    request: Request | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    """Start a turn, queue it, or recognise it as a retry."""
+
+    send: Send
+
+    def decide(self, decision: Decision) -> Admission:
+        state, send = decision.state, self.send
+        if earlier := earlier_write(state, send.turn_id, send.fingerprint):
+            return Admission("repeated", earlier.version)
+        if send.on_busy == "reject":
+            require_idle(state)
+        elif send.on_busy == "enqueue":
+            if state.open_turns:
+                return _enqueue(decision, send)
+        elif state.running is not None:
+            _supersede(decision, state.running, send.on_busy)
+        request = _begin(decision, send)
+        assert decision.state.running is not None
+        return Admission("started", decision.state.running.receipt.version, request)
+
+
+@dataclass(frozen=True, slots=True)
+class Dequeue:
+    """Start a queued turn if it is next. Answers its request, or None if it must wait."""
+
+    send: Send
+
+    def decide(self, decision: Decision) -> Request | None:
+        state = decision.state
+        turn = state.open_turn(self.send.turn_id)
+        if turn is None or turn.owner != self.send.owner:
+            raise TurnEnded(f"turn {self.send.turn_id!r} of {state.id} ended while it was queued")
+        return _begin(decision, self.send) if state.open_turns[0] is turn else None
+
+
+def _enqueue(decision: Decision, send: Send) -> Admission:
+    if len(decision.state.queue) >= MAX_QUEUED_TURNS:
+        raise QueueFull(f"{decision.state.id} has {MAX_QUEUED_TURNS} turns waiting: try later")
+    decision.emit(
+        TurnQueued(
+            turn_id=send.turn_id,
+            owner=send.owner,
+            fingerprint=send.fingerprint,
+            input=list(send.input),
+        )
+    )
+    return Admission("queued", decision.state.version)
+
+
+def _supersede(decision: Decision, running: OpenTurn, on_busy: OnBusy) -> None:
+    End(running.id, "cancelled", reason="superseded").decide(decision)
+    if on_busy == "rollback":
+        decision.emit(HeadMoved(to=running.base, reason="rollback"))
+
+
+def _begin(decision: Decision, send: Send) -> Request:
+    decision.emit(TurnStarted(turn_id=send.turn_id, owner=send.owner, fingerprint=send.fingerprint))
+    for message in send.input:
+        add_message(decision, message, turn_id=send.turn_id)
+    request = send.prompt.assemble(decision.state)
+    decision.emit(record(decision.state, send.turn_id, request))
+    return request

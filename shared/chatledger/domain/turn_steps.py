@@ -1,0 +1,83 @@
+"""Rules for what a turn's owner writes while it runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from chatledger.domain.answers import Call, answer_fields
+from chatledger.domain.decide import Decision
+from chatledger.domain.deltas import Delta
+from chatledger.domain.events import TurnDelta
+from chatledger.domain.prompt import Prompt
+from chatledger.domain.requests import Request, recognise, record
+from chatledger.domain.state import Conversation, OpenTurn
+from chatledger.domain.tools import awaited_calls
+from chatledger.domain.values import Json
+from chatledger.domain.writes import add_message
+from chatledger.errors import TurnEnded
+
+
+@dataclass(frozen=True, slots=True)
+class RecordDelta:
+    """Add to the answer."""
+
+    turn_id: str
+    owner: str
+    delta: Delta
+
+    def decide(self, decision: Decision) -> None:
+        owned_turn(decision.state, self.turn_id, self.owner)
+        decision.emit(TurnDelta(turn_id=self.turn_id, **self.delta))
+
+
+@dataclass(frozen=True, slots=True)
+class Extend:
+    """Close the answer so far and add messages after it, as a tool loop does.
+
+    Answers the next request, or None while a tool call still awaits its result.
+    """
+
+    turn_id: str
+    owner: str
+    messages: Sequence[Json]
+    prompt: Prompt
+    call: Call
+
+    def decide(self, decision: Decision) -> Request | None:
+        close_draft(decision, owned_turn(decision.state, self.turn_id, self.owner), self.call)
+        for message in self.messages:
+            add_message(decision, message, turn_id=self.turn_id)
+        if awaited_calls(decision.state.memory.recent):
+            return None
+        request = self.prompt.assemble(decision.state)
+        decision.emit(record(decision.state, self.turn_id, request))
+        return request
+
+
+@dataclass(frozen=True, slots=True)
+class Declare:
+    """Record what the caller really sent to its own model."""
+
+    turn_id: str
+    owner: str
+    params: Json
+    messages: Sequence[Json]
+    call: Call
+
+    def decide(self, decision: Decision) -> None:
+        close_draft(decision, owned_turn(decision.state, self.turn_id, self.owner), self.call)
+        parts = recognise(decision.state.memory.entries, self.messages)
+        decision.emit(record(decision.state, self.turn_id, Request("declared", self.params, parts)))
+
+
+def owned_turn(state: Conversation, turn_id: str, owner: str) -> OpenTurn:
+    """The running turn, if it is this owner's. This fences off an owner that was thought dead."""
+    turn = state.running
+    if turn is None or (turn.id, turn.owner) != (turn_id, owner):
+        raise TurnEnded(f"turn {turn_id!r} of {state.id} has ended, and takes no more writes")
+    return turn
+
+
+def close_draft(decision: Decision, turn: OpenTurn, call: Call) -> None:
+    """Make the deltas so far a message of their own."""
+    if turn.draft:
+        add_message(decision, turn_id=turn.id, **answer_fields(turn.draft), **call.fields)

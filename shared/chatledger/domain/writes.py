@@ -1,0 +1,75 @@
+"""Rules for writes that come from outside a turn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from chatledger.domain.decide import Decision
+from chatledger.domain.events import MemoryCleared, MessageAdded, TitleSet
+from chatledger.domain.receipts import earlier_write, fingerprint
+from chatledger.domain.state import Conversation
+from chatledger.domain.tools import awaited_calls
+from chatledger.domain.values import Json
+from chatledger.errors import Busy, UnpairedToolResult, VersionConflict
+
+
+@dataclass(frozen=True, slots=True)
+class Add:
+    """Add messages as one commit, with no model call. Answers the version after them."""
+
+    messages: Sequence[Json]
+    expected_version: int | None = None
+    key: str | None = None
+
+    def decide(self, decision: Decision) -> int:
+        state, receipt = decision.state, {}
+        if self.key is not None:
+            receipt = {"key": self.key, "fingerprint": fingerprint(self.messages)}
+            if earlier := earlier_write(state, **receipt):
+                return earlier.version
+        if self.expected_version not in (None, state.version):
+            raise VersionConflict(state.id, self.expected_version or 0, state.version)
+        require_idle(state)
+        for number, message in enumerate(self.messages, 1):
+            add_message(decision, message, **(receipt if number == len(self.messages) else {}))
+        return decision.state.version
+
+
+@dataclass(frozen=True, slots=True)
+class Clear:
+    """Make the model forget the conversation so far."""
+
+    def decide(self, decision: Decision) -> None:
+        require_idle(decision.state)
+        if decision.state.last_id > decision.state.memory.cleared_through:
+            decision.emit(MemoryCleared())
+
+
+@dataclass(frozen=True, slots=True)
+class SetTitle:
+    """Name the conversation."""
+
+    title: str
+
+    def decide(self, decision: Decision) -> None:
+        if self.title != decision.state.title:
+            decision.emit(TitleSet(title=self.title))
+
+
+def require_idle(state: Conversation) -> None:
+    """Refuse a write that would change what an open turn's model sees."""
+    if turns := state.open_turns:
+        raise Busy(f"{state.id} is busy with turn {turns[0].id!r}: wait for it, or cancel it")
+
+
+def add_message(decision: Decision, message: Json, **fields: Any) -> None:
+    """Add a live message under the head. A tool result must answer a call that awaits one."""
+    state = decision.state
+    if message["role"] == "tool":
+        call_id = message.get("tool_call_id")
+        if call_id not in [call.get("id") for call in awaited_calls(state.memory.recent)]:
+            raise UnpairedToolResult(
+                f"{state.id} has no tool call {str(call_id)[:80]!r} that awaits a result: "
+                "a result must follow the assistant message that made the call"
+            )
+    decision.emit(MessageAdded(id=state.last_id + 1, parent=state.head, message=message, **fields))

@@ -1,0 +1,1 @@
+"""The log on NATS JetStream. No other package speaks to NATS."""

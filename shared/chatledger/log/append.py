@@ -1,0 +1,56 @@
+"""The guarded append: the only lock on a conversation."""
+
+import asyncio
+
+from chatledger.errors import LogFull, LogUnavailable
+from chatledger.log.address import Address
+from chatledger.log.commit import HEADER
+from chatledger.log.connection import (
+    RETRY_SECONDS,
+    Connection,
+    NobodyListens,
+    Refused,
+    jetstream_answer,
+)
+from chatledger.log.read import next_record
+
+_GUARD = "Nats-Expected-Last-Subject-Sequence"
+_WRONG_LAST_SEQUENCE = 10071
+_OUT_OF_ROOM = (10002, 10023, 10047, 10077)
+
+
+async def append(
+    connection: Connection, address: Address, after: int, header: str, body: bytes, deadline: float
+) -> int | None:
+    """Store a message if the subject's last one has sequence `after`, and return its sequence.
+
+    None means that another writer came first. The guard makes it safe to send the same message
+    again, since at most one copy can land. But a copy that landed unacknowledged makes the next
+    look like a conflict, so after a silence the log is read to tell the two apart.
+    """
+    headers = {HEADER: header, _GUARD: str(after)}
+    may_have_landed = False
+    while True:
+        was_up = connection.is_up
+        try:
+            answer = await connection.request(address.subject, body, headers)
+            return int(jetstream_answer(answer)["seq"])
+        except Refused as refusal:
+            if refusal.number == _WRONG_LAST_SEQUENCE and not may_have_landed:
+                return None
+            if refusal.number in _OUT_OF_ROOM and not may_have_landed:
+                raise LogFull(f"the log cannot store more. {refusal}") from None
+            failure: LogUnavailable = refusal
+        except LogUnavailable as error:
+            failure = error
+            may_have_landed |= was_up and not isinstance(error, NobodyListens)
+        if may_have_landed:
+            try:
+                if record := await next_record(connection, address, after):
+                    return record.seq if record.header == header else None
+            except LogUnavailable as error:
+                failure = error
+        if asyncio.get_running_loop().time() > deadline:
+            outcome = "may have been recorded" if may_have_landed else "was not recorded"
+            raise LogUnavailable(f"{failure}. The write {outcome}")
+        await asyncio.sleep(RETRY_SECONDS)

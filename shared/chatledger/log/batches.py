@@ -1,0 +1,146 @@
+"""A partition's records in batches, through a FastStream pull subscriber."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any, Self
+
+from faststream import AckPolicy
+from faststream.nats import DeliverPolicy, JStream, NatsBroker, PullSub
+from faststream.nats.security import NatsCredentials, NatsSecurity
+from nats.aio.msg import Msg
+from nats.errors import Error as NatsError
+from nats.js import api
+
+from chatledger.domain.ids import new_id
+from chatledger.errors import LogUnavailable
+from chatledger.log.address import LIVE_PREFIX, partition_address
+from chatledger.log.commit import Record
+from chatledger.log.connection import REQUEST_SECONDS
+from chatledger.log.log import Log
+from chatledger.log.scan import delivered
+
+BATCH_RECORDS = 400
+_FILL_SECONDS = 0.005
+_ABANDONED_AFTER_SECONDS = 60
+
+NextBatch = Callable[[], Awaitable[list[Record]]]
+
+
+class Subscriptions:
+    """A FastStream broker, and subscribers that start where a view's checkpoint says.
+
+    The checkpoint is the only memory of progress. So a subscriber acknowledges nothing, is never
+    sent a record twice, and is replaced whenever anything goes wrong.
+    """
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        tls, credentials = log.connection.tls, log.connection.credentials
+        security = NatsSecurity(ssl_context=tls)
+        if credentials:
+            security = NatsCredentials(credentials, ssl_context=tls)
+        self._broker = NatsBroker(
+            **log.connection.options,
+            security=security,
+            logger=None,
+            apply_types=False,
+            error_cb=_ignore,
+        )
+
+    async def __aenter__(self) -> Self:
+        await self._broker.start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        with suppress(NatsError, OSError):
+            await self._broker.stop()
+
+    @asynccontextmanager
+    async def subscribe(self, partition: int, after: int) -> AsyncIterator[NextBatch]:
+        """Yields a function that gets the next batch. Nothing is pulled until it is called."""
+        _, stream, subjects = partition_address(partition)
+        name = f"views-{new_id()}"
+        batches: asyncio.Queue[list[Msg]] = asyncio.Queue()
+        wanted = asyncio.Event()
+        deliveries, closing = 0, False
+        subscriber = self._broker.subscriber(
+            subjects,
+            stream=JStream(stream, declare=False),
+            durable=name,
+            pull_sub=PullSub(BATCH_RECORDS, timeout=_FILL_SECONDS, batch=True),
+            config=api.ConsumerConfig(
+                deliver_policy=DeliverPolicy.BY_START_SEQUENCE,
+                opt_start_seq=after + 1,
+                ack_policy=api.AckPolicy.NONE,
+                mem_storage=True,
+                num_replicas=1,
+                inactive_threshold=_ABANDONED_AFTER_SECONDS,
+            ),
+            ack_policy=AckPolicy.MANUAL,
+            no_reply=True,
+            decoder=_undecoded,
+            persistent=False,
+        )
+
+        @subscriber
+        async def hand_over(messages: list[Msg]) -> None:
+            # FastStream polls only between calls, so waiting here makes an idle partition free.
+            batches.put_nowait(messages)
+            if not closing:
+                wanted.clear()
+                await wanted.wait()
+
+        async def next_batch() -> list[Record]:
+            nonlocal deliveries
+            if batches.empty():
+                wanted.set()
+            try:
+                messages = await asyncio.wait_for(batches.get(), REQUEST_SECONDS)
+            except TimeoutError:
+                raise LogUnavailable(f"the consumer of {stream} has stalled") from None
+            records, numbers = zip(*map(delivered, messages), strict=True)
+            deliveries += len(records)
+            if numbers[-1] != deliveries:
+                raise LogUnavailable(f"a delivery from {stream} was lost")
+            return list(records)
+
+        try:
+            await subscriber.start()
+            yield next_batch
+        except NatsError as error:
+            raise LogUnavailable(f"cannot consume {stream}: {error}") from None
+        finally:
+            closing = True
+            wanted.set()
+            with suppress(NatsError):
+                await subscriber.stop()
+            await self._log.connection.publish(f"$JS.API.CONSUMER.DELETE.{stream}.{name}")
+
+    async def wait_for_more(self, partition: int, after: int, seconds: float) -> bool:
+        """Whether the partition has a record past `after`, now or within `seconds`."""
+        if await self._log.end(partition) > after:
+            return True
+        connection, arrived = self._log.connection, asyncio.Event()
+
+        async def ring(_: Msg) -> None:
+            arrived.set()
+
+        subject = LIVE_PREFIX + partition_address(partition).subject
+        doorbell = await connection.subscribe(subject, ring, most=1)
+        try:
+            if await self._log.end(partition) > after:  # It came before the doorbell was on.
+                return True
+            with suppress(TimeoutError):
+                await asyncio.wait_for(arrived.wait(), seconds)
+            return arrived.is_set()
+        finally:
+            await connection.unsubscribe(doorbell)
+
+
+async def _undecoded(message: Any) -> Any:
+    return message.raw_message
+
+
+async def _ignore(_: Exception) -> None:
+    """The log's own connection reports outages."""

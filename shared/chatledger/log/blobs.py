@@ -1,0 +1,59 @@
+"""Blobs: bodies too large for a commit, stored in chunks before the commit that names them."""
+
+import asyncio
+
+import msgspec
+
+from chatledger.domain.values import encode, sha256
+from chatledger.log.address import BLOB_STREAM, Address, blob_subject
+from chatledger.log.append import append
+from chatledger.log.commit import Record
+from chatledger.log.connection import PATIENCE_SECONDS, Connection
+from chatledger.log.read import last_record
+
+MAX_INLINE_BYTES = 128 * 1024
+POINTER_PREFIX = b'{"blob":'
+_CHUNK_BYTES = 512 * 1024
+
+
+class Pointer(msgspec.Struct, frozen=True):
+    """The body of a commit whose real body is a blob."""
+
+    blob: str
+    chunks: int
+
+
+async def put_blob(connection: Connection, key: str, data: bytes) -> bytes:
+    """Store `data` for the conversation with this key, and return the body that points to it."""
+    starts = range(0, len(data), _CHUNK_BYTES)
+    pointer = Pointer(await asyncio.to_thread(sha256, data), len(starts))
+    for number, start in enumerate(starts):
+        deadline = asyncio.get_running_loop().time() + PATIENCE_SECONDS
+        chunk = data[start : start + _CHUNK_BYTES]
+        # A conflict means that this chunk is there already: its subject names its content.
+        await append(connection, _address(key, pointer, number), 0, "blob", chunk, deadline)
+    return encode(pointer)
+
+
+async def get_blob(connection: Connection, record: Record, pointer_body: bytes) -> bytes:
+    """The blob that `record` points to, checked against its hash."""
+    try:
+        pointer = msgspec.json.decode(pointer_body, type=Pointer)
+    except msgspec.DecodeError:
+        raise record.damaged("has a blob pointer that does not parse") from None
+    if not pointer.blob.replace("-", "").replace("_", "").isalnum():
+        raise record.damaged("names a blob by something that is not a hash")
+    chunks = []
+    for number in range(pointer.chunks):
+        chunk = await last_record(connection, _address(record.key, pointer, number))
+        if chunk is None:
+            raise record.damaged(f"names a blob whose chunk {number} is missing")
+        chunks.append(chunk.body)
+    data = b"".join(chunks)
+    if await asyncio.to_thread(sha256, data) != pointer.blob:
+        raise record.damaged("names a blob that does not match its hash")
+    return data
+
+
+def _address(key: str, pointer: Pointer, number: int) -> Address:
+    return Address(0, BLOB_STREAM, blob_subject(key, pointer.blob, number))

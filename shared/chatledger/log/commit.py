@@ -1,0 +1,175 @@
+"""The commit: one NATS message that holds events of one conversation. See docs/log-format.md."""
+
+import secrets
+import zlib
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec import Struct
+from pydantic import BaseModel, ValidationError
+
+from chatledger.domain.events import Event
+from chatledger.domain.recorded import RecordedEvent
+from chatledger.domain.values import sha256
+from chatledger.errors import Quarantined, UpgradeNeeded
+
+FORMAT = 1
+HEADER = "Chatledger"
+_NONE = "-"
+
+
+class Position(NamedTuple):
+    """The place just after a commit. Only `seq` is particular to one copy of the log."""
+
+    version: int = 0
+    seq: int = 0
+    digest: str = _NONE
+
+
+START = Position()
+
+
+class Damaged(Quarantined):
+    """A stored message is not the commit that belongs in its place."""
+
+    def __init__(self, subject: str, seq: int, cause: str) -> None:
+        super().__init__(
+            f"the commit at sequence {seq} of {subject} {cause}: run `chatledger verify`"
+        )
+        self.cause = cause
+
+
+class Header(NamedTuple):
+    """What a commit says in the clear."""
+
+    commit_id: str
+    first_version: int
+    previous: str
+    checksum: str
+    key_id: str
+
+
+class Record(Struct, frozen=True):
+    """A message of a stream, as it is stored."""
+
+    subject: str
+    seq: int
+    header: str
+    body: bytes
+
+    @property
+    def key(self) -> str:
+        """The key of the conversation that it was published to."""
+        return self.subject.rpartition(".")[2]
+
+    @property
+    def digest(self) -> str:
+        """The hash that the next commit names."""
+        return sha256(b"%b\n%b" % (self.header.encode(), self.body))
+
+    def damaged(self, cause: str) -> Damaged:
+        """The error that says what is wrong with this record."""
+        return Damaged(self.subject, self.seq, cause)
+
+    def parse_header(self) -> Header:
+        """The header's fields. A newer format halts the reader."""
+        match self.header.split(" "):
+            case ["1", commit_id, first, previous, checksum, key_id] if first.isdecimal():
+                return Header(commit_id, int(first), previous, checksum, key_id)
+            case [number, _, *_] if number.isdecimal() and int(number) > FORMAT:
+                raise UpgradeNeeded(
+                    f"upgrade needed: {self.subject} holds a commit of format {number}, "
+                    f"and this release reads format {FORMAT}"
+                )
+        raise self.damaged(f"has no valid {HEADER} header")
+
+
+class Body(BaseModel):
+    """The content of a commit."""
+
+    conversation: str
+    time: datetime
+    actor: str
+    events: list[Event]
+
+
+class Commit(Struct, frozen=True):
+    """A record, read."""
+
+    subject: str
+    conversation: str
+    time: datetime
+    actor: str
+    events: Sequence[Event]
+    previous: str
+    position: Position
+    size: int
+
+    @property
+    def first_version(self) -> int:
+        """The version of the first event."""
+        return self.position.version - len(self.events) + 1
+
+    def damaged(self, cause: str) -> Damaged:
+        """The error that says what is wrong with this commit."""
+        return Damaged(self.subject, self.position.seq, cause)
+
+    def check_follows(self, position: Position) -> None:
+        """Refuse a gap, a repeat or a broken chain."""
+        if self.first_version != position.version + 1:
+            raise self.damaged(
+                f"starts at version {self.first_version}, where {position.version + 1} belongs"
+            )
+        if self.previous != position.digest:
+            raise self.damaged("does not name the hash of the commit before it")
+
+    def recorded(self, after: int = 0, turn_id: str | None = None) -> Iterator[RecordedEvent]:
+        """The events after a version, or those of one turn, as interfaces show them."""
+        for version, event in enumerate(self.events, self.first_version):
+            if version > after and turn_id in (None, event.turn_id):
+                yield RecordedEvent.of(event, self.conversation, version, self.time, self.actor)
+
+
+def write_header(after: Position, stored_body: bytes) -> str:
+    """The header of the commit that follows `after`."""
+    commit_id = secrets.token_urlsafe(9)
+    return (
+        f"{FORMAT} {commit_id} {after.version + 1} {after.digest} {checksum(stored_body)} {_NONE}"
+    )
+
+
+def checksum(stored_body: bytes) -> str:
+    """Shows damage to a conversation's last commit, whose hash no later commit holds yet."""
+    return f"{zlib.crc32(stored_body):08x}"
+
+
+def write_body(body: Body) -> bytes:
+    """The body as JSON."""
+    return Body.__pydantic_serializer__.to_json(body, exclude_none=True)
+
+
+def read_body(record: Record, data: bytes) -> Body:
+    """Parse the body of `record`."""
+    try:
+        body = Body.model_validate_json(data)
+    except ValidationError as error:  # Its text quotes the input, which must not reach a log.
+        raise record.damaged(f"does not parse ({error.errors()[0]['type']})") from None
+    if not body.events:
+        raise record.damaged("holds no event")
+    return body
+
+
+def assemble(record: Record, body: Body, previous: str, first_version: int, size: int) -> Commit:
+    """The commit that `record` stores."""
+    position = Position(first_version + len(body.events) - 1, record.seq, record.digest)
+    return Commit(
+        record.subject,
+        body.conversation,
+        body.time,
+        body.actor,
+        body.events,
+        previous,
+        position,
+        size,
+    )

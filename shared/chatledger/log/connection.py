@@ -1,0 +1,175 @@
+"""The connection to NATS: it reconnects for ever, and fails fast while it is down."""
+
+import asyncio
+import logging
+import ssl
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
+from nats.errors import Error as NatsError
+from nats.errors import NoRespondersError
+
+from chatledger.domain.values import Json, decode, encode
+from chatledger.errors import LogUnavailable, Misconfigured
+from chatledger.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+REQUEST_SECONDS = 2.0
+PATIENCE_SECONDS = 3.0
+"""How long a caller's request rides out a change of leader before it is refused."""
+RETRY_SECONDS = 0.1
+_CONNECT_SECONDS = 5
+
+Callback = Callable[[], Awaitable[None]]
+
+
+class NobodyListens(LogUnavailable):
+    """The server says that nothing is subscribed to the subject, so nothing was delivered."""
+
+
+class Refused(LogUnavailable):
+    """JetStream answered with an error."""
+
+    def __init__(self, error: Json) -> None:
+        super().__init__(f"NATS refused the request: {error.get('description')}")
+        self.number: int = error.get("err_code", 0)
+        self.passing: bool = error.get("code") == 503
+
+
+class Connection:
+    """One client. `on_drop` and `on_return` hold what must happen around an outage."""
+
+    def __init__(self, url: str, settings: Settings) -> None:
+        self.client = Client()
+        self.options: dict[str, Any] = {
+            "servers": [server.strip() for server in url.split(",")],
+            "name": "chatledger",
+            "max_reconnect_attempts": -1,
+            "reconnect_time_wait": 0.2,
+            "ping_interval": 2,  # Leave a frozen server well within one lease.
+            "max_outstanding_pings": 2,
+        }
+        self.tls = _tls(settings)
+        self.credentials = settings.nats_credentials_file
+        self.on_drop: list[Callback] = []
+        self.on_return: list[Callback] = []
+        self._last_error: Exception | None = None
+
+    async def open(self) -> None:
+        """Connect, or say why not."""
+        try:
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                await self.client.connect(
+                    **self.options,
+                    tls=self.tls,
+                    user_credentials=self.credentials,
+                    error_cb=self._note,
+                    disconnected_cb=self._dropped,
+                    reconnected_cb=self._returned,
+                )
+        except (TimeoutError, OSError, NatsError) as error:
+            cause = self._last_error or error
+            raise LogUnavailable(f"cannot connect to NATS: {cause or 'no answer'}") from None
+
+    async def close(self) -> None:
+        """Disconnect."""
+        self.on_drop.clear()
+        with suppress(OSError, RuntimeError, NatsError):  # The socket may be gone already.
+            await self.client.close()
+
+    @property
+    def is_up(self) -> bool:
+        """Whether a server is connected."""
+        return self.client.is_connected
+
+    async def request(
+        self,
+        subject: str,
+        payload: bytes,
+        headers: dict[str, str] | None = None,
+        seconds: float = REQUEST_SECONDS,
+    ) -> bytes:
+        """Send once. While disconnected nothing is buffered, to be sent after the caller left."""
+        self.require_up()
+        try:
+            return (await self.client.request(subject, payload, seconds, headers=headers)).data
+        except NoRespondersError:
+            raise NobodyListens("JetStream has no leader, or is not enabled") from None
+        except NatsError as error:
+            raise LogUnavailable(f"NATS did not answer ({error})") from None
+
+    async def api(self, call: str, arguments: Json | None = None) -> Json:
+        """Make a JetStream API call that is safe to repeat."""
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + PATIENCE_SECONDS
+        while True:
+            try:
+                payload = b"" if arguments is None else encode(arguments)
+                return jetstream_answer(await self.request(f"$JS.API.{call}", payload))
+            except LogUnavailable as error:
+                final = isinstance(error, Refused) and not error.passing
+                if final or not self.is_up or loop.time() > deadline:
+                    raise
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def publish(self, subject: str, payload: bytes = b"", reply: str = "") -> None:
+        """Send a core message. It may be lost, and is dropped while disconnected."""
+        if self.is_up:
+            with suppress(NatsError):
+                await self.client.publish(subject, payload, reply)
+
+    async def subscribe(
+        self, subject: str, receive: Callable[[Msg], Awaitable[None]], most: int = 0
+    ) -> Subscription:
+        """Listen on a core subject, across reconnects."""
+        try:
+            return await self.client.subscribe(subject, cb=receive, max_msgs=most)
+        except NatsError as error:
+            raise LogUnavailable(f"the connection to NATS is closed ({error})") from None
+
+    async def unsubscribe(self, subscription: Subscription) -> None:
+        """Stop listening, whatever has become of the connection."""
+        with suppress(NatsError):
+            await subscription.unsubscribe()
+
+    def require_up(self) -> None:
+        """Fail fast while no server is connected."""
+        if not self.is_up:
+            raise LogUnavailable("NATS is unreachable: try again shortly")
+
+    async def _note(self, error: Exception) -> None:
+        self._last_error = error
+
+    async def _dropped(self) -> None:
+        for callback in self.on_drop:
+            await callback()
+
+    async def _returned(self) -> None:
+        logger.info("reconnected to NATS")
+        for callback in self.on_return:
+            await callback()
+
+
+def jetstream_answer(data: bytes) -> Json:
+    """The body of a JetStream reply, unless it is an error."""
+    answer: Json = decode(data)
+    if "error" in answer:
+        raise Refused(answer["error"])
+    return answer
+
+
+def _tls(settings: Settings) -> ssl.SSLContext | None:
+    if not (settings.nats_tls_ca_file or settings.nats_tls_cert_file):
+        return None
+    try:
+        context = ssl.create_default_context(cafile=settings.nats_tls_ca_file)
+        if settings.nats_tls_cert_file:
+            context.load_cert_chain(settings.nats_tls_cert_file, settings.nats_tls_key_file)
+    except OSError as error:
+        raise Misconfigured(f"cannot load the CHATLEDGER_NATS_TLS_* files: {error}") from None
+    return context

@@ -1,0 +1,105 @@
+"""Leases: who is still there? They live outside the log, and cost nothing until someone asks.
+
+A process holds a name by keeping it in memory. One that cares about a name calls the roll every
+tenth of a lease, and holders answer. The lease lapses after ten rounds in a row with no answer.
+A round in which the caller did not hear itself starts the count again, so an outage or a pause
+on the caller's side never lapses anyone.
+"""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from nats.aio.msg import Msg
+
+from chatledger.domain.values import decode, encode
+from chatledger.log.connection import Connection
+from chatledger.tasks import Tasks
+
+_ROLL_CALL = "chatledger.leases"
+_ROUNDS = 10
+_NAMES_IN_A_CALL = 5000
+
+
+class _Watch:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.silent_rounds = 0
+        self.lapsed = asyncio.Event()
+
+
+class Leases:
+    """The names that this process holds, and those it waits to see lapse."""
+
+    def __init__(self, connection: Connection, seconds: float) -> None:
+        self._connection = connection
+        self._round_seconds = seconds / _ROUNDS
+        self._inbox = connection.client.new_inbox()
+        self._held: Counter[str] = Counter()
+        self._watches: set[_Watch] = set()
+        self._answered: set[str] = set()
+        self._heard_self = False
+
+    async def start(self, tasks: Tasks) -> None:
+        """Begin to answer, and to ask."""
+        await self._connection.subscribe(_ROLL_CALL, self._answer)
+        await self._connection.subscribe(self._inbox, self._hear)
+        tasks.spawn(self._call_the_roll())
+
+    def acquire(self, name: str) -> None:
+        """Answer for `name` until it is released."""
+        self._held[name] += 1
+
+    def release(self, name: str) -> None:
+        """Undo one `acquire`."""
+        self._held[name] -= 1
+        if not self._held[name]:
+            del self._held[name]
+
+    @contextmanager
+    def hold(self, name: str) -> Iterator[None]:
+        """Answer for `name` inside the block."""
+        self.acquire(name)
+        try:
+            yield
+        finally:
+            self.release(name)
+
+    def holds(self, name: str) -> bool:
+        """Whether this process answers for `name`."""
+        return name in self._held
+
+    async def lapse(self, name: str) -> None:
+        """Return once no process has answered for `name` for a whole lease."""
+        self._watches.add(watch := _Watch(name))
+        try:
+            await watch.lapsed.wait()
+        finally:
+            self._watches.discard(watch)
+
+    async def _call_the_roll(self) -> None:
+        while True:
+            asked = [watch for watch in self._watches if not self.holds(watch.name)]
+            for watch in self._watches.difference(asked):
+                watch.silent_rounds = 0
+            self._answered, self._heard_self = set(), False
+            names = list({watch.name for watch in asked})
+            for start in range(0, len(names), _NAMES_IN_A_CALL):
+                call = encode(names[start : start + _NAMES_IN_A_CALL])
+                await self._connection.publish(_ROLL_CALL, call, self._inbox)
+            await asyncio.sleep(self._round_seconds)
+            for watch in asked:
+                silent = self._heard_self and watch.name not in self._answered
+                watch.silent_rounds = watch.silent_rounds + 1 if silent else 0
+                if watch.silent_rounds >= _ROUNDS and not self.holds(watch.name):
+                    watch.lapsed.set()
+
+    async def _answer(self, call: Msg) -> None:
+        if call.reply == self._inbox:
+            self._heard_self = True
+        elif held := [name for name in decode(call.data) if self.holds(name)]:
+            await self._connection.publish(call.reply, encode(held))
+
+    async def _hear(self, answer: Msg) -> None:
+        self._answered.update(decode(answer.data))

@@ -1,0 +1,160 @@
+"""Following conversations as they grow.
+
+All followers of a conversation in this process share one core subscription and one short ring
+of commits. Each keeps only its own position, and reads from the log what the ring cannot give
+it. So a slow follower costs no memory and delays nobody, and a lost message leaves no gap.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import contextmanager, suppress
+
+from nats.aio.msg import Msg
+
+from chatledger.errors import LedgerError, LogUnavailable
+from chatledger.log.address import LIVE_PREFIX, Address
+from chatledger.log.commit import HEADER, Commit, Position, Record
+from chatledger.log.log import Log
+from chatledger.tasks import Tasks
+
+_RING_COMMITS = 32
+_RING_BYTES = 256 * 1024
+_RECHECK_SECONDS = 3
+_RETRY_SECONDS = 0.25
+_LINGER_SECONDS = 0.1
+
+
+class Channel:
+    """The latest commits of one conversation."""
+
+    def __init__(self, log: Log, address: Address) -> None:
+        self._log = log
+        self._address = address
+        self._ring: deque[Commit] = deque()
+        self._ring_bytes = 0
+        self._latest = 0
+        self._news = asyncio.Event()
+        self.listeners = 0
+
+    def offer(self, commit: Commit) -> None:
+        """Hand the followers a commit that the log has acknowledged."""
+        if commit.position.seq <= self._latest:
+            return
+        self._ring.append(commit)
+        self._ring_bytes += commit.size
+        while len(self._ring) > _RING_COMMITS or self._ring_bytes - commit.size > _RING_BYTES:
+            self._ring_bytes -= self._ring.popleft().size
+        self._announce(commit.position.seq)
+
+    def position_before(self, version: int) -> Position | None:
+        """Where to follow from to get `version` first, if the ring holds it."""
+        for commit in self._ring:
+            if commit.first_version <= version <= commit.position.version:
+                return Position(commit.first_version - 1, commit.position.seq - 1, commit.previous)
+        return None
+
+    async def follow(self, position: Position) -> AsyncGenerator[Commit]:
+        """Every commit after `position`, for ever. An outage is waited out."""
+        while True:
+            if commit := self._after(position):
+                commit.check_follows(position)
+                position = commit.position
+                yield commit
+            elif self._latest <= position.seq:
+                await self._news.wait()
+            else:
+                before = position
+                with suppress(LogUnavailable):
+                    if head := await self._log.head(self._address):
+                        async for commit in self._log.read(self._address, position, head):
+                            position = commit.position
+                            yield commit
+                if position is before:
+                    await asyncio.sleep(_RETRY_SECONDS)
+
+    async def run(self) -> None:
+        """Receive what the server repeats. That is at most once, so also ask when it is quiet."""
+        connection = self._log.connection
+        subscription = await connection.subscribe(
+            LIVE_PREFIX + self._address.subject, self._repeated
+        )
+        try:
+            while True:
+                with suppress(LogUnavailable):
+                    if head := await self._log.head(self._address):
+                        await self._receive(head)
+                seen = None
+                while seen != self._latest:
+                    seen = self._latest
+                    await asyncio.sleep(_RECHECK_SECONDS)
+        finally:
+            await connection.unsubscribe(subscription)
+
+    def _after(self, position: Position) -> Commit | None:
+        for commit in reversed(self._ring):
+            if commit.position.seq <= position.seq:
+                break
+            if commit.first_version == position.version + 1:
+                return commit
+        return None
+
+    async def _repeated(self, message: Msg) -> None:
+        headers = message.headers or {}
+        seq, header = int(headers["Nats-Sequence"]), headers.get(HEADER, "")
+        await self._receive(Record(self._address.subject, seq, header, message.data))
+
+    async def _receive(self, record: Record) -> None:
+        if record.seq > self._latest:
+            try:
+                self.offer(await self._log.open(record))
+            except LedgerError:  # Each follower reads it for itself, and meets the error.
+                self._announce(record.seq)
+
+    def _announce(self, seq: int) -> None:
+        self._latest = max(self._latest, seq)
+        self._news.set()
+        self._news.clear()
+
+
+class Live:
+    """The channels that this process has open."""
+
+    def __init__(self, log: Log, tasks: Tasks) -> None:
+        self._log = log
+        self._tasks = tasks
+        self._channels: dict[str, tuple[Channel, asyncio.Task[None]]] = {}
+
+    @contextmanager
+    def listen(self, address: Address, *, linger: bool = False) -> Iterator[Channel]:
+        """Keep a conversation's channel open; with `linger`, also for a follower soon to come."""
+        if address.subject not in self._channels:
+            channel = Channel(self._log, address)
+            self._channels[address.subject] = channel, self._tasks.spawn(channel.run())
+        channel, _ = self._channels[address.subject]
+        channel.listeners += 1
+        try:
+            yield channel
+        finally:
+            if linger:
+                asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._leave, address)
+            else:
+                self._leave(address)
+
+    def offer(self, commit: Commit) -> None:
+        """Show local followers a commit of this process, without waiting for the server's copy."""
+        if found := self._channels.get(commit.subject):
+            found[0].offer(commit)
+
+    async def follow(self, address: Address, position: Position) -> AsyncGenerator[Commit]:
+        """Every commit of a conversation after `position`, for ever."""
+        with self.listen(address) as channel:
+            async for commit in channel.follow(position):
+                yield commit
+
+    def _leave(self, address: Address) -> None:
+        channel, task = self._channels[address.subject]
+        channel.listeners -= 1
+        if not channel.listeners:
+            del self._channels[address.subject]
+            task.cancel()

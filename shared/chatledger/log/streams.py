@@ -1,0 +1,73 @@
+"""Creating the ledger's streams, and learning its shape from them."""
+
+from typing import NamedTuple
+
+from chatledger.domain.ids import new_id
+from chatledger.domain.values import Json
+from chatledger.errors import Misconfigured
+from chatledger.log.address import BLOB_STREAM, LIVE_PREFIX, partition_address
+from chatledger.log.connection import Connection, Refused
+from chatledger.settings import Settings
+
+_NAME_IN_USE = 10058
+_NOT_FOUND = 10059
+_EPOCH = "chatledger.epoch"
+_PARTITIONS = "chatledger.partitions"
+
+
+class Shape(NamedTuple):
+    """What is fixed when a ledger is created. `epoch` tells this log from every other."""
+
+    epoch: str
+    partitions: int
+
+
+async def ensure_streams(connection: Connection, settings: Settings) -> Shape:
+    """Create the streams that are missing, and change none that exist.
+
+    Whoever creates the first stream decides the shape, so processes may race to do this.
+    """
+    clustered = bool(connection.client._server_info.get("cluster"))
+    base = {
+        "storage": "file",
+        "compression": "s2",
+        "discard": "new",
+        "num_replicas": settings.replicas or (3 if clustered else 1),
+        "metadata": {_EPOCH: new_id(), _PARTITIONS: str(settings.partitions)},
+    }
+    first = await _ensure(connection, base | _partition(0))
+    metadata = first.get("metadata", {})
+    if _EPOCH not in metadata:
+        raise Misconfigured(f"the NATS stream {first['name']} belongs to another application")
+    shape = Shape(metadata[_EPOCH], int(metadata[_PARTITIONS]))
+    base["num_replicas"] = first["num_replicas"]
+    base["metadata"] = {_EPOCH: shape.epoch, _PARTITIONS: str(shape.partitions)}
+    for partition in range(1, shape.partitions):
+        await _ensure(connection, base | _partition(partition))
+    await _ensure(connection, base | {"name": BLOB_STREAM, "subjects": ["chatblob.>"]})
+    return shape
+
+
+async def last_sequence(connection: Connection, stream: str) -> int:
+    """The last sequence that the stream has given out, even if that message was deleted."""
+    return int((await connection.api(f"STREAM.INFO.{stream}"))["state"]["last_seq"])
+
+
+def _partition(partition: int) -> Json:
+    _, stream, subjects = partition_address(partition)
+    republish = {"src": subjects, "dest": LIVE_PREFIX + subjects}
+    return {"name": stream, "subjects": [subjects], "republish": republish}
+
+
+async def _ensure(connection: Connection, config: Json) -> Json:
+    """The stream's configuration as the server has it."""
+    calls = [("INFO", None, _NOT_FOUND), ("CREATE", config, _NAME_IN_USE), ("INFO", None, None)]
+    for call, arguments, expected in calls:
+        try:
+            answer = await connection.api(f"STREAM.{call}.{config['name']}", arguments)
+            break
+        except Refused as refusal:
+            if refusal.number != expected:
+                raise
+    stored: Json = answer["config"]
+    return stored

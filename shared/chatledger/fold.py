@@ -1,0 +1,66 @@
+"""Folding commits into state: the one way that writers, views and replay get a `Conversation`."""
+
+from functools import reduce
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from chatledger.domain.evolve import ImpossibleEvent, entry_of, evolve
+from chatledger.domain.ids import ConversationId
+from chatledger.domain.state import Conversation, TreeNeeded
+from chatledger.log.commit import START, Commit, Position, Record
+from chatledger.log.log import Log
+
+
+class Snapshot(NamedTuple):
+    """A conversation's state, and the place in the log that it reflects."""
+
+    state: Conversation
+    position: Position
+
+    @classmethod
+    def empty(cls, conversation: str) -> "Snapshot":
+        """A conversation before its first event."""
+        return cls(Conversation(conversation), START)
+
+    @classmethod
+    def after(cls, commit: Commit, state: Conversation) -> "Snapshot":
+        """The snapshot at `commit`, given the state after its events."""
+        return cls(replace(state, updated_at=commit.time, tree=None), commit.position)
+
+    @property
+    def weight(self) -> int:
+        """Roughly the bytes that it keeps alive."""
+        memory = self.state.memory
+        return 2000 + memory.size + 800 * len(memory.recent) + 200 * len(self.state.receipts)
+
+
+async def fold(log: Log, snapshot: Snapshot, commit: Commit) -> Snapshot:
+    """The snapshot after one more commit."""
+    try:
+        try:
+            state = reduce(evolve, commit.events, snapshot.state)
+        except TreeNeeded:
+            state = reduce(evolve, commit.events, await with_tree(log, snapshot))
+    except ImpossibleEvent as error:
+        raise commit.damaged(f"is impossible: {error}") from None
+    return Snapshot.after(commit, state)
+
+
+async def fold_through(log: Log, snapshot: Snapshot, head: Record) -> Snapshot:
+    """The snapshot after every commit up to `head`."""
+    address = log.address(ConversationId.parse(snapshot.state.id))
+    async for commit in log.read(address, snapshot.position, head):
+        snapshot = await fold(log, snapshot, commit)
+    return snapshot
+
+
+async def with_tree(log: Log, snapshot: Snapshot) -> Conversation:
+    """The snapshot's state, lent every message that the conversation had by then."""
+    state, position = snapshot
+    address = log.address(ConversationId.parse(state.id))
+    tree = []
+    if state.last_id:
+        async for commit in log.read(address, START, await log.record_at(address, position.seq)):
+            tree += [entry for event in commit.events if (entry := entry_of(event))]
+    return replace(state, tree=tuple(tree))

@@ -1,0 +1,21 @@
+"""A cache that is bounded by the memory it holds."""
+
+from typing import Protocol, TypeVar
+
+from cachetools import LRUCache
+
+
+class Weighed(Protocol):
+    """Something that knows roughly how many bytes it keeps alive."""
+
+    @property
+    def weight(self) -> int:
+        """The bytes."""
+
+
+W = TypeVar("W", bound=Weighed)
+
+
+def weighed_cache(most_bytes: int) -> LRUCache[str, W]:
+    """An item counts as half the cache at most, so that even a huge one can be held."""
+    return LRUCache(most_bytes, getsizeof=lambda item: min(item.weight, most_bytes // 2))

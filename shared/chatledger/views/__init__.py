@@ -1,0 +1,1 @@
+"""The two views of the log, in SQL: model memory and product history."""

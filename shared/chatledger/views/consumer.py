@@ -1,0 +1,121 @@
+"""The consumers: long-running followers that keep views at the log's head."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, suppress
+
+from chatledger.errors import InvalidInput, Unavailable
+from chatledger.log.batches import BATCH_RECORDS, NextBatch, Subscriptions
+from chatledger.log.progress import answer_readers, progress_subject
+from chatledger.views.generations import Overtaken
+from chatledger.views.projector import Projector
+from chatledger.views.store import ViewStore
+from chatledger.views.view import AnyView
+
+logger = logging.getLogger(__name__)
+
+_GATHER_SECONDS = 0.1
+"""How long commits gather between transactions, unless a reader is waiting."""
+_IDLE_SECONDS = 2
+_RETRY_SECONDS = 0.5
+_READER_SECONDS = 1
+
+
+async def consume(
+    store: ViewStore, views: Sequence[AnyView], partitions: Sequence[int] | None = None
+) -> None:
+    """Keep `views` up to date until cancelled. Outages are waited out."""
+    if unknown := set(partitions or ()).difference(store.log.partitions):
+        count = store.log.shape.partitions
+        raise InvalidInput(f"there is no partition {min(unknown)}: the log has 0 to {count - 1}")
+    async with Subscriptions(store.log) as subscriptions:
+        consumers = [
+            asyncio.create_task(PartitionConsumer(store, subscriptions, views, partition).run())
+            for partition in partitions or store.log.partitions
+        ]
+        try:
+            await asyncio.gather(*consumers)
+        finally:
+            for consumer in consumers:
+                consumer.cancel()
+            await asyncio.wait(consumers)
+
+
+class PartitionConsumer:
+    """Follows one partition. Whenever it is idle or in doubt, it starts over from SQL."""
+
+    def __init__(
+        self,
+        store: ViewStore,
+        subscriptions: Subscriptions,
+        views: Sequence[AnyView],
+        partition: int,
+    ) -> None:
+        self._store = store
+        self._subscriptions = subscriptions
+        self._views = views
+        self._partition = partition
+        self._seq = 0
+        self._advanced = asyncio.Condition()
+        self._reader_waits = asyncio.Event()
+
+    async def run(self) -> None:
+        """Consume until cancelled, or until the log turns out to need a newer release."""
+        failing = False
+        while True:
+            try:
+                await self._session()
+                failing = False
+            except Overtaken:
+                continue
+            except Unavailable as error:
+                if not failing:
+                    details = {"partition": self._partition, "cause": str(error)}
+                    logger.warning("a consumer is waiting out an outage", extra=details)
+                failing = True
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _session(self) -> None:
+        projector = await self._store.projector(self._partition, self._views)
+        await self._announce(projector)
+        async with AsyncExitStack() as stack:
+            for view in self._views:
+                pointer, _ = await self._store.progress(view)
+                subject = progress_subject(pointer.database_id, view.name, self._partition)
+                await stack.enter_async_context(
+                    answer_readers(
+                        self._store.log.connection, subject, self._reach, _READER_SECONDS
+                    )
+                )
+            next_batch: NextBatch | None = None
+            while await self._more(projector):
+                next_batch = next_batch or await stack.enter_async_context(
+                    self._subscriptions.subscribe(self._partition, projector.seq)
+                )
+                records = await next_batch()
+                await projector.apply(records)
+                await self._announce(projector)
+                if await self._store.log.end(self._partition) - projector.seq < BATCH_RECORDS:
+                    await self._gather()
+
+    async def _more(self, projector: Projector) -> bool:
+        return await self._subscriptions.wait_for_more(
+            self._partition, projector.seq, _IDLE_SECONDS
+        )
+
+    async def _gather(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._reader_waits.wait(), _GATHER_SECONDS)
+
+    async def _announce(self, projector: Projector) -> None:
+        self._seq = projector.seq
+        self._reader_waits.clear()
+        async with self._advanced:
+            self._advanced.notify_all()
+
+    async def _reach(self, seq: int) -> None:
+        async with self._advanced:
+            while self._seq < seq:
+                self._reader_waits.set()
+                await self._advanced.wait()

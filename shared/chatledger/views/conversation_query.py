@@ -1,0 +1,94 @@
+"""Selecting a page of conversations from the history view, latest first."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, Connection, exists, select
+
+from chatledger.domain.ids import RESERVED_PROJECTS, check_name, check_project, key_of
+from chatledger.domain.values import Json
+from chatledger.views.cells import text_cell, time_cell, time_text
+from chatledger.views.database import Row
+from chatledger.views.pages import Page, bad_cursor, check_limit
+from chatledger.views.tables import conversations, messages
+
+
+@dataclass(frozen=True, slots=True)
+class ConversationQuery:
+    """`since` and `until` bound the last message's time. `text` is part of a message or title."""
+
+    project: str | None = None
+    user: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    text: str | None = None
+    limit: int = 50
+    cursor: str | None = None
+
+    def conditions(self) -> Iterator[ColumnElement[bool]]:
+        """The query as SQL."""
+        c = conversations.c
+        if self.project is None:
+            yield c.project.not_in(RESERVED_PROJECTS)
+        else:
+            yield c.project == check_project(self.project)
+        if self.user is not None:
+            yield c.user_key == key_of(check_name(self.user, "user"))
+        if self.since is not None:
+            yield c.updated_at >= time_cell(self.since)
+        if self.until is not None:
+            yield c.updated_at < time_cell(self.until)
+        if self.text:
+            yield _mentions(text_cell(self.text, 1000))
+        if self.cursor is not None:
+            time, key = _read_cursor(self.cursor)
+            yield (c.updated_at <= time) & ((c.updated_at < time) | (c.conversation_key < key))
+
+
+def conversation_page(sql: Connection, generation: int, query: ConversationQuery) -> Page[Json]:
+    """One page of the conversations that match."""
+    c, limit = conversations.c, check_limit(query.limit)
+    statement = select(conversations).where(c.generation == generation, *query.conditions())
+    statement = statement.order_by(c.updated_at.desc(), c.conversation_key.desc())
+    rows = [row._asdict() for row in sql.execute(statement.limit(limit + 1))]
+    return Page(
+        [conversation_item(row) for row in rows[:limit]],
+        _write_cursor(rows[limit - 1]) if len(rows) > limit else None,
+    )
+
+
+def conversation_item(row: Row) -> Json:
+    """A conversation as interfaces show it."""
+    return {
+        "id": row["conversation"],
+        "user": row["user_id"],
+        "project": row["project"],
+        "session": row["session_id"],
+        "title": row["title"],
+        "version": row["version"],
+        "message_count": row["message_count"],
+        "open_turns": row["open_turns"],
+        "created_at": time_text(row["created_at"]),
+        "updated_at": time_text(row["updated_at"]),
+    }
+
+
+def _mentions(text: str) -> ColumnElement[bool]:
+    return conversations.c.title.icontains(text, autoescape=True) | exists().where(
+        messages.c.generation == conversations.c.generation,
+        messages.c.conversation_key == conversations.c.conversation_key,
+        messages.c.text.icontains(text, autoescape=True),
+    )
+
+
+def _write_cursor(row: Row) -> str:
+    return f"{row['updated_at'].isoformat()}_{row['conversation_key']}"
+
+
+def _read_cursor(cursor: str) -> tuple[datetime, str]:
+    time, _, key = cursor.partition("_")
+    try:
+        return time_cell(datetime.fromisoformat(time)), bytes.fromhex(key).hex()
+    except (ValueError, OverflowError):
+        raise bad_cursor(cursor) from None

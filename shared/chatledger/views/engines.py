@@ -1,0 +1,83 @@
+"""From a database URL to an engine that is set up for the views."""
+
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DisconnectionError
+
+from chatledger.embedded import prepare_data_dir
+from chatledger.errors import Misconfigured
+from chatledger.settings import Settings
+
+CONNECTIONS = 8
+WRITING = "chatledger_writing"
+"""The execution option that marks a transaction as one that will write."""
+
+_DRIVERS = {
+    "sqlite": "sqlite",
+    "postgres": "postgresql+psycopg",
+    "postgresql": "postgresql+psycopg",
+    "mysql": "mysql+pymysql",
+    "mariadb": "mysql+pymysql",
+}
+
+
+def database_url(settings: Settings) -> URL:
+    """The views' database: the configured one, or SQLite in the data dir."""
+    if settings.database_url is None:
+        return sqlite_url(prepare_data_dir(settings) / "views.db")
+    try:
+        url = make_url(settings.database_url.get_secret_value())
+        url = url.set(drivername=_DRIVERS[url.drivername.partition("+")[0]])
+    except (ArgumentError, KeyError, ValueError):
+        raise Misconfigured(
+            "CHATLEDGER_DATABASE_URL must be a postgresql://, mysql:// or sqlite:/// URL"
+        ) from None
+    if url.drivername == "sqlite" and url.database in (None, "", ":memory:"):
+        raise Misconfigured("CHATLEDGER_DATABASE_URL must name a file, as in sqlite:///views.db")
+    return url
+
+
+def sqlite_url(path: Path) -> URL:
+    """The URL of a SQLite file."""
+    return URL.create("sqlite", database=str(path.absolute()))
+
+
+def open_engine(url: URL) -> Engine:
+    """An engine that connects on first use. Its errors never quote a statement's values."""
+    options: dict[str, Any] = {"pool_size": CONNECTIONS, "hide_parameters": True}
+    if url.drivername == "sqlite":
+        engine = create_engine(url, connect_args={"timeout": 30}, **options)
+        _set_up_sqlite(engine, Path(url.database or "").absolute())
+        return engine
+    try:
+        return create_engine(
+            url,
+            connect_args={"connect_timeout": 3},
+            isolation_level="REPEATABLE READ",
+            pool_pre_ping=True,
+            **options,
+        )
+    except ModuleNotFoundError:
+        raise Misconfigured("MySQL needs the `mysql` extra of chatledger") from None
+
+
+def _set_up_sqlite(engine: Engine, path: Path) -> None:
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, record: Any) -> None:
+        connection.isolation_level = None  # The driver would begin no transaction for a read.
+        # The log has flushed every commit, and a checkpoint is lost only along with its rows.
+        connection.execute("PRAGMA synchronous=NORMAL")
+        record.info["inode"] = path.stat().st_ino
+
+    @event.listens_for(engine, "checkout")
+    def notice_deletion(_connection: Any, record: Any, _proxy: Any) -> None:
+        if not path.exists() or path.stat().st_ino != record.info["inode"]:
+            raise DisconnectionError
+
+    @event.listens_for(engine, "begin")
+    def begin(sql: Connection) -> None:
+        sql.exec_driver_sql(
+            "BEGIN IMMEDIATE" if sql.get_execution_options().get(WRITING) else "BEGIN"
+        )

@@ -1,0 +1,68 @@
+"""Read your writes: waiting until a view has reached a place in the log."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+
+from chatledger.errors import LedgerError, LogUnavailable
+from chatledger.log.progress import ask_consumer, progress_subject
+from chatledger.tasks import Tasks
+from chatledger.views.generations import Overtaken
+from chatledger.views.store import ViewStore
+from chatledger.views.view import AnyView
+
+_ASK_SECONDS = 1.0
+
+
+class Freshness:
+    """Asks the view's consumer. Where none is running, does the consumer's work here."""
+
+    def __init__(self, store: ViewStore, tasks: Tasks) -> None:
+        self._store = store
+        self._tasks = tasks
+        self._standing_in: dict[tuple[str, int], asyncio.Task[LedgerError | None]] = {}
+
+    async def reach(self, view: AnyView, partition: int, seq: int) -> None:
+        """Return when the view has taken in this record. The caller sets the time limit."""
+        connection, promised = self._store.log.connection, False
+        while True:
+            pointer, checkpoints = await self._store.progress(view)
+            if checkpoints[partition].seq >= seq:
+                return
+            subject = progress_subject(pointer.database_id, view.name, partition)
+            connection.require_up()
+            with suppress(LogUnavailable):  # It is still at work, or has just died: ask again.
+                # A consumer that says yes in vain is filling a generation that has been replaced.
+                asked = not promised and await ask_consumer(connection, subject, seq, _ASK_SECONDS)
+                promised = asked
+                if not asked and not await self._stand_in(view, partition, seq):
+                    return
+
+    async def reach_end(self, views: Sequence[AnyView]) -> None:
+        """Return when the views hold everything that the log holds now."""
+        log = self._store.log
+        ends = await asyncio.gather(*map(log.end, log.partitions))
+        for view in views:
+            _, checkpoints = await self._store.progress(view)
+            for partition, end in enumerate(ends):
+                if checkpoints[partition].seq < end:
+                    await self.reach(view, partition, end)
+
+    async def _stand_in(self, view: AnyView, partition: int, seq: int) -> bool:
+        """Project in the background, so that it outlasts the reader. False: the record is gone."""
+        name = (view.name, partition)
+        if (task := self._standing_in.get(name)) is None or task.done():
+            task = self._standing_in[name] = self._tasks.spawn(self._project(view, partition))
+        if error := await asyncio.shield(task):
+            raise error
+        return await self._store.log.end(partition) >= seq
+
+    async def _project(self, view: AnyView, partition: int) -> LedgerError | None:
+        try:
+            projector = await self._store.projector(partition, [view])
+            await projector.catch_up(await self._store.log.end(partition))
+        except Overtaken:
+            return None
+        except LedgerError as error:
+            return error
+        return None

@@ -1,0 +1,47 @@
+"""What an operator asks of the views: open turns, and conversations in quarantine."""
+
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select
+
+from chatledger.domain.values import Json
+from chatledger.log.commit import Damaged
+from chatledger.views.tables import conversations, quarantine, turns
+
+
+class OpenTurnRow(NamedTuple):
+    """A turn that history shows as queued or running."""
+
+    conversation: str
+    turn_id: str
+    owner: str
+
+
+def open_turns(sql: Connection, generation: int) -> list[OpenTurnRow]:
+    """Every open turn."""
+    c, t = conversations.c, turns.c
+    busy = select(c.conversation_key).where(c.generation == generation, c.open_turns > 0)
+    query = select(c.conversation, t.turn_id, t.owner).where(
+        t.generation == generation,
+        t.conversation_key.in_(busy.correlate(None)),
+        t.ended_at.is_(None),
+        c.generation == generation,
+        c.conversation_key == t.conversation_key,
+    )
+    return [OpenTurnRow(*row) for row in sql.execute(query)]
+
+
+def quarantined(sql: Connection, view: str, generation: int) -> list[Json]:
+    """The conversations at which this view has stopped."""
+    c = quarantine.c
+    query = select(c.conversation, c.subject, c.seq, c.cause)
+    query = query.where(c.view_name == view, c.generation == generation).order_by(c.subject)
+    return [row._asdict() for row in sql.execute(query)]
+
+
+def require_sound(sql: Connection, view: str, generation: int, key: str) -> None:
+    """Raise `Damaged` if this view has stopped at the conversation."""
+    c = quarantine.c
+    ours = (c.view_name == view) & (c.generation == generation) & (c.conversation_key == key)
+    if row := sql.execute(select(c.subject, c.seq, c.cause).where(ours)).first():
+        raise Damaged(*row)

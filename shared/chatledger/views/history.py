@@ -1,0 +1,166 @@
+"""The history view: conversations, turns and messages, for the product and for analysts.
+
+It stores no delta. An answer gets its row when it is whole, or when its turn ends.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import msgspec
+from sqlalchemy import Connection, select
+
+from chatledger.domain.events import STATUS_OF, Ending, Event, MessageAdded
+from chatledger.domain.ids import ConversationId, key_of
+from chatledger.domain.messages import text_of
+from chatledger.domain.values import encode
+from chatledger.log.commit import START, Commit, Position
+from chatledger.log.log import Log
+from chatledger.views.cells import json_cell, text_cell, time_cell
+from chatledger.views.database import Row, insert, upsert
+from chatledger.views.tables import conversations, messages, turns
+from chatledger.views.turn_rows import advance_turn, new_turn
+from chatledger.views.view import rows_of
+
+
+@dataclass(slots=True)
+class HistoryProjection:
+    """A conversation's row, and its open turns."""
+
+    conversation: str
+    position: Position
+    row: Row
+    forks: dict[int, int] = field(default_factory=dict)
+    open_turns: dict[str, Row] = field(default_factory=dict)
+    unsaved_turns: dict[int, Row] = field(default_factory=dict)
+    unsaved_messages: list[Row] = field(default_factory=list)
+
+    @property
+    def weight(self) -> int:
+        return 2000 + 100 * len(self.forks) + 1000 * len(self.open_turns)
+
+    async def apply(self, commit: Commit, log: Log) -> None:
+        time = time_cell(commit.time)
+        for version, event in enumerate(commit.events, commit.first_version):
+            if event.turn_id is not None:
+                self._note_turn(commit, event, event.turn_id, version, time)
+            match event.type:
+                case "message.added" | "turn.completed" | "turn.cancelled" | "turn.failed":
+                    self._add_message(commit, event, version, time)
+                case "head.moved":
+                    self.row["head_id"] = event.to
+                case "title.set":
+                    self.row["title"] = text_cell(event.title, 1000)
+        self.position = commit.position
+
+    def _note_turn(
+        self, commit: Commit, event: Event, turn_id: str, version: int, time: datetime
+    ) -> None:
+        if (turn := self.open_turns.get(turn_id)) is None:
+            if not (event.type == "turn.started" or event.type == "turn.queued"):
+                raise commit.damaged(f"is impossible: turn {turn_id!r} writes, but is not open")
+            turn = self.open_turns[turn_id] = self._key() | new_turn(event, version, commit, time)
+        if advance_turn(turn, event, time):
+            self.unsaved_turns[turn["version"]] = turn
+        if turn["ended_at"] is not None:
+            del self.open_turns[turn_id]
+
+    def _add_message(
+        self, commit: Commit, event: MessageAdded | Ending, version: int, time: datetime
+    ) -> None:
+        if (message := event.message) is None:
+            return
+        row, number = self.row, self.row["message_count"] + 1
+        if (event.id, event.parent) != (number, row["head_id"]):
+            raise commit.damaged(f"is impossible: message {event.id} does not follow the head")
+        if event.type == "message.added" and event.created_at is not None:
+            time = time_cell(event.created_at)
+        if event.parent != number - 1:
+            self.forks[number] = row["head_id"]
+        row["head_id"] = row["message_count"] = number
+        row["created_at"] = min(time, row["created_at"])
+        row["updated_at"] = max(time, row["updated_at"]) if number > 1 else time
+        self.unsaved_messages.append(
+            {
+                **self._key(),
+                "id": number,
+                "parent_id": event.parent,
+                "version": version,
+                "seq": commit.position.seq,
+                "turn_id": event.turn_id,
+                "role": message["role"],
+                "status": STATUS_OF.get(event.type, "completed"),
+                "created_at": time,
+                "text": text_cell(text_of(message)),
+                "body": json_cell(message),
+                "choices": json_cell(event.choices) if event.choices else None,
+            }
+        )
+
+    def _key(self) -> Row:
+        return {name: self.row[name] for name in ("generation", "conversation_key")}
+
+
+class HistoryView:
+    """Keeps `history_conversations`, `history_turns` and `history_messages`."""
+
+    name = "history"
+    tables = (conversations, turns, messages)
+
+    def start(self, generation: int, key: str, first: Commit) -> HistoryProjection:
+        conversation, time = ConversationId.parse(first.conversation), time_cell(first.time)
+        row = {
+            "generation": generation,
+            "conversation_key": key,
+            "conversation": first.conversation,
+            "user_key": key_of(conversation.user),
+            "user_id": conversation.user,
+            "project": conversation.project,
+            "session_id": conversation.session,
+            "title": None,
+            "head_id": 0,
+            "message_count": 0,
+            "created_at": time,
+            "updated_at": time,
+        }
+        return HistoryProjection(first.conversation, START, row)
+
+    def load(
+        self, sql: Connection, generation: int, keys: Collection[str]
+    ) -> dict[str, HistoryProjection]:
+        rows = sql.execute(select(conversations).where(rows_of(conversations, generation, keys)))
+        found = {
+            row.conversation_key: HistoryProjection(
+                row.conversation,
+                Position(row.version, row.seq, row.digest),
+                row._asdict(),
+                read_forks(row.forks),
+            )
+            for row in rows
+        }
+        if busy := [key for key, projection in found.items() if projection.row["open_turns"]]:
+            still_open = rows_of(turns, generation, busy) & turns.c.ended_at.is_(None)
+            for turn in sql.execute(select(turns).where(still_open)):
+                found[turn.conversation_key].open_turns[turn.turn_id] = turn._asdict()
+        return found
+
+    def save(self, sql: Connection, projections: Collection[HistoryProjection]) -> None:
+        upsert(sql, conversations, [_conversation_row(each) for each in projections])
+        upsert(sql, turns, [row for each in projections for row in each.unsaved_turns.values()])
+        insert(sql, messages, [row for each in projections for row in each.unsaved_messages])
+        for projection in projections:
+            projection.unsaved_turns.clear()
+            projection.unsaved_messages.clear()
+
+
+def read_forks(cell: str) -> dict[int, int]:
+    """The `forks` column of a conversation."""
+    return msgspec.json.decode(cell, type=dict[int, int])
+
+
+def _conversation_row(projection: HistoryProjection) -> Row:
+    return projection.row | {
+        **projection.position._asdict(),
+        "forks": encode(projection.forks).decode(),
+        "open_turns": len(projection.open_turns),
+    }

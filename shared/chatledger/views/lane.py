@@ -1,0 +1,99 @@
+"""One generation of one view, over one partition: its checkpoint, and what it has yet to save."""
+
+import logging
+from collections.abc import Collection
+
+from cachetools import LRUCache
+from sqlalchemy import Connection, select
+
+from chatledger.errors import InvalidInput
+from chatledger.log.commit import Commit, Damaged, Record
+from chatledger.log.log import Log
+from chatledger.lru import weighed_cache
+from chatledger.views.database import Row, insert
+from chatledger.views.generations import Checkpoint, Overtaken, advance, read_checkpoints
+from chatledger.views.tables import quarantine
+from chatledger.views.view import AnyView, Projection
+
+logger = logging.getLogger(__name__)
+
+_CACHE_BYTES = 8 * 2**20
+
+
+class Lane:
+    """Its cache is right for as long as nobody else moves the checkpoint, which `save` checks."""
+
+    def __init__(self, sql: Connection, view: AnyView, generation: int, partition: int) -> None:
+        self.view = view
+        self.generation = generation
+        self._partition = partition
+        checkpoint = read_checkpoints(sql, view.name, generation).get(partition)
+        if checkpoint is None:
+            raise Overtaken(f"a rebuild has replaced generation {generation} of {view.name}")
+        self.seq = checkpoint.seq
+        c = quarantine.c
+        ours = (c.view_name == view.name) & (c.generation == generation)
+        self._quarantined = set(sql.scalars(select(c.conversation_key).where(ours)))
+        self._cache: LRUCache[str, Projection] = weighed_cache(_CACHE_BYTES)
+        self._open: dict[str, Projection] = {}
+        self._unsaved_quarantine: list[Row] = []
+
+    def open_cached(self, keys: Collection[str]) -> list[str]:
+        """Get ready for commits of these conversations. Returns those that need `open_stored`."""
+        self._open = {key: self._cache[key] for key in keys if key in self._cache}
+        return [key for key in keys if key not in self._open]
+
+    def open_stored(self, sql: Connection, keys: Collection[str]) -> None:
+        """Get ready for commits of conversations that are not in the cache."""
+        if keys:
+            self._open |= self.view.load(sql, self.generation, keys)
+
+    async def apply(self, record: Record, commit: Commit | Damaged, log: Log) -> None:
+        """Take in a record. One that is damaged stops its own conversation, and no other."""
+        key = record.key
+        if record.seq <= self.seq or key in self._quarantined:
+            return
+        if isinstance(commit, Damaged):
+            self._quarantine(record, None, commit.cause)
+            return
+        try:
+            projection = self._open.get(key) or self.view.start(self.generation, key, commit)
+            commit.check_follows(projection.position)
+            self._open[key] = projection
+            await projection.apply(commit, log)
+        except Damaged as damage:
+            self._quarantine(record, commit.conversation, damage.cause)
+        except (InvalidInput, AttributeError, KeyError, TypeError) as error:
+            # No writer of ours makes such a commit, but anyone with access to NATS can.
+            cause = f"holds a malformed value ({type(error).__name__})"
+            self._quarantine(record, commit.conversation, cause)
+
+    def save(self, sql: Connection, checkpoint: Checkpoint) -> None:
+        """Write the rows and the checkpoint. After a failure the lane must be thrown away."""
+        advance(sql, self.view.name, self.generation, self._partition, self.seq, checkpoint)
+        self.view.save(sql, self._open.values())
+        insert(sql, quarantine, self._unsaved_quarantine)
+
+    def saved(self, checkpoint: Checkpoint) -> None:
+        """Note that `save` has been committed."""
+        self.seq = checkpoint.seq
+        self._cache.update(self._open)
+        self._open = {}
+        self._unsaved_quarantine = []
+
+    def _quarantine(self, record: Record, conversation: str | None, cause: str) -> None:
+        known = self._open.get(record.key)
+        self._quarantined.add(record.key)
+        self._unsaved_quarantine.append(
+            {
+                "view_name": self.view.name,
+                "generation": self.generation,
+                "conversation_key": record.key[:32],
+                "conversation": known.conversation if known else conversation,
+                "subject": record.subject,
+                "seq": record.seq,
+                "cause": cause,
+            }
+        )
+        details = {"view": self.view.name, "subject": record.subject, "seq": record.seq}
+        logger.error("quarantined a conversation", extra=details | {"cause": cause})

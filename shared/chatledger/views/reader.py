@@ -1,0 +1,140 @@
+"""Reading the views. No answer is older than the log was when the question was asked."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Concatenate, ParamSpec, TypeVar
+
+import msgspec
+from sqlalchemy import Connection
+
+from chatledger.domain.ids import ConversationId
+from chatledger.errors import Conflict, LedgerError, ViewUnavailable
+from chatledger.fold import Snapshot
+from chatledger.log.commit import Record
+from chatledger.views.database import Row
+from chatledger.views.freshness import Freshness
+from chatledger.views.generations import Overtaken
+from chatledger.views.health import require_sound
+from chatledger.views.memory import read_snapshot
+from chatledger.views.message_query import MessageQuery, conversation_row, message_rows
+from chatledger.views.store import ViewStore
+
+logger = logging.getLogger(__name__)
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_SNAPSHOT_SECONDS = 0.5
+_SNAPSHOT_PAUSE_SECONDS = 5
+
+
+class ViewReader:
+    """`seconds` bounds how long a read waits for its view. None is no bound."""
+
+    def __init__(self, store: ViewStore, freshness: Freshness, seconds: float | None) -> None:
+        self._store = store
+        self._freshness = freshness
+        self._seconds = seconds
+        self._no_snapshots_until = 0.0
+
+    async def as_it_stands(
+        self,
+        name: str,
+        query: Callable[Concatenate[Connection, int, P], T],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        """Run a query on the served generation of a view, however far behind that is."""
+        store = self._store
+
+        def run(sql: Connection) -> T:
+            return query(sql, store.served(sql, name), *args, **kwargs)
+
+        try:
+            return await store.database.read(run)
+        except ViewUnavailable:  # The view may only be new, rebuilt or deleted.
+            await store.progress(store.views[name])
+            return await store.database.read(run)
+
+    async def up_to_date(
+        self,
+        name: str,
+        query: Callable[Concatenate[Connection, int, P], T],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        """Run a query across conversations, once the view holds all that the log holds now."""
+        view = self._store.views[name]
+
+        async with self.waiting(name):
+            while True:
+                pointer, _ = await self._store.progress(view)
+                await self._freshness.reach_end([view])
+                generation, answer = await self.as_it_stands(
+                    name, lambda sql, served: (served, query(sql, served, *args, **kwargs))
+                )
+                if generation == pointer.generation:  # Else a rebuild may have set it back.
+                    return answer
+
+    async def messages(
+        self, conversation: ConversationId, query: MessageQuery
+    ) -> tuple[Row, list[Row]] | None:
+        """A conversation's row and a page of its messages. None if it has no event."""
+        log, history = self._store.log, self._store.views["history"]
+        address = log.address(conversation)
+        async with self.waiting(history.name):
+            head = await log.head(address)
+            while head is not None:
+                found = await self.as_it_stands(history.name, _read_messages, head, query)
+                if found is None:
+                    await self._freshness.reach(history, address.partition, head.seq)
+                elif found[0]["digest"] == head.digest:
+                    return found
+                else:  # The view has seen a later commit, which the log must then have as well.
+                    head = await log.head(address)
+                    if head is not None and head.seq > found[0]["seq"]:
+                        return found
+                    if head is not None and head.digest != found[0]["digest"]:
+                        raise Conflict(
+                            f"the history of {conversation} does not match the log: "
+                            "run `chatledger verify`"
+                        )
+        return None
+
+    async def snapshot(self, conversation: ConversationId) -> Snapshot | None:
+        """The memory view's snapshot. Turns never wait long for it, and never fail without it."""
+        if time.monotonic() < self._no_snapshots_until:
+            return None
+        try:
+            async with asyncio.timeout(_SNAPSHOT_SECONDS):
+                return await self.as_it_stands("memory", read_snapshot, conversation.key)
+        except (Overtaken, msgspec.DecodeError):
+            return None
+        except (LedgerError, TimeoutError):
+            logger.warning("the memory view does not answer, so conversations load from the log")
+            self._no_snapshots_until = time.monotonic() + _SNAPSHOT_PAUSE_SECONDS
+            return None
+
+    @asynccontextmanager
+    async def waiting(self, name: str) -> AsyncIterator[None]:
+        """Bound the wait for a view."""
+        try:
+            async with asyncio.timeout(self._seconds):
+                yield
+        except TimeoutError:
+            raise ViewUnavailable(
+                f"the {name} view has not reached the log's head in {self._seconds} s: try again"
+            ) from None
+
+
+def _read_messages(
+    sql: Connection, generation: int, head: Record, query: MessageQuery
+) -> tuple[Row, list[Row]] | None:
+    row = conversation_row(sql, generation, head.key)
+    if row is None or row["seq"] < head.seq:
+        require_sound(sql, "history", generation, head.key)
+        return None
+    return row, message_rows(sql, row, query)

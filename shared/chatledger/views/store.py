@@ -1,0 +1,111 @@
+"""The views as a whole: which generation is served, and the proof that it is from this log."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+
+from sqlalchemy import Connection
+
+from chatledger.errors import InvalidInput, ViewUnavailable
+from chatledger.log.address import partition_address
+from chatledger.log.commit import Damaged
+from chatledger.log.log import Log
+from chatledger.views import generations
+from chatledger.views.database import Database
+from chatledger.views.generations import Checkpoint, Overtaken, Pointer
+from chatledger.views.projector import Projector
+from chatledger.views.view import AnyView
+
+logger = logging.getLogger(__name__)
+
+Progress = tuple[Pointer, dict[int, Checkpoint]]
+
+
+class ViewStore:
+    """Starts a view afresh when it is missing, from another log, or ahead of a restored one."""
+
+    def __init__(self, log: Log, database: Database, views: Sequence[AnyView]) -> None:
+        self.log = log
+        self.database = database
+        self.views = {view.name: view for view in views}
+        self._trusted: set[Pointer] = set()
+        self._checking = asyncio.Lock()
+
+    def named(self, names: Sequence[str] | None) -> list[AnyView]:
+        """The views with these names, or all of them."""
+        if unknown := set(names or ()) - self.views.keys():
+            raise InvalidInput(f"no view is named {unknown.pop()!r}: use {', '.join(self.views)}")
+        return [view for view in self.views.values() if names is None or view.name in names]
+
+    def distrust(self) -> None:
+        """Check each view against the log again before it is next used."""
+        self._trusted.clear()
+
+    def served(self, sql: Connection, name: str) -> int:
+        """The generation to read in this transaction."""
+        pointer = generations.served(sql, name, self.log.shape.epoch)
+        if pointer not in self._trusted:
+            raise Overtaken(f"the {name} view has not been checked against the log")
+        return pointer.generation
+
+    async def progress(self, view: AnyView) -> Progress:
+        """The served generation and its checkpoints, once they are known to fit the log."""
+        for _ in range(3):
+            found = await self.database.read(_progress, view.name)
+            if found and found[0] in self._trusted:
+                return found
+            async with self._checking:
+                if found and await self._fits(*found):
+                    self._trusted.add(found[0])
+                    return found
+                await self._restart(view, found[0] if found else None)
+        raise ViewUnavailable(f"another log is using the database of the {view.name} view")
+
+    async def projector(self, partition: int, views: Sequence[AnyView]) -> Projector:
+        """A projector that fills the served generations."""
+        targets = [(view, (await self.progress(view))[0].generation) for view in views]
+        return await Projector.at_checkpoint(self.log, self.database, partition, targets)
+
+    async def sweep(self, view: AnyView, below: int) -> None:
+        """Delete the rows of older generations, in steps small enough to let writers through."""
+        while await self.database.write(generations.sweep_some, view, below):
+            pass
+
+    async def _fits(self, pointer: Pointer, checkpoints: dict[int, Checkpoint]) -> bool:
+        if pointer.epoch != self.log.shape.epoch or set(checkpoints) != set(self.log.partitions):
+            return False
+        for partition, (seq, digest) in checkpoints.items():
+            try:
+                if (
+                    seq
+                    and (await self.log.record_at(partition_address(partition), seq)).digest
+                    != digest
+                ):
+                    return False
+            except Damaged:  # The record was deleted, or the log is now shorter.
+                if await self.log.length(partition) < seq:
+                    return False
+        return True
+
+    async def _restart(self, view: AnyView, stale: Pointer | None) -> None:
+        def start_empty(sql: Connection) -> int:
+            if generations.pointer(sql, view.name) != stale:
+                raise Overtaken(f"another process has restarted the {view.name} view")
+            generation = generations.allot(sql, view.name, self.log.partitions)
+            generations.flip(sql, view.name, generation, self.log.shape.epoch)
+            return generation
+
+        await self.log.rediscover()  # It may be this process that is out of date.
+        if stale and (found := await self.database.read(_progress, view.name)):
+            if await self._fits(*found):
+                return
+            logger.warning("a view does not fit the log and is rebuilt", extra={"view": view.name})
+        try:
+            await self.sweep(view, await self.database.write(start_empty))
+        except ViewUnavailable:  # Most likely a race with another process. Looking again tells.
+            return
+
+
+def _progress(sql: Connection, name: str) -> Progress | None:
+    pointer = generations.pointer(sql, name)
+    return pointer and (pointer, generations.read_checkpoints(sql, name, pointer.generation))

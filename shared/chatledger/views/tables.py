@@ -1,0 +1,156 @@
+"""The views' tables. Only the migrations create them. Times are UTC.
+
+Rows are keyed by hashes, never by users' text, so no collation can make two ids equal.
+"""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Index,
+    Integer,
+    MetaData,
+    String,
+    Table,
+    Text,
+)
+from sqlalchemy.dialects import mysql
+
+MAX_VALUE_BYTES = 2**20
+"""A larger value stays in the log alone, so that no database's packet limit can stop a view."""
+
+metadata = MetaData()
+
+Key = String(32)
+Digest = String(43)
+Name = String(32)
+LongText = Text().with_variant(mysql.MEDIUMTEXT(), "mysql")
+Time = DateTime().with_variant(mysql.DATETIME(fsp=6), "mysql")
+
+
+def _table(name: str, *parts: Any) -> Table:
+    return Table(name, metadata, *parts, mysql_charset="utf8mb4", mysql_collate="utf8mb4_bin")
+
+
+def _of_a_conversation() -> list[Column[Any]]:
+    return [
+        Column("generation", Integer, primary_key=True),
+        Column("conversation_key", Key, primary_key=True),
+    ]
+
+
+def _position() -> list[Column[Any]]:
+    return [
+        Column("version", BigInteger, nullable=False),
+        Column("seq", BigInteger, nullable=False),
+        Column("digest", Digest, nullable=False),
+    ]
+
+
+generations = _table(
+    "view_generations",
+    Column("view_name", Name, primary_key=True),
+    Column("database_id", Key, nullable=False),
+    Column("epoch", Key, nullable=False),
+    Column("generation", Integer, nullable=False),
+    Column("last_allotted", Integer, nullable=False),
+)
+
+checkpoints = _table(
+    "view_checkpoints",
+    Column("view_name", Name, primary_key=True),
+    Column("generation", Integer, primary_key=True),
+    Column("partition_number", Integer, primary_key=True),
+    Column("seq", BigInteger, nullable=False),
+    Column("digest", Digest, nullable=False),
+)
+
+quarantine = _table(
+    "view_quarantine",
+    Column("view_name", Name, primary_key=True),
+    *_of_a_conversation(),
+    Column("conversation", Text),
+    Column("subject", Text, nullable=False),
+    Column("seq", BigInteger, nullable=False),
+    Column("cause", Text, nullable=False),
+)
+
+memory_states = _table(
+    "memory_states",
+    *_of_a_conversation(),
+    Column("conversation", Text, nullable=False),
+    *_position(),
+    Column("state", LongText),
+)
+
+memory_messages = _table(
+    "memory_messages",
+    *_of_a_conversation(),
+    Column("id", Integer, primary_key=True),
+    Column("parent_id", Integer, nullable=False),
+    Column("role", Name, nullable=False),
+    Column("is_generated", Boolean, nullable=False),
+    Column("size", Integer, nullable=False),
+    Column("body", LongText),
+)
+
+conversations = _table(
+    "history_conversations",
+    *_of_a_conversation(),
+    Column("conversation", Text, nullable=False),
+    *_position(),
+    Column("user_key", Key, nullable=False),
+    Column("user_id", Text, nullable=False),
+    Column("project", String(64), nullable=False),
+    Column("session_id", Text, nullable=False),
+    Column("title", Text),
+    Column("head_id", Integer, nullable=False),
+    Column("message_count", Integer, nullable=False),
+    Column("forks", LongText, nullable=False),
+    Column("open_turns", Integer, nullable=False),
+    Column("created_at", Time, nullable=False),
+    Column("updated_at", Time, nullable=False),
+    Index("history_conversations_by_time", "generation", "updated_at", "conversation_key"),
+    Index("history_conversations_by_user", "generation", "user_key", "updated_at"),
+    Index("history_conversations_by_project", "generation", "project", "updated_at"),
+    Index("history_conversations_by_open_turns", "generation", "open_turns"),
+)
+
+turns = _table(
+    "history_turns",
+    *_of_a_conversation(),
+    Column("version", BigInteger, primary_key=True),
+    Column("turn_id", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("status", Name, nullable=False),
+    Column("reason", Text),
+    Column("error", Text),
+    Column("model", Text),
+    Column("prompt_tokens", BigInteger),
+    Column("completion_tokens", BigInteger),
+    Column("cached_tokens", BigInteger),
+    Column("created_at", Time, nullable=False),
+    Column("started_at", Time),
+    Column("first_token_at", Time),
+    Column("ended_at", Time),
+)
+
+messages = _table(
+    "history_messages",
+    *_of_a_conversation(),
+    Column("id", Integer, primary_key=True),
+    Column("parent_id", Integer, nullable=False),
+    Column("version", BigInteger, nullable=False),
+    Column("seq", BigInteger, nullable=False),
+    Column("turn_id", Text),
+    Column("role", Name, nullable=False),
+    Column("status", Name, nullable=False),
+    Column("created_at", Time, nullable=False),
+    Column("text", LongText, nullable=False),
+    Column("body", LongText),
+    Column("choices", LongText),
+)

@@ -1,0 +1,103 @@
+"""Verifying: replay the log into a scratch database, and compare it with the views, row for row."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sqlalchemy import Connection, select
+
+from chatledger.views import generations
+from chatledger.views.database import Database
+from chatledger.views.engines import sqlite_url
+from chatledger.views.rebuild import OnProgress, fill
+from chatledger.views.store import ViewStore
+from chatledger.views.tables import quarantine
+from chatledger.views.view import AnyView
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class Problem:
+    """Something wrong with one conversation, which is named by its subject or key if need be."""
+
+    conversation: str
+    cause: str
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """What `verify` found."""
+
+    conversations: int
+    commits: int
+    problems: list[Problem]
+
+
+@dataclass(slots=True)
+class _Census:
+    """One generation of a view, reduced to a sum of row hashes for each conversation and table."""
+
+    ends: dict[int, int]
+    sums: dict[str, Counter[str]] = field(default_factory=dict)
+    names: dict[str, str] = field(default_factory=dict)
+    damage: dict[str, Problem] = field(default_factory=dict)
+
+
+async def verify(store: ViewStore, scratch_dir: Path, on_progress: OnProgress | None) -> Verdict:
+    """Check every chain and every row, up to where each view stands. Writers may go on."""
+    log, views = store.log, list(store.views.values())
+    stored = [await store.database.read(_served_census, store, view) for view in views]
+    with tempfile.TemporaryDirectory(prefix="verify-", dir=scratch_dir) as folder:
+        scratch = Database(sqlite_url(Path(folder, "replay.db")))
+        try:
+            targets = [
+                (view, await scratch.write(generations.allot, view.name, log.partitions))
+                for view in views
+            ]
+            shared = {p: min(census.ends[p] for census in stored) for p in log.partitions}
+            await fill(log, scratch, targets, shared, on_progress)
+            problems: set[Problem] = set()
+            for target, census in zip(targets, stored, strict=True):
+                await fill(log, scratch, [target], census.ends, None)
+                replayed = await scratch.read(_census, *target)
+                problems.update(_compare(census, replayed))
+        finally:
+            await scratch.close()
+    return Verdict(len(replayed.names), sum(replayed.ends.values()), sorted(problems))
+
+
+def _served_census(sql: Connection, store: ViewStore, view: AnyView) -> _Census:
+    return _census(sql, view, store.served(sql, view.name))
+
+
+def _census(sql: Connection, view: AnyView, generation: int) -> _Census:
+    checkpoints = generations.read_checkpoints(sql, view.name, generation)
+    census = _Census({partition: each.seq for partition, each in checkpoints.items()})
+    for table in view.tables:
+        sums = census.sums[table.name] = Counter()
+        query = select(*list(table.columns)[1:]).where(table.c.generation == generation)
+        for row in sql.execute(query.execution_options(yield_per=100)):
+            # Python salts the hashes of text for each process, so nobody can plan a collision.
+            sums[row[0]] += hash(repr(tuple(row)))
+            if table is view.tables[0]:
+                census.names[row[0]] = row.conversation
+    ours = (quarantine.c.view_name == view.name) & (quarantine.c.generation == generation)
+    for row in sql.execute(select(quarantine).where(ours)):
+        cause = f"the commit at sequence {row.seq} {row.cause}"
+        census.damage[row.conversation_key] = Problem(row.conversation or row.subject, cause)
+    return census
+
+
+def _compare(stored: _Census, replayed: _Census) -> Iterator[Problem]:
+    names = stored.names | replayed.names
+    for key, problem in replayed.damage.items():
+        yield Problem(names.get(key, problem.conversation), problem.cause)
+    for key in stored.damage.keys() - replayed.damage.keys():
+        name = names.get(key, stored.damage[key].conversation)
+        yield Problem(name, "is quarantined, but its chain holds: run `chatledger rebuild all`")
+    for table, sums in stored.sums.items():
+        expected = replayed.sums[table]
+        for key in (sums.keys() | expected.keys()) - replayed.damage.keys():
+            if sums[key] != expected[key]:
+                yield Problem(names.get(key, key), f"its rows in {table} differ from the log")

@@ -1,1 +1,53 @@
-"""The system of record for LLM conversations."""
+"""The system of record for LLM conversations. Start with `connect`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from chatledger import errors
+from chatledger.errors import LedgerError
+
+if TYPE_CHECKING:
+    from chatledger.chat import Chat, Window
+    from chatledger.domain.recorded import RecordedEvent
+    from chatledger.ledger import Ledger, connect
+    from chatledger.settings import Settings
+    from chatledger.turns.reply import Reply
+    from chatledger.turns.turn import Turn
+    from chatledger.views.pages import Page
+
+__all__ = [
+    "Chat",
+    "Ledger",
+    "LedgerError",
+    "Page",
+    "RecordedEvent",
+    "Reply",
+    "Settings",
+    "Turn",
+    "Window",
+    "connect",
+    "errors",
+]
+
+# Names load on first use, so that importing the domain loads no database or NATS client.
+_HOMES = {
+    "Chat": "chat",
+    "Ledger": "ledger",
+    "Page": "views.pages",
+    "RecordedEvent": "domain.recorded",
+    "Reply": "turns.reply",
+    "Settings": "settings",
+    "Turn": "turns.turn",
+    "Window": "chat",
+    "connect": "ledger",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'chatledger' has no attribute {name!r}")
+    return getattr(import_module(f"chatledger.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,90 @@
+"""A conversation's product history: the view's rows, and the answer that is still streaming."""
+
+from chatledger.domain.deltas import as_message
+from chatledger.domain.evolve import entry_of
+from chatledger.domain.ids import ConversationId
+from chatledger.domain.state import Conversation
+from chatledger.domain.tree import children
+from chatledger.domain.values import Json, clone, decode
+from chatledger.runtime import Runtime
+from chatledger.views.cells import time_cell, time_text
+from chatledger.views.database import Row
+from chatledger.views.message_query import MessageQuery
+from chatledger.views.pages import Page
+
+_PAGE_BYTES = 64 * 2**20
+
+
+async def read_history(
+    runtime: Runtime, conversation: ConversationId, query: MessageQuery
+) -> Page[Json]:
+    """One page of messages. A page of very large ones ends early."""
+    while True:
+        found = await runtime.views.messages(conversation, query)
+        if found is None:
+            return Page([])
+        summary, rows = found
+        if not summary["open_turns"]:
+            break
+        state = (await runtime.loader.current(conversation)).state
+        if (state.last_id, state.head) == (summary["message_count"], summary["head_id"]):
+            rows = _with_draft(rows, state, query)
+            break
+    items, size = [], 0
+    for row in rows[: query.limit]:
+        if "message" not in row:
+            row["message"], weight = await _message(runtime, conversation, row)
+            size += weight
+        items.append(_item(row, summary, query))
+        if size > _PAGE_BYTES:
+            break
+    return Page(items, str(items[-1]["id"]) if len(rows) > len(items) else None)
+
+
+def _with_draft(rows: list[Row], state: Conversation, query: MessageQuery) -> list[Row]:
+    turn, (since, until) = state.running, query.period()
+    if turn is None or not turn.draft or state.updated_at is None:
+        return rows
+    draft: Row = {
+        "id": state.last_id + 1,
+        "parent_id": state.head,
+        "turn_id": turn.id,
+        "status": "streaming",
+        "created_at": time_cell(state.updated_at),
+        "message": clone(as_message(turn.draft)),
+        "choices": None,
+    }
+    wanted = draft["id"] in query.ids() and since <= draft["created_at"] < until
+    if not wanted or isinstance(query.branch, int):
+        return rows
+    return [*rows, draft] if query.order == "asc" else [draft, *rows]
+
+
+async def _message(runtime: Runtime, conversation: ConversationId, row: Row) -> tuple[Json, int]:
+    """A row's message and its size. One too large for a row is read from the log."""
+    if row["body"] is not None:
+        return decode(row["body"]), len(row["body"])
+    log = runtime.log
+    commit = await log.open(await log.record_at(log.address(conversation), row["seq"]))
+    entry = entry_of(commit.events[row["version"] - commit.first_version])
+    if entry is None:
+        raise commit.damaged(f"does not hold message {row['id']}")
+    return entry.message, entry.size
+
+
+def _item(row: Row, summary: Row, query: MessageQuery) -> Json:
+    ours = {"id": row["id"], "status": row["status"], "created_at": time_text(row["created_at"])}
+    if row["turn_id"] is not None:
+        ours["turn_id"] = row["turn_id"]
+    if row["choices"] is not None:
+        ours["choices"] = decode(row["choices"])
+    if query.branch == "all":
+        ours["parent_id"] = row["parent_id"]
+    if forks := summary["forks"]:
+        siblings = children(forks, summary["message_count"], row["parent_id"])
+        if len(siblings) > 1:
+            ours["siblings"] = siblings
+    message: Json = row["message"]
+    if shadowed := {name: message[name] for name in ours if name in message}:
+        ours["shadowed"] = shadowed
+    return message | ours

@@ -1,0 +1,119 @@
+"""The ledger as a whole."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from datetime import datetime
+from typing import Any
+
+from chatledger.chat import Chat
+from chatledger.domain.ids import ConversationId, check_name, check_project
+from chatledger.domain.values import Json
+from chatledger.embedded import prepare_data_dir
+from chatledger.errors import InvalidInput
+from chatledger.models.provider import Model
+from chatledger.runtime import Runtime, open_runtime
+from chatledger.settings import Settings, load_settings
+from chatledger.status import read_status
+from chatledger.views.conversation_query import ConversationQuery, conversation_page
+from chatledger.views.pages import Page
+from chatledger.views.rebuild import OnProgress, rebuild
+from chatledger.views.verify import Verdict, verify
+
+
+class Ledger:
+    """A connection to the log and its views. Get one from `connect`."""
+
+    def __init__(self, runtime: Runtime, actor: str) -> None:
+        self.runtime = runtime
+        self.actor = check_name(actor, "actor", allow="/")
+
+    def acting_as(self, actor: str) -> "Ledger":
+        """The same connection, whose events name another actor."""
+        return Ledger(self.runtime, actor)
+
+    def conversation(
+        self,
+        id: str | None = None,  # noqa: A002
+        *,
+        user: str | None = None,
+        project: str | None = None,
+        session: str | None = None,
+    ) -> Chat:
+        """The conversation with this id, or these three parts. It exists from its first event."""
+        if id is not None and user is project is session is None:
+            conversation = ConversationId.parse(id)
+        elif id is None and user is not None and project is not None and session is not None:
+            conversation = ConversationId(user, project, session)
+        else:
+            raise InvalidInput("give a conversation's id, or else its user, project and session")
+        check_project(conversation.project)  # The ledger's own subjects are not conversations.
+        return Chat(self.runtime, conversation, self.actor)
+
+    async def conversations(
+        self,
+        *,
+        project: str | None = None,
+        user: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        text: str | None = None,
+        limit: int = 50,
+        cursor: str | None = None,
+    ) -> Page[Json]:
+        """A page of conversations, the one with the latest message first."""
+        query = ConversationQuery(project, user, since, until, text, limit, cursor)
+        return await self.runtime.views.up_to_date("history", conversation_page, query)
+
+    async def status(self) -> Json:
+        """Health, each view's lag, open turns and quarantine. An outage is reported, not raised."""
+        return await read_status(self.runtime)
+
+    async def drain(self) -> None:
+        """Let this process's turns finish, for up to `drain_seconds`, and end the rest."""
+        await self.runtime.turns.close(self.runtime.settings.drain_seconds)
+
+    async def catch_up(self, views: Sequence[str] | None = None) -> None:
+        """Wait until the views hold everything that the log holds now."""
+        await self.runtime.freshness.reach_end(self.runtime.store.named(views))
+
+    async def consume(
+        self, views: Sequence[str] | None = None, partitions: Sequence[int] | None = None
+    ) -> None:
+        """Run the consumers of these views until cancelled."""
+        from chatledger.views.consumer import consume
+
+        store = self.runtime.store
+        await consume(store, store.named(views), partitions)
+
+    async def rebuild(
+        self, views: Sequence[str] | None = None, on_progress: OnProgress | None = None
+    ) -> int:
+        """Rebuild views from the log, while writes and reads go on. Returns the commits read."""
+        store = self.runtime.store
+        return await rebuild(store, store.named(views), on_progress)
+
+    async def verify(self, on_progress: OnProgress | None = None) -> Verdict:
+        """Check that every chain holds, and that the views equal a replay of the log."""
+        await self.catch_up()
+        scratch_dir = prepare_data_dir(self.runtime.settings)
+        return await verify(self.runtime.store, scratch_dir, on_progress)
+
+
+@asynccontextmanager
+async def connect(
+    settings: Settings | None = None,
+    *,
+    actor: str = "library",
+    provider: Model | None = None,
+    serving: bool = False,
+    **overrides: Any,
+) -> AsyncIterator[Ledger]:
+    """Open the ledger that the environment names, or the embedded one in `./.chatledger`.
+
+    Keyword arguments override settings, as in `connect(data_dir="chats")`. Events name `actor`.
+    `provider` takes the place of the configured model. A long-running server passes `serving`,
+    and then also ends the turns of processes that have died.
+    """
+    settings = load_settings(**(dict(settings or ()) | overrides))
+    async with open_runtime(settings, provider, serving=serving) as runtime:
+        yield Ledger(runtime, actor)

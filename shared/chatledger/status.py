@@ -1,0 +1,40 @@
+"""How the ledger is doing."""
+
+import asyncio
+
+from chatledger.domain.values import Json
+from chatledger.errors import LedgerError
+from chatledger.runtime import Runtime
+from chatledger.views.health import open_turns, quarantined
+
+_SECONDS = 5
+
+
+async def read_status(runtime: Runtime) -> Json:
+    """A view's `lag` is the commits it has yet to take in. `problems` says what is unhealthy."""
+    status: Json = {"log": None, "views": {}, "open_turns": None, "quarantine": [], "problems": []}
+    try:
+        async with asyncio.timeout(_SECONDS):
+            await _fill(runtime, status)
+    except LedgerError as error:
+        status["problems"].append(str(error))
+    except TimeoutError:
+        status["problems"].append(f"NATS or the database did not answer in {_SECONDS} s")
+    if count := len(status["quarantine"]):
+        status["problems"].append(f"conversations in quarantine: {count}")
+    return {"healthy": not status["problems"], **status}
+
+
+async def _fill(runtime: Runtime, status: Json) -> None:
+    log, store = runtime.log, runtime.store
+    ends = await asyncio.gather(*map(log.end, log.partitions))
+    status["log"] = {**log.shape._asdict(), "commits": sum(ends)}
+    damaged: dict[str, Json] = {}
+    for name, view in store.views.items():
+        pointer, checkpoints = await store.progress(view)
+        lag = sum(max(0, end - checkpoints[partition].seq) for partition, end in enumerate(ends))
+        status["views"][name] = {"generation": pointer.generation, "lag": lag}
+        rows = await store.database.read(quarantined, name, pointer.generation)
+        damaged |= {row["subject"]: row for row in rows}
+    status["quarantine"] = list(damaged.values())
+    status["open_turns"] = len(await runtime.views.as_it_stands("history", open_turns))

@@ -1,0 +1,1 @@
+"""Running a turn: waiting for it, recording its deltas, and ending it."""

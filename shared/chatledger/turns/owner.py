@@ -1,0 +1,214 @@
+"""The owner of a turn: it holds the lease, makes the turn's writes, and sees that it ends."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, suppress
+from typing import TypeVar
+
+from chatledger.domain.answers import Call
+from chatledger.domain.decide import Command
+from chatledger.domain.deltas import Delta
+from chatledger.domain.events import Ending, Event, TurnEnding
+from chatledger.domain.ids import ConversationId
+from chatledger.domain.requests import Request
+from chatledger.domain.turn_end import Complete, End
+from chatledger.domain.turn_start import Admission, Dequeue, Send, Start
+from chatledger.domain.turn_steps import Declare, Extend, RecordDelta
+from chatledger.domain.values import Json
+from chatledger.errors import Busy, LedgerError, TurnEnded, Unavailable
+from chatledger.fold import Snapshot
+from chatledger.log.commit import Position
+from chatledger.runtime import Runtime
+from chatledger.turns.intake import Arrival, Chunks, Intake
+from chatledger.turns.outcomes import ABANDONED, COMPLETED, INTERRUPTED, Outcome
+
+Answer = TypeVar("Answer")
+
+
+class Owner:
+    """Call `admit`, then `wait`, then any writes, and always `end`."""
+
+    def __init__(
+        self, runtime: Runtime, conversation: ConversationId, send: Send, actor: str
+    ) -> None:
+        self.conversation = conversation
+        self.send = send
+        self.request: Request | None = None
+        """The next model call. None while the turn is queued, or a tool's result is awaited."""
+        self.ending: Ending | None = None
+        self.snapshot = Snapshot.empty(str(conversation))
+        self._runtime = runtime
+        self._actor = actor
+        self._leased = False
+        self._intake: Intake | None = None
+        self._watcher: asyncio.Task[None] | None = None
+
+    @property
+    def draft(self) -> Delta:
+        """The deltas that the log has acknowledged since the turn's last whole message."""
+        turn = self.snapshot.state.open_turn(self.send.turn_id)
+        return turn.draft if turn else {}
+
+    async def admit(self) -> Admission:
+        """Start or queue the turn, unless it was sent before."""
+        runtime = self._runtime
+        runtime.leases.acquire(self.send.owner)
+        self._leased = True
+        try:
+            admission, self.snapshot = await runtime.writer.execute(
+                self.conversation, Start(self.send), self._actor
+            )
+        except BaseException as error:
+            if isinstance(error, Unavailable | asyncio.CancelledError):
+                self.end_in_background(INTERRUPTED)  # The start may have landed.
+            else:
+                self._release()
+                if isinstance(error, Busy):
+                    runtime.suspect(self.conversation)
+            raise
+        self.request = admission.request
+        if admission.outcome == "repeated":
+            self._release()
+            runtime.reaper.suspect(self.snapshot.state)
+        return admission
+
+    async def wait(self) -> Request:
+        """Wait in the queue, if need be, until the turn has started."""
+        runtime, address = self._runtime, self._runtime.log.address(self.conversation)
+        if self.request is None:
+            async with aclosing(runtime.live.follow(address, self.snapshot.position)) as commits:
+                while self.request is None:
+                    runtime.reaper.suspect(self.snapshot.state)
+                    commit = await anext(commits)
+                    unseen = commit.position.seq > self.snapshot.position.seq
+                    if unseen and any(isinstance(event, TurnEnding) for event in commit.events):
+                        self.request = await self._write(Dequeue(self.send))
+        return self.request
+
+    async def record(self, source: Chunks) -> AsyncGenerator[Arrival]:
+        """Record one model call, and yield each part of it once the log has it.
+
+        When the turn is ended from elsewhere, the source is closed and this stops.
+        """
+        if self.draft:  # A second call with nothing added between.
+            await self.extend([])
+        if self.ending is not None:
+            raise TurnEnded(f"turn {self.send.turn_id!r} of {self.conversation} has ended")
+        intake = self._intake = Intake(source)
+        self._watch()
+        asked_at: float | None = time.perf_counter()
+        try:
+            while arrival := await intake.take():
+                if arrival.delta:
+                    await self._write(
+                        RecordDelta(self.send.turn_id, self.send.owner, arrival.delta)
+                    )
+                    if asked_at is not None:
+                        waited, asked_at = time.perf_counter() - asked_at, None
+                        self._runtime.metrics.first_token_seconds.observe(waited)
+                yield arrival
+        except TurnEnded:
+            return
+        finally:
+            await intake.stop()
+
+    async def extend(self, messages: list[Json]) -> None:
+        """Add messages after the answer so far, and prepare the next model call."""
+        send, call = self.send, await self._close_call()
+        self.request = await self._write(
+            Extend(send.turn_id, send.owner, messages, send.prompt, call)
+        )
+
+    async def declare(self, params: Json, messages: list[Json]) -> None:
+        """Record the request that the caller really sent."""
+        send, call = self.send, await self._close_call()
+        await self._write(Declare(send.turn_id, send.owner, params, messages, call))
+
+    async def complete(self, message: Json, call: Call | None = None) -> None:
+        """End the turn with a whole answer."""
+        send, streamed = self.send, await self._close_call()
+        self.ending = await self._write(
+            Complete(send.turn_id, send.owner, message, call or streamed)
+        )
+
+    async def end(self, outcome: Outcome | None = None) -> None:
+        """End the turn, unless it has ended. By default, as far as its stream was read."""
+        try:
+            if self.ending is None:
+                unread = self._intake is not None and not self._intake.exhausted
+                status, reason, error = outcome or (ABANDONED if unread else COMPLETED)
+                send, call = self.send, await self._close_call()
+                position = self.snapshot.position
+                end = End(send.turn_id, status, reason, error, send.owner, call)
+                if ending := await self._write(end):
+                    self.ending = ending
+                else:
+                    await self._learn_ending(position)
+        finally:
+            self._release()
+
+    async def end_quietly(self, outcome: Outcome | None) -> None:
+        """Like `end`, for a caller with another error to report. The reaper is the fallback."""
+        with suppress(LedgerError):
+            await self.end(outcome)
+
+    def end_in_background(self, outcome: Outcome) -> asyncio.Task[None]:
+        """End the turn even if the calling task is being cancelled."""
+        return self._runtime.turns.spawn(self.end_quietly(outcome))
+
+    async def _write(self, command: Command[Answer]) -> Answer:
+        runtime = self._runtime
+        try:
+            answer, self.snapshot = await runtime.writer.execute(
+                self.conversation, command, self._actor, runtime.settings.outage_seconds
+            )
+        except TurnEnded:
+            await self._learn_ending(self.snapshot.position)
+            raise
+        return answer
+
+    async def _close_call(self) -> Call:
+        if (intake := self._intake) is None:
+            return Call()
+        self._intake = None
+        await intake.stop()
+        return intake.call
+
+    def _watch(self) -> None:
+        """Follow the conversation, to stop the model as soon as someone else ends the turn."""
+
+        async def watch(position: Position) -> None:
+            address = self._runtime.log.address(self.conversation)
+            with suppress(LedgerError):  # The next write meets the same error.
+                async with aclosing(self._runtime.live.follow(address, position)) as commits:
+                    while not self._note_ending((await anext(commits)).events):
+                        pass
+            if self._intake is not None:
+                await self._intake.stop()
+
+        if self._watcher is None:
+            self._watcher = self._runtime.tasks.spawn(watch(self.snapshot.position))
+
+    async def _learn_ending(self, after: Position) -> None:
+        log = self._runtime.log
+        address = log.address(self.conversation)
+        if self.ending is None and after.seq and (head := await log.head(address)):
+            async with aclosing(log.read(address, after, head)) as commits:
+                async for commit in commits:
+                    if self._note_ending(commit.events):
+                        return
+
+    def _note_ending(self, events: Sequence[Event]) -> bool:
+        for event in events:
+            if event.turn_id == self.send.turn_id and isinstance(event, Ending):
+                self.ending = event
+                return True
+        return False
+
+    def _release(self) -> None:
+        if self._watcher is not None:
+            self._watcher.cancel()
+        if self._leased:
+            self._leased = False
+            self._runtime.leases.release(self.send.owner)

@@ -1,0 +1,50 @@
+"""The commands, and how any of them ends."""
+
+import io
+import logging
+import os
+import sys
+
+import typer
+
+from chatledger import LedgerError
+from chatledger_services.cli import serve, up
+from chatledger_services.cli.terminal import complain
+
+logger = logging.getLogger(__name__)
+
+
+def build_app() -> typer.Typer:
+    """Every command, in the order that `--help` shows."""
+    app = typer.Typer(
+        help="The system of record for LLM conversations. Start with `chatledger up`.",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.command()(up.up)
+    app.command()(serve.serve)
+    return app
+
+
+def main() -> None:
+    """Run the command that the arguments name."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        try:
+            build_app()(prog_name="chatledger")
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
+        sys.exit(1)
+    except (LedgerError, OSError) as error:
+        complain(f"error: {error}")
+        sys.exit(1)
+    except Exception:
+        logger.exception("chatledger crashed")
+        sys.exit(1)

@@ -1,0 +1,41 @@
+"""Printing. Whatever users and models wrote goes through here, and stays text."""
+
+import json
+import re
+import sys
+
+# Control characters, line separators, and the marks that reorder the text around them.
+_UNSAFE = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069"
+_UNSAFE_IN_TEXT = re.compile(f"[{_UNSAFE}]")
+_UNSAFE_IN_LINE = re.compile(rf"[{_UNSAFE}\n]")
+
+
+def write(text: str) -> None:
+    """Print text at once, with its newlines and tabs and nothing added."""
+    sys.stdout.write(_UNSAFE_IN_TEXT.sub(_spelled_out, text))
+    sys.stdout.flush()
+
+
+def say(line: str = "") -> None:
+    """Print exactly one line."""
+    sys.stdout.write(_UNSAFE_IN_LINE.sub(_spelled_out, line) + "\n")
+
+
+def complain(line: str) -> None:
+    """Print exactly one line on stderr."""
+    sys.stderr.write(_UNSAFE_IN_LINE.sub(_spelled_out, line) + "\n")
+
+
+def say_json(value: object) -> None:
+    """Print a value as one line of JSON, which reads back the same in any locale."""
+    line = json.dumps(value, ensure_ascii=sys.stdout.encoding != "utf-8")
+    say(_UNSAFE_IN_LINE.sub(lambda found: f"\\u{ord(found[0]):04x}", line))
+
+
+def counted(count: int, noun: str) -> str:
+    """As in "1 commit" and "2,000 commits"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _spelled_out(found: re.Match[str]) -> str:
+    return found[0].encode("unicode_escape").decode()

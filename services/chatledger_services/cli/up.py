@@ -1,0 +1,74 @@
+"""`chatledger up`."""
+
+import shlex
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from chatledger_services.cli.options import (
+    GATEWAY_PORT,
+    LOOPBACK,
+    DatabaseUrl,
+    DataDir,
+    Host,
+    Model,
+    NatsUrl,
+)
+from chatledger_services.cli.terminal import write
+
+if TYPE_CHECKING:
+    from chatledger import Settings
+
+_WELCOME = """\
+chatledger is ready at {url}
+  data   {data_dir}
+  model  {model}
+  API    {url}/docs
+
+Send a first message from another terminal:
+
+  curl -N {url}/api/conversations/me:default:first/turns \
+-H "Authorization: Bearer {key}" -H 'Content-Type: application/json' \
+-d '{{"content": "Hello", "stream": true}}'
+
+Or talk with `chatledger chat`. Ctrl-C stops everything.
+"""
+_ECHO = "echo, which repeats your words. For a real one, set OPENAI_API_KEY and CHATLEDGER_MODEL"
+
+
+def up(
+    host: Host = LOOPBACK,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = GATEWAY_PORT,
+    model: Model = None,
+    data_dir: DataDir = None,
+    nats_url: NatsUrl = None,
+    database_url: DatabaseUrl = None,
+) -> None:
+    """Run NATS, the gateway and the consumers on this machine."""
+    from chatledger.settings import load_settings
+    from chatledger_services.lifetime import run_until_stopped
+    from chatledger_services.logs import set_up_logs
+    from chatledger_services.runner.everything import run_everything
+
+    set_up_logs()
+    settings = load_settings(
+        data_dir=data_dir, nats_url=nats_url, database_url=database_url, model=model
+    )
+    if not names_a_model(settings):
+        settings = settings.model_copy(update={"model": "echo"})
+    run_until_stopped(run_everything(settings, host, port, lambda url: _welcome(settings, url)))
+
+
+def names_a_model(settings: "Settings") -> bool:
+    """Whether anything about a model has been set."""
+    return bool(settings.model or settings.openai_base_url or settings.openai_api_key)
+
+
+def _welcome(settings: "Settings", url: str) -> None:
+    from chatledger.embedded import prepare_data_dir
+
+    data_dir = prepare_data_dir(settings)
+    key_file = shlex.quote(str(data_dir / "admin.key"))
+    key = "$CHATLEDGER_ADMIN_KEY" if settings.admin_key else f"$(cat {key_file})"
+    model = _ECHO if settings.model == "echo" else settings.model or "none: set CHATLEDGER_MODEL"
+    write(_WELCOME.format(url=url, data_dir=data_dir, model=model, key=key))

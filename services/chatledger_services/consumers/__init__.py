@@ -1,0 +1,1 @@
+"""The service that keeps views at the head of the log."""

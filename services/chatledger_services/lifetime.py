@@ -1,0 +1,57 @@
+"""How a process's work begins and ends."""
+
+import asyncio
+import signal
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+import uvloop
+
+T = TypeVar("T")
+Work = Coroutine[Any, Any, T]
+
+
+def run_to_end(work: Work[T]) -> T:
+    """Run `work`. Ctrl-C or SIGTERM lets it clean up, and then raises `CancelledError`."""
+
+    async def stoppable() -> T:
+        task = asyncio.ensure_future(work)
+        with on_signals(task.cancel, signal.SIGINT, signal.SIGTERM):
+            return await task
+
+    return uvloop.run(stoppable())
+
+
+def run_until_stopped(work: Work[None]) -> None:
+    """Run a service, for which Ctrl-C or SIGTERM is the usual end."""
+    with suppress(asyncio.CancelledError):
+        run_to_end(work)
+
+
+@contextmanager
+def on_signals(act: Callable[[], object], *numbers: signal.Signals) -> Iterator[None]:
+    """Call `act` on the event loop at each of these signals.
+
+    Unlike `loop.add_signal_handler`, this nests: only the innermost handler is called.
+    """
+    loop = asyncio.get_running_loop()
+    before = {n: signal.signal(n, lambda *_: loop.call_soon_threadsafe(act)) for n in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+async def until_first_ends(*works: Work[object]) -> None:
+    """Run all of `works` until one returns or raises, and then cancel the others."""
+    tasks = [asyncio.create_task(work) for work in works]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+    for task in done:
+        task.result()

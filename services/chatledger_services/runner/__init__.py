@@ -1,0 +1,1 @@
+"""What `chatledger up` runs: every service, on one machine."""

@@ -1,0 +1,77 @@
+"""Keeping the consumers' child processes alive."""
+
+import asyncio
+import json
+import logging
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from pydantic import SecretStr
+
+from chatledger import Settings
+
+logger = logging.getLogger(__name__)
+
+_PROMPT_VIEWS = ("memory", "history")
+_BACKGROUND_NICENESS = 10
+_FIRST_PAUSE_SECONDS = 0.1
+_LONGEST_PAUSE_SECONDS = 10
+_STOP_SECONDS = 10
+
+
+class Child(NamedTuple):
+    """One process of consumers."""
+
+    views: list[str]
+    niceness: int
+
+
+def plan_children(views: Iterable[str]) -> list[Child]:
+    """Readers wait on memory and history. Any other view gets only the processor's spare time."""
+    others = (Child([view], _BACKGROUND_NICENESS) for view in views if view not in _PROMPT_VIEWS)
+    return [Child(list(_PROMPT_VIEWS), 0), *others]
+
+
+async def supervise(child: Child, settings: Settings) -> None:
+    """Run `child` until cancelled, and start it again whenever it dies."""
+    pause = _FIRST_PAUSE_SECONDS
+    while True:
+        began = time.monotonic()
+        code = await _run(child, settings)
+        logger.warning("a consumer process ended", extra={"views": child.views, "code": code})
+        crash_loop = time.monotonic() - began < _LONGEST_PAUSE_SECONDS
+        pause = min(2 * pause, _LONGEST_PAUSE_SECONDS) if crash_loop else _FIRST_PAUSE_SECONDS
+        await asyncio.sleep(pause)
+
+
+async def _run(child: Child, settings: Settings) -> int:
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", "-m", "chatledger_services.runner.child"),
+        *(str(child.niceness), *child.views),
+        stdin=asyncio.subprocess.PIPE,
+        process_group=0,  # Ctrl-C is for the gateway, which needs the views while it drains.
+    )
+    assert process.stdin is not None
+    try:
+        process.stdin.write(_as_line(settings))  # Arguments would show secrets to `ps`.
+        return await process.wait()
+    finally:
+        await _stop(process)
+        process.stdin.close()
+
+
+async def _stop(process: asyncio.subprocess.Process) -> None:
+    for end in (process.terminate, process.kill):
+        with suppress(ProcessLookupError, TimeoutError):
+            end()
+            await asyncio.wait_for(process.wait(), _STOP_SECONDS)
+
+
+def _as_line(settings: Settings) -> bytes:
+    def reveal(value: object) -> str:
+        return value.get_secret_value() if isinstance(value, SecretStr) else str(value)
+
+    return json.dumps(settings.model_dump(), default=reveal).encode() + b"\n"

@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
@@ -46,12 +46,21 @@ def on_signals(act: Callable[[], object], *numbers: signal.Signals) -> Iterator[
 
 async def until_first_ends(*works: Work[object]) -> None:
     """Run all of `works` until one returns or raises, and then cancel the others."""
+    await _side_by_side(works, asyncio.FIRST_COMPLETED)
+
+
+async def until_all_end(*works: Work[object]) -> None:
+    """Run all of `works`. Unlike a `TaskGroup`, this raises the first error as itself."""
+    await _side_by_side(works, asyncio.FIRST_EXCEPTION)
+
+
+async def _side_by_side(works: Iterable[Work[object]], until: str) -> None:
     tasks = [asyncio.create_task(work) for work in works]
     try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        done, _ = await asyncio.wait(tasks, return_when=until)
     finally:
         for task in tasks:
             task.cancel()
-        await asyncio.wait(tasks)
+        await asyncio.gather(*tasks, return_exceptions=True)
     for task in done:
         task.result()

@@ -8,7 +8,17 @@ import sys
 import typer
 
 from chatledger import LedgerError
-from chatledger_services.cli import serve, up
+from chatledger_services.cli import (
+    chat,
+    import_,
+    migrate,
+    rebuild,
+    replay,
+    serve,
+    status,
+    up,
+    verify,
+)
 from chatledger_services.cli.terminal import complain
 
 logger = logging.getLogger(__name__)
@@ -26,6 +36,13 @@ def build_app() -> typer.Typer:
     )
     app.command()(up.up)
     app.command()(serve.serve)
+    app.command()(status.status)
+    app.command()(chat.chat)
+    app.command("import")(import_.import_)
+    app.command()(replay.replay)
+    app.command()(rebuild.rebuild)
+    app.command()(verify.verify)
+    app.command()(migrate.migrate)
     return app
 
 

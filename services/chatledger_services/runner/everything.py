@@ -9,6 +9,7 @@ from chatledger_services.gateway.serve import serve_gateway
 from chatledger_services.lifetime import until_first_ends
 from chatledger_services.runner.claim import claim
 from chatledger_services.runner.supervisor import Child, plan_children, supervise
+from chatledger_services.schema import migrate_database
 
 
 async def run_everything(
@@ -29,10 +30,8 @@ async def run_everything(
     with claim(prepare_data_dir(settings)) as record_url:
         # This connection outlasts the others, so the embedded server stops last, and only once.
         async with connect(settings, actor="up") as ledger:
-            store = ledger.runtime.store
-            for view in store.views.values():
-                await store.progress(view)  # The first use of a database migrates it.
+            await migrate_database(settings)
             await until_first_ends(
                 serve_gateway(settings, host, port, announce),
-                *map(consume, plan_children(store.views)),
+                *map(consume, plan_children(ledger.runtime.store.views)),
             )

@@ -1,0 +1,46 @@
+"""`chatledger import`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from chatledger_services.cli.connecting import with_ledger
+from chatledger_services.cli.options import DatabaseUrl, DataDir, NatsUrl, as_text
+from chatledger_services.cli.progress import progress_bar
+from chatledger_services.cli.terminal import complain, counted, say
+
+
+def import_(
+    file: Annotated[
+        Path,
+        Argument(
+            metavar="FILE", readable=False, help="JSON Lines, or an export of ChatGPT or Claude."
+        ),
+    ],
+    project: Annotated[str, Option(metavar="NAME", help="The project to import into.")],
+    user: Annotated[str, Option(metavar="NAME", help="Whose they are.", callback=as_text)],
+    data_dir: DataDir = None,
+    nats_url: NatsUrl = None,
+    database_url: DatabaseUrl = None,
+) -> None:
+    """Import conversations. Running it twice adds nothing."""
+    from chatledger_services.importer import Importer
+
+    importer = Importer(user, project, lambda bad: complain(f"{bad.where}: {bad.cause}"))
+    with progress_bar("Importing") as advance:
+        tally = with_ledger(
+            lambda ledger: importer.run(ledger, file, advance),
+            data_dir=data_dir,
+            nats_url=nats_url,
+            database_url=database_url,
+        )
+    say(
+        f"imported {counted(tally.conversations, 'conversation')}: "
+        f"{counted(tally.added, 'message')} added, {tally.known:,} already there"
+    )
+    for kind, count in tally.left_out.most_common():
+        say(f"left out: {kind}: {count:,}")
+    if tally.bad:
+        complain(f"error: {counted(tally.bad, 'record')} could not be imported")
+        raise Exit(1)

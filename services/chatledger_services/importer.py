@@ -1,0 +1,116 @@
+"""Bringing a file's conversations into the ledger, many at once, in bounded memory."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import AsyncGenerator, Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from chatledger import Ledger
+from chatledger.domain.ids import ConversationId, check_project
+from chatledger.errors import Conflict, InvalidInput
+from chatledger.importing import BadRecord, Imported, read_file
+from chatledger.views.rebuild import OnProgress
+from chatledger_services.lifetime import until_all_end
+
+_BATCH_BYTES = 2 * 2**20
+_BATCH_RECORDS = 1000
+_WRITERS = 32
+
+Batch = list[Imported | BadRecord]
+
+
+@dataclass(slots=True)
+class Tally:
+    """What an import came to. `added` and `known` count messages, and `bad` counts records."""
+
+    conversations: int = 0
+    added: int = 0
+    known: int = 0
+    bad: int = 0
+    left_out: Counter[str] = field(default_factory=Counter)
+
+
+class Importer:
+    """One import, into the conversations of one user and project."""
+
+    def __init__(self, user: str, project: str, on_bad: Callable[[BadRecord], None]) -> None:
+        # A wrong name is one error, rather than one for each record.
+        check_project(ConversationId(user, project, "any").project)
+        self._user = user
+        self._project = project
+        self._on_bad = on_bad
+        self._tally = Tally()
+
+    async def run(self, ledger: Ledger, path: Path, on_progress: OnProgress) -> Tally:
+        """Merge every good record, and return when memory and history hold them."""
+        async with aclosing(_read_in_thread(path, on_progress)) as batches:
+            async for batch in batches:
+                await self._write(ledger, batch)
+        await ledger.catch_up(["memory", "history"])
+        return self._tally
+
+    async def _write(self, ledger: Ledger, batch: Batch) -> None:
+        sessions: defaultdict[str, list[Imported]] = defaultdict(list)
+        for record in batch:
+            if isinstance(record, BadRecord):
+                self._refuse(record)
+            else:
+                sessions[record.transcript.session].append(record)
+        waiting = iter(sessions.values())
+
+        async def write_sessions() -> None:
+            for records in waiting:
+                for record in records:
+                    await self._merge(ledger, record)
+
+        await until_all_end(*(write_sessions() for _ in range(_WRITERS)))
+
+    async def _merge(self, ledger: Ledger, record: Imported) -> None:
+        transcript, tally = record.transcript, self._tally
+        try:
+            chat = ledger.conversation(
+                user=self._user, project=self._project, session=transcript.session
+            )
+            added = await chat.merge(transcript)
+        except (InvalidInput, Conflict) as error:
+            self._refuse(BadRecord(record.where, str(error)))
+            return
+        tally.conversations += 1
+        tally.added += added
+        tally.known += len(transcript.nodes) - added
+        tally.left_out += record.left_out
+
+    def _refuse(self, record: BadRecord) -> None:
+        self._tally.bad += 1
+        self._on_bad(record)
+
+
+async def _read_in_thread(path: Path, on_progress: OnProgress) -> AsyncGenerator[Batch]:
+    """A slow disk or a huge record must not stall the connection to NATS."""
+    loop, batches = asyncio.get_running_loop(), _batches(path, on_progress)
+    with ThreadPoolExecutor(1, "chatledger-import") as thread:
+        try:
+            while batch := await loop.run_in_executor(thread, next, batches, None):
+                yield batch
+        finally:
+            thread.submit(batches.close)
+
+
+def _batches(path: Path, on_progress: OnProgress) -> Generator[Batch]:
+    read = handed_over = 0
+
+    def advance(done: int, total: int) -> None:
+        nonlocal read
+        read = done
+        on_progress(done, total)
+
+    batch: Batch = []
+    for record in read_file(path, advance):
+        batch.append(record)
+        if len(batch) == _BATCH_RECORDS or read - handed_over >= _BATCH_BYTES:
+            yield batch
+            batch, handed_over = [], read
+    yield batch

@@ -1,0 +1,1 @@
+"""The HTTP gateway. A route parses, calls the library once, and formats."""

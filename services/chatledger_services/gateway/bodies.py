@@ -1,0 +1,77 @@
+"""JSON in and out. Every request body is read here, within the limits."""
+
+import codecs
+from typing import Any, Self
+
+import msgspec
+from pydantic import BaseModel, ConfigDict, ValidationError
+from starlette.requests import Request
+from starlette.responses import Response
+
+from chatledger.domain.values import MAX_DEPTH, Json, decode, encode
+from chatledger.errors import InvalidInput, TooLarge
+from chatledger_services.gateway.problems import invalid
+
+
+class JsonResponse(Response):
+    """JSON values and dataclasses, encoded in one pass."""
+
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return encode(content)
+
+
+class Body(BaseModel):
+    """A request's body. A field that is unknown or of another type is refused by name."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)
+
+    @classmethod
+    async def read(cls, request: Request) -> Self:
+        """Read and check the body."""
+        try:
+            return cls.model_validate(await read_object(request))
+        except ValidationError as error:
+            raise invalid(error.errors(include_input=False)) from None
+
+    @classmethod
+    def openapi(cls) -> Json:
+        """The `openapi_extra` of a route that reads this body."""
+        return takes(cls.model_json_schema())
+
+
+def takes(schema: Json) -> Json:
+    """The `openapi_extra` of a route whose body has this schema."""
+    return {"requestBody": {"content": {"application/json": {"schema": schema}}}}
+
+
+async def read_object(request: Request) -> Json:
+    """The body as a JSON object, whatever its Content-Type. No body is an empty object."""
+    data = (await _read(request)).removeprefix(codecs.BOM_UTF8)
+    try:
+        value = decode(data or b"{}")
+    except RecursionError:
+        raise InvalidInput(f"the body is nested more than {MAX_DEPTH} levels deep") from None
+    except UnicodeDecodeError:
+        raise InvalidInput("the body is not UTF-8") from None
+    except msgspec.DecodeError as error:
+        raise InvalidInput(f"the body is not valid JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise InvalidInput("the body must be a JSON object")
+    return value
+
+
+async def _read(request: Request) -> bytes:
+    most: int = request.app.state.settings.max_body_bytes
+    _require_within(int(request.headers.get("content-length", 0)), most)
+    chunks, size = [], 0
+    async for chunk in request.stream():
+        _require_within(size := size + len(chunk), most)
+        chunks.append(chunk)
+    return b"".join(chunks)
+
+
+def _require_within(size: int, most: int) -> None:
+    if size > most:
+        raise TooLarge(f"the body is larger than the limit of {most:,} bytes")

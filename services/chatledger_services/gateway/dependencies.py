@@ -1,0 +1,44 @@
+"""What routes are handed. Each is a coroutine, since FastAPI gives a plain function a thread."""
+
+from typing import Annotated
+
+import structlog
+from fastapi import Depends, Header, Path, Query, Request
+
+from chatledger import Chat, Ledger
+from chatledger.views.pages import MAX_PAGE
+from chatledger_services.gateway.lifecycle import Lifecycle
+
+CONVERSATION = "/api/conversations/{id}"
+
+
+def logged(chat: Chat) -> Chat:
+    """Name the conversation in the log by its key, since its id is users' text."""
+    structlog.contextvars.bind_contextvars(conversation=chat.conversation.key)
+    return chat
+
+
+async def _ledger(request: Request) -> Ledger:
+    ledger: Ledger = request.app.state.ledger
+    return ledger
+
+
+async def _lifecycle(request: Request) -> Lifecycle:
+    lifecycle: Lifecycle = request.app.state.lifecycle
+    return lifecycle
+
+
+async def _chat(
+    request: Request,
+    conversation: Annotated[str, Path(alias="id", description="`user:project:session`")],
+) -> Chat:
+    return logged((await _ledger(request)).conversation(conversation))
+
+
+TheLedger = Annotated[Ledger, Depends(_ledger)]
+TheLifecycle = Annotated[Lifecycle, Depends(_lifecycle)]
+TheChat = Annotated[Chat, Depends(_chat)]
+
+Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
+IdempotencyKey = Annotated[str | None, Header(alias="Idempotency-Key")]
+LastVersion = Annotated[int | None, Header(alias="Last-Event-ID", ge=0)]

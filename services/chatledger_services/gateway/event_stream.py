@@ -1,0 +1,80 @@
+"""A response of server-sent events, with heartbeats and bounded memory."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing, suppress
+
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from chatledger_services.gateway.frames import HEARTBEAT, json_frame
+from chatledger_services.gateway.lifecycle import Lifecycle
+from chatledger_services.gateway.problems import report
+from chatledger_services.gateway.waiting import while_connected
+
+MEDIA_TYPE = "text/event-stream"
+_HEADERS = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "no"}
+_READ_AHEAD_BYTES = 64 * 1024
+
+
+class EventStream(Response):
+    """Sends `frames`. If they raise, the last event is `error`, whose data is a problem.
+
+    A task reads a little ahead of the socket, so that frames that are ready leave in one write.
+    It stops reading while the client is behind: the log keeps the rest.
+    """
+
+    media_type = MEDIA_TYPE
+
+    def __init__(
+        self, frames: AsyncGenerator[bytes], headers: Mapping[str, str] | None = None
+    ) -> None:
+        self.status_code = 200
+        self.background = None
+        self.init_headers({**_HEADERS, **(headers or {})})
+        self._frames = frames
+        self._ready = bytearray()
+        self._filled = asyncio.Event()
+        self._emptied = asyncio.Event()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        state = scope["app"].state
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        reader = asyncio.create_task(self._read(state.lifecycle))
+        try:
+            beat = state.settings.heartbeat_seconds
+            await while_connected(receive, self._write(send, reader, beat))
+        finally:
+            reader.cancel()
+        await send({"type": "http.response.body", "body": self._last_bytes(reader.result())})
+
+    async def _read(self, lifecycle: Lifecycle) -> Exception | None:
+        try:
+            async with lifecycle.reading(), aclosing(self._frames) as frames:
+                async for data in frames:
+                    self._ready += data
+                    self._filled.set()
+                    if len(self._ready) >= _READ_AHEAD_BYTES:
+                        self._emptied.clear()
+                        await self._emptied.wait()
+        except Exception as error:
+            return error
+        finally:
+            self._filled.set()
+        return None
+
+    async def _write(self, send: Send, reader: asyncio.Task[object], beat: float) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(beat):
+                    await self._filled.wait()
+            if reader.done():
+                return
+            body = bytes(self._ready) or HEARTBEAT
+            self._ready.clear()
+            self._filled.clear()
+            self._emptied.set()
+            await send({"type": "http.response.body", "body": body, "more_body": True})
+
+    def _last_bytes(self, error: Exception | None) -> bytes:
+        return bytes(self._ready) + (json_frame("error", report(error)) if error else b"")

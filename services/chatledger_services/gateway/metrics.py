@@ -1,0 +1,32 @@
+"""Metrics for Prometheus: this process's own, and the ledger's status at the time of asking."""
+
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Gauge, generate_latest
+
+from chatledger.domain.values import Json
+from chatledger_services.gateway.dependencies import TheLedger
+
+router = APIRouter(tags=["operations"])
+
+
+@router.get("/metrics")
+async def metrics(ledger: TheLedger) -> Response:
+    """Prometheus's text format. What an outage keeps from being measured is left out."""
+    registries = (ledger.runtime.metrics.registry, _gauges(await ledger.status()))
+    return Response(b"".join(map(generate_latest, registries)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+def _gauges(status: Json) -> CollectorRegistry:
+    registry = CollectorRegistry()
+
+    def gauge(name: str, meaning: str, *labels: str) -> Gauge:
+        return Gauge(f"chatledger_{name}", meaning, labels, registry=registry)
+
+    gauge("healthy", "1 while the status names no problem.").set(status["healthy"])
+    lag = gauge("view_lag", "Commits that a view has yet to take in.", "view")
+    for name, view in status["views"].items():
+        lag.labels(name).set(view["lag"])
+    if status["open_turns"] is not None:
+        gauge("open_turns", "Turns that are queued or running.").set(status["open_turns"])
+        gauge("quarantined", "Conversations in quarantine.").set(len(status["quarantine"]))
+    return registry

@@ -1,0 +1,30 @@
+"""What the OpenAPI document cannot learn from the routes: the key, and the shape of errors."""
+
+from fastapi import FastAPI
+
+from chatledger.domain.values import Json
+from chatledger_services.gateway.access import OPEN_PATHS
+from chatledger_services.gateway.problems import MEDIA_TYPE
+
+_FIELDS = {"title": "string", "status": "integer", "code": "string", "detail": "string"}
+_PROBLEM = {
+    "type": "object",
+    "required": list(_FIELDS),
+    "properties": {name: {"type": kind} for name, kind in _FIELDS.items()},
+}
+PROBLEMS: dict[int | str, Json] = {
+    "default": {"description": "An error", "content": {MEDIA_TYPE: {"schema": _PROBLEM}}}
+}
+
+
+class Gateway(FastAPI):
+    """An application whose document says which routes need the key."""
+
+    def openapi(self) -> Json:
+        document = super().openapi()
+        components = document.setdefault("components", {})
+        components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        for path, operations in document["paths"].items():
+            for operation in operations.values():
+                operation["security"] = [] if path in OPEN_PATHS else [{"key": []}]
+        return document

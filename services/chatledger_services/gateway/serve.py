@@ -1,0 +1,58 @@
+"""The gateway as a process."""
+
+import asyncio
+import resource
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import chatledger
+from chatledger.errors import Misconfigured
+from chatledger.settings import Settings
+from chatledger_services.gateway.server import listen, serving
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_OPEN_FILES = 65_536
+
+
+async def serve_gateway(
+    settings: Settings, host: str, port: int, ready: Callable[[str], None] | None = None
+) -> None:
+    """Serve until SIGTERM or SIGINT, then drain and return. A second signal ends turns at once.
+
+    `ready` is called with the base URL as soon as requests can be sent to it.
+    """
+    _allow_many_sockets()
+    with listen(host, port) as listener, _stop_signals() as (stop, hurry):
+        async with chatledger.connect(settings, actor="gateway", serving=True) as ledger:
+            with suppress(Misconfigured):  # With no model, every route but a turn still works.
+                ledger.runtime.providers.default()  # Its import would stall the first turn.
+            async with serving(ledger, listener, hurry) as base_url:
+                if ready is not None:
+                    ready(base_url)
+                await stop.wait()
+
+
+@contextmanager
+def _stop_signals() -> Iterator[tuple[asyncio.Event, asyncio.Event]]:
+    loop, first, second = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
+
+    def note_signal() -> None:
+        (second if first.is_set() else first).set()
+
+    for number in _SIGNALS:
+        loop.add_signal_handler(number, note_signal)
+    try:
+        yield first, second
+    finally:
+        for number in _SIGNALS:
+            loop.remove_signal_handler(number)
+
+
+def _allow_many_sockets() -> None:
+    """A stream takes two sockets, and the usual limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):  # macOS has a lower ceiling than it reports.
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

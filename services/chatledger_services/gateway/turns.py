@@ -1,0 +1,116 @@
+"""Asking the model, and stopping it."""
+
+from typing import Any
+from urllib.parse import quote
+
+import structlog
+from fastapi import APIRouter, Request, Response
+
+from chatledger import Chat, RecordedEvent, Reply
+from chatledger.domain.ids import key_of
+from chatledger.domain.messages import MessagesLike
+from chatledger.domain.turn_start import OnBusy
+from chatledger.domain.values import Json
+from chatledger.errors import InvalidInput
+from chatledger_services.gateway.bodies import Body, JsonResponse
+from chatledger_services.gateway.dependencies import (
+    CONVERSATION,
+    IdempotencyKey,
+    LastVersion,
+    TheChat,
+    TheLifecycle,
+)
+from chatledger_services.gateway.event_stream import EventStream
+from chatledger_services.gateway.frames import event_frames
+from chatledger_services.gateway.waiting import while_connected
+
+router = APIRouter(prefix=CONVERSATION, tags=["turns"])
+
+
+class TurnBody(Body):
+    """A question, as `content` or as `messages`."""
+
+    content: Any = None
+    """The text of one user message, or its list of parts."""
+    messages: list[Json] | None = None
+    stream: bool = False
+    """Answer with the turn's events as they happen."""
+    turn_id: str | None = None
+    """Your own id for the turn. Sending it again attaches to that turn."""
+    on_busy: OnBusy = "enqueue"
+    params: Json | None = None
+    """Goes to the model: `tools`, `response_format`, `temperature` and so on."""
+    detached: bool = False
+    """Go on even when nobody reads the answer."""
+
+    def question(self) -> MessagesLike:
+        """What is asked, in the form that the library takes."""
+        if self.content is None:
+            return self.messages or ()
+        if self.messages is not None:
+            raise InvalidInput("give `content` or `messages`, not both")
+        if isinstance(self.content, str):
+            return self.content
+        return {"role": "user", "content": self.content}
+
+    async def send(self, chat: Chat, turn_id: str | None) -> Reply:
+        """Start the turn, or attach to the one that it repeats."""
+        options = self.model_dump(exclude={"content", "messages", "stream", "turn_id", "params"})
+        return await chat.send(self.question(), turn_id=turn_id, params=self.params, **options)
+
+
+class CancelBody(Body):
+    """Which turn to cancel."""
+
+    turn_id: str | None = None
+    """By default, the one that is running."""
+
+
+@router.post("/turns", openapi_extra=TurnBody.openapi())
+async def send_turn(
+    request: Request,
+    chat: TheChat,
+    lifecycle: TheLifecycle,
+    key: IdempotencyKey = None,
+    seen: LastVersion = None,
+) -> Response:
+    """Record a question and have the model answer it. A model's failure is a turn's `status`."""
+    body = await TurnBody.read(request)
+    turn_id = body.turn_id if body.turn_id is not None else _as_turn_id(key)
+    if seen is None:
+        async with lifecycle.admitting():
+            reply = await body.send(chat, turn_id)
+    elif turn_id is None:
+        raise InvalidInput("Last-Event-ID resumes a turn: name it by `turn_id` or Idempotency-Key")
+    else:
+        reply = await chat.attach(turn_id)
+    headers = announce(reply)
+    if body.stream:
+        return EventStream(event_frames(reply.events(seen or 0)), headers)
+    async with lifecycle.reading():
+        ending = await while_connected(request.receive, reply.ending())
+    return JsonResponse(_outcome(ending), headers=headers)
+
+
+@router.post("/cancel", openapi_extra=CancelBody.openapi())
+async def cancel_turn(request: Request, chat: TheChat) -> Response:
+    """End a turn, and keep its text so far. Cancelling one that has ended is no error."""
+    turn_id = await chat.cancel((await CancelBody.read(request)).turn_id)
+    structlog.contextvars.bind_contextvars(turn_id=turn_id)
+    return JsonResponse({"cancelled": turn_id is not None, "turn_id": turn_id})
+
+
+def announce(reply: Reply) -> dict[str, str]:
+    """Name the turn in the log, and return the headers that name it to the caller."""
+    structlog.contextvars.bind_contextvars(turn_id=reply.turn_id)
+    return {"X-Turn-Id": quote(reply.turn_id)}
+
+
+def _as_turn_id(key: str | None) -> str | None:
+    return key_of(key) if key and "/" in key else key  # Base64 has slashes, and no turn id may.
+
+
+def _outcome(ending: RecordedEvent) -> Json:
+    facts = ("message", "reason", "error", "usage", "finish_reason")
+    head = {"turn_id": ending.turn_id, "status": ending.status, "version": ending.version}
+    return head | {name: ending.data.get(name) for name in facts}

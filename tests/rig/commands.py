@@ -109,15 +109,15 @@ class Command:
         """Its children and theirs, as `psutil.Process` objects."""
         return psutil.Process(self.pid).children(recursive=True)
 
-    def signal(self, number):
+    def send_signal(self, number):
         """Signal its process group, as a terminal would."""
         os.killpg(self.pid, number)
 
     def pause(self):
-        self.signal(signal.SIGSTOP)
+        self.send_signal(signal.SIGSTOP)
 
     def resume(self):
-        self.signal(signal.SIGCONT)
+        self.send_signal(signal.SIGCONT)
 
     def wait(self):
         """Close its input, and return its exit code."""
@@ -128,7 +128,7 @@ class Command:
         """Ask it to end, and return its exit code."""
         if self.running:
             self.resume()
-            self.signal(number)
+            self.send_signal(number)
         return self.wait()
 
     def kill(self):

@@ -16,6 +16,21 @@ MYSQL: dict[str, Any] = {"mysql_charset": "utf8mb4", "mysql_collate": "utf8mb4_b
 
 def upgrade() -> None:
     op.create_table(
+        "history_chores",
+        sa.Column("generation", sa.Integer(), nullable=False),
+        sa.Column("conversation_key", sa.String(32), nullable=False),
+        sa.Column("version", sa.BigInteger(), nullable=False),
+        sa.Column("purpose", sa.String(32), nullable=False),
+        sa.Column("status", sa.String(32), nullable=False),
+        sa.Column("model", sa.Text()),
+        sa.Column("prompt_tokens", sa.BigInteger()),
+        sa.Column("completion_tokens", sa.BigInteger()),
+        sa.Column("cached_tokens", sa.BigInteger()),
+        sa.Column("created_at", Time, nullable=False),
+        sa.PrimaryKeyConstraint("generation", "conversation_key", "version"),
+        **MYSQL,
+    )
+    op.create_table(
         "history_conversations",
         sa.Column("generation", sa.Integer(), nullable=False),
         sa.Column("conversation_key", sa.String(32), nullable=False),
@@ -34,6 +49,7 @@ def upgrade() -> None:
         sa.Column("open_turns", sa.Integer(), nullable=False),
         sa.Column("created_at", Time, nullable=False),
         sa.Column("updated_at", Time, nullable=False),
+        sa.Column("closed_at", Time),
         sa.PrimaryKeyConstraint("generation", "conversation_key"),
         **MYSQL,
     )

@@ -8,6 +8,7 @@ from chatledger.errors import LedgerError
 
 if TYPE_CHECKING:
     from chatledger.chat import Chat, Window
+    from chatledger.domain.projects import Project
     from chatledger.domain.recorded import RecordedEvent
     from chatledger.ledger import Ledger, connect
     from chatledger.settings import Settings
@@ -20,6 +21,7 @@ __all__ = [
     "Ledger",
     "LedgerError",
     "Page",
+    "Project",
     "RecordedEvent",
     "Reply",
     "Settings",
@@ -34,6 +36,7 @@ _HOMES = {
     "Chat": "chat",
     "Ledger": "ledger",
     "Page": "views.pages",
+    "Project": "domain.projects",
     "RecordedEvent": "domain.recorded",
     "Reply": "turns.reply",
     "Settings": "settings",

@@ -3,28 +3,31 @@
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, TypeVar, Unpack
 
+from chatledger.domain.branches import Fork, Pop, Switch
 from chatledger.domain.decide import Command
-from chatledger.domain.ids import ConversationId, check_name
+from chatledger.domain.ids import ConversationId, check_name, new_id
+from chatledger.domain.keeping import Pin, SetState
 from chatledger.domain.merge import Merge
 from chatledger.domain.messages import MessagesLike, as_messages
+from chatledger.domain.preview import preview
 from chatledger.domain.receipts import find_receipt
 from chatledger.domain.recorded import RecordedEvent
-from chatledger.domain.requests import messages_of
-from chatledger.domain.transcripts import Transcript
-from chatledger.domain.turn_end import End
-from chatledger.domain.values import Json
-from chatledger.domain.window import Policy, window
-from chatledger.domain.writes import Add, Clear
+from chatledger.domain.transcripts import MAX_TITLE, Transcript
+from chatledger.domain.turn_end import Close, End
+from chatledger.domain.values import Json, clone, storable
+from chatledger.domain.writes import Add, Clear, SetTitle, require_message
 from chatledger.errors import Busy, InvalidInput, NotFound
 from chatledger.events import follow_events, read_events
-from chatledger.history import read_history
+from chatledger.history import read_history, read_siblings
 from chatledger.runtime import Runtime
+from chatledger.states import slots_at, whole_state
+from chatledger.turns.afterwards import start_chores
 from chatledger.turns.reply import Reply, start_reply
-from chatledger.turns.sends import TurnOptions, prepare_owner, prepare_reply
+from chatledger.turns.sends import TurnOptions, check_variables, prepare_owner, prepare_reply
 from chatledger.turns.turn import Turn
 from chatledger.views.message_query import Branch, MessageQuery, Order
 from chatledger.views.pages import Page
@@ -37,6 +40,7 @@ class Window:
     """What the model would get now. `messages` can go straight to the openai SDK."""
 
     messages: list[Json]
+    tokens: int
     version: int
 
 
@@ -57,35 +61,25 @@ class Chat:
         return str(self.conversation)
 
     async def reply(
-        self,
-        question: MessagesLike = (),
-        *,
-        params: Mapping[str, Any] | None = None,
-        detached: bool = False,
-        **options: Unpack[TurnOptions],
+        self, question: MessagesLike = (), *, detached: bool = False, **options: Unpack[TurnOptions]
     ) -> AsyncGenerator[RecordedEvent]:
         """Have the ledger call the model, and yield the turn's events as the log takes them.
 
         A failure of the model is not raised: it is the last event, `turn.failed`.
         """
-        reply = await self.send(question, params=params, detached=detached, **options)
+        reply = await self.send(question, detached=detached, **options)
         async with aclosing(reply.events()) as events:
             async for event in events:
                 yield event
 
     async def send(
-        self,
-        question: MessagesLike = (),
-        *,
-        params: Mapping[str, Any] | None = None,
-        detached: bool = False,
-        **options: Unpack[TurnOptions],
+        self, question: MessagesLike = (), *, detached: bool = False, **options: Unpack[TurnOptions]
     ) -> Reply:
         """Like `reply`, but return as soon as the question is recorded.
 
         Unless `detached`, a turn that nobody reads for a while is cancelled.
         """
-        owner, model = await prepare_reply(self, question, params or {}, options)
+        owner, model = await prepare_reply(self, question, options)
         return await start_reply(self.runtime, owner, model, detached=detached)
 
     def turn(self, question: MessagesLike = (), **options: Unpack[TurnOptions]) -> Turn:
@@ -117,21 +111,92 @@ class Chat:
             raise InvalidInput("there is no message to add")
         if idempotency_key is not None:
             check_name(idempotency_key, "the idempotency key", allow="/")
-        return await self.execute(Add(checked, expected_version, idempotency_key))
+        project = await self.runtime.projects.get(self.conversation.project)
+        version = await self.execute(Add(checked, expected_version, idempotency_key, project))
+        start_chores(self.runtime, self.conversation, self.runtime.projects.prompt(project))
+        return version
 
     async def merge(self, transcript: Transcript) -> int:
         """Import the messages of `transcript` that are not here yet. Returns how many."""
         return await self.execute(Merge(transcript.checked()))
 
-    async def window(self, *, max_messages: int | None = None) -> Window:
-        """What the model would get now."""
+    async def window(
+        self,
+        *,
+        max_messages: int | None = None,
+        max_turns: int | None = None,
+        max_tokens: int | None = None,
+        variables: Mapping[str, Any] | None = None,
+    ) -> Window:
+        """What the model would get now. A limit given here takes the place of the project's."""
+        projects = self.runtime.projects
+        project = await projects.get(self.conversation.project)
+        project = project.limited(max_messages, max_turns, max_tokens)
+        prompt = projects.prompt(
+            project, params=project.params, variables=check_variables(variables)
+        )
         state = (await self.runtime.loader.current(self.conversation)).state
-        policy = Policy() if max_messages is None else Policy(max_messages)
-        return Window(messages_of(window(state, policy)), state.version)
+        request = preview(state, prompt, datetime.now(UTC))
+        return Window(request.messages, request.tokens or 0, state.version)
 
     async def clear(self) -> None:
-        """Make the model forget the conversation so far. History stays."""
+        """Make the model forget the conversation so far. History and state slots stay."""
         await self.execute(Clear())
+
+    async def close(self) -> None:
+        """Cancel open turns, end memory, and refuse further messages. History stays."""
+        await self.execute(Close())
+
+    async def pin(self, message_id: int) -> None:
+        """Keep a message in the window, however old it gets."""
+        await self.execute(Pin(message_id, pinned=True))
+
+    async def unpin(self, message_id: int) -> None:
+        """Let a message age like any other."""
+        await self.execute(Pin(message_id, pinned=False))
+
+    async def state(self, *, at: int | None = None) -> Json:
+        """The state slots, now or as of a version."""
+        if at is not None:
+            return await slots_at(self.runtime, self.conversation, at)
+        slots: Json = clone((await self.runtime.loader.current(self.conversation)).state.slots)
+        return slots
+
+    async def set_state(
+        self, values: Mapping[str, Any], *, expected_version: int | None = None
+    ) -> int:
+        """Set some state slots; None removes one. Returns the new version."""
+        return await self.execute(SetState(storable(dict(values), "state"), expected_version))
+
+    async def set_title(self, title: str) -> None:
+        """Name the conversation."""
+        if not 0 < len(title) <= MAX_TITLE:
+            raise InvalidInput(f"a title has from 1 to {MAX_TITLE} characters")
+        await self.execute(SetTitle(storable(title, "the title")))
+
+    async def pop(self) -> Json | None:
+        """Take the newest message off the active branch, and return it."""
+        return await self.execute(Pop())
+
+    async def switch(self, message_id: int) -> int:
+        """Make the branch through this message active. Returns the id of its last message."""
+        return await self.execute(Switch(message_id))
+
+    async def siblings(self, message_id: int) -> list[Json]:
+        """This message and its alternatives, oldest first, as history shows them."""
+        return await read_siblings(self.runtime, self.conversation, message_id)
+
+    async def fork(self, session: str | None = None, *, at: int | None = None) -> "Chat":
+        """Copy the active branch, or the one that ends at a message, into a new conversation."""
+        source = self.conversation
+        target = ConversationId(
+            source.user, source.project, new_id() if session is None else session
+        )
+        state = await whole_state(self.runtime, source)
+        path = state.path_to(require_message(state, state.head if at is None else at))
+        forked = Chat(self.runtime, target, self.actor)
+        await forked.execute(Fork(source.key, path, state.slots))
+        return forked
 
     async def history(
         self,

@@ -27,6 +27,18 @@ class UnpairedToolResult(InvalidInput):
     code = "unpaired_tool_result"
 
 
+class MissingVariable(InvalidInput):
+    """The project's system prompt has a variable that was given no value."""
+
+    code = "missing_variable"
+
+
+class OverBudget(InvalidInput):
+    """What a request must hold does not fit the token budget. No turn was started."""
+
+    code = "over_budget"
+
+
 class NotFound(LedgerError):
     """The thing named does not exist."""
 
@@ -80,6 +92,12 @@ class TurnEnded(Conflict):
     """The turn has ended, so it takes no more writes."""
 
     code = "turn_ended"
+
+
+class Closed(Conflict):
+    """The conversation is closed."""
+
+    code = "closed"
 
 
 class Quarantined(Conflict):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from chatledger.domain.evolve import ImpossibleEvent, entry_of, evolve
+from chatledger.domain.evolve import ImpossibleEvent, entry_of, evolve, stamp
 from chatledger.domain.ids import ConversationId
 from chatledger.domain.state import Conversation, TreeNeeded
 from chatledger.log.commit import START, Commit, Position, Record
@@ -26,7 +26,7 @@ class Snapshot(NamedTuple):
     @classmethod
     def after(cls, commit: Commit, state: Conversation) -> "Snapshot":
         """The snapshot at `commit`, given the state after its events."""
-        return cls(replace(state, updated_at=commit.time, tree=None), commit.position)
+        return cls(stamp(state, commit.time), commit.position)
 
     @property
     def weight(self) -> int:

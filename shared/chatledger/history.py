@@ -6,6 +6,7 @@ from chatledger.domain.ids import ConversationId
 from chatledger.domain.state import Conversation
 from chatledger.domain.tree import children
 from chatledger.domain.values import Json, clone, decode
+from chatledger.errors import NotFound
 from chatledger.runtime import Runtime
 from chatledger.views.cells import time_cell, time_text
 from chatledger.views.database import Row
@@ -39,6 +40,22 @@ async def read_history(
         if size > _PAGE_BYTES:
             break
     return Page(items, str(items[-1]["id"]) if len(rows) > len(items) else None)
+
+
+async def read_siblings(
+    runtime: Runtime, conversation: ConversationId, message_id: int
+) -> list[Json]:
+    """The messages that have the same parent as this one, itself included."""
+
+    async def item(number: int) -> Json:
+        query = MessageQuery(1, str(max(number - 1, 0)), "asc", None, None, "all")
+        items = (await read_history(runtime, conversation, query)).items
+        if not items or items[0]["id"] != number:
+            raise NotFound(f"{conversation} has no message {number}")
+        return items[0]
+
+    found = await item(message_id)
+    return [await item(number) for number in found.get("siblings", ())] or [found]
 
 
 def _with_draft(rows: list[Row], state: Conversation, query: MessageQuery) -> list[Row]:

@@ -1,16 +1,19 @@
 """The ledger as a whole."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime
 from typing import Any
 
 from chatledger.chat import Chat
 from chatledger.domain.ids import ConversationId, check_name, check_project
+from chatledger.domain.meter import Tokenizer
+from chatledger.domain.strategies import Strategy
 from chatledger.domain.values import Json
 from chatledger.embedded import prepare_data_dir
 from chatledger.errors import InvalidInput
 from chatledger.models.provider import Model
+from chatledger.projects import Projects
 from chatledger.runtime import Runtime, open_runtime
 from chatledger.settings import Settings, load_settings
 from chatledger.status import read_status
@@ -26,6 +29,11 @@ class Ledger:
     def __init__(self, runtime: Runtime, actor: str) -> None:
         self.runtime = runtime
         self.actor = check_name(actor, "actor", allow="/")
+
+    @property
+    def projects(self) -> Projects:
+        """Projects' settings: `get`, `put`, `delete` and `list`."""
+        return Projects(self.runtime, self.actor)
 
     def acting_as(self, actor: str) -> "Ledger":
         """The same connection, whose events name another actor."""
@@ -105,15 +113,19 @@ async def connect(
     *,
     actor: str = "library",
     provider: Model | None = None,
+    tokenizers: Mapping[str, Tokenizer] | None = None,
+    strategies: Mapping[str, Strategy] | None = None,
     serving: bool = False,
     **overrides: Any,
 ) -> AsyncIterator[Ledger]:
     """Open the ledger that the environment names, or the embedded one in `./.chatledger`.
 
     Keyword arguments override settings, as in `connect(data_dir="chats")`. Events name `actor`.
-    `provider` takes the place of the configured model. A long-running server passes `serving`,
-    and then also ends the turns of processes that have died.
+    `provider` takes the place of the configured model. Projects can name `tokenizers` and
+    `strategies`. A long-running server passes `serving`, and then also
+    ends the turns of processes that have died.
     """
     settings = load_settings(**(dict(settings or ()) | overrides))
-    async with open_runtime(settings, provider, serving=serving) as runtime:
+    plugins = tokenizers or {}, strategies or {}
+    async with open_runtime(settings, provider, *plugins, serving=serving) as runtime:
         yield Ledger(runtime, actor)

@@ -1,14 +1,18 @@
 """The parts of a running ledger, and the one function that wires them."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 
-from chatledger.domain.ids import ConversationId
+from chatledger.chores import Chores
+from chatledger.domain.ids import PROJECTS, ConversationId
+from chatledger.domain.meter import Tokenizer
+from chatledger.domain.strategies import Strategy
 from chatledger.embedded import EmbeddedServer
 from chatledger.errors import LedgerError
 from chatledger.loader import Loader
+from chatledger.log.changes import on_change
 from chatledger.log.connection import Connection
 from chatledger.log.leases import Leases
 from chatledger.log.live import Live
@@ -17,6 +21,7 @@ from chatledger.log.streams import ensure_streams
 from chatledger.metrics import Metrics
 from chatledger.models.provider import Model
 from chatledger.models.providers import Providers
+from chatledger.project_cache import ProjectCache
 from chatledger.reaper import Reaper
 from chatledger.settings import Settings
 from chatledger.tasks import Tasks
@@ -50,6 +55,8 @@ class Runtime:
     views: ViewReader
     reaper: Reaper
     providers: Providers
+    projects: ProjectCache
+    chores: Chores
     tasks: Tasks
     turns: Tasks
     """The turns that run in the background. They end before anything they need does."""
@@ -62,7 +69,12 @@ class Runtime:
 
 @asynccontextmanager
 async def open_runtime(
-    settings: Settings, provider: Model | None = None, *, serving: bool = False
+    settings: Settings,
+    provider: Model | None,
+    tokenizers: Mapping[str, Tokenizer],
+    strategies: Mapping[str, Strategy],
+    *,
+    serving: bool,
 ) -> AsyncIterator[Runtime]:
     """Connect everything, and take it apart again in the right order.
 
@@ -75,7 +87,6 @@ async def open_runtime(
         tasks, turns, metrics = Tasks(), Tasks(), Metrics()
         for close in (database.close, providers.close, tasks.close):
             stack.push_async_callback(close)
-        stack.push_async_callback(turns.close, _LAST_WORDS_SECONDS, _LAST_WORDS_SECONDS)
 
         # A program on the embedded log may be the only process there is, so it does every job.
         alone = settings.nats_url is None and not serving
@@ -87,9 +98,14 @@ async def open_runtime(
         writer = Writer(log, loader, live, metrics)
         leases = Leases(connection, settings.lease_seconds)
         await leases.start(tasks)
+        projects, chores = ProjectCache(loader, tokenizers, strategies), Chores(writer)
+        await on_change(connection, PROJECTS, projects.forget_all)
+        stack.push_async_callback(chores.close)
+        stack.push_async_callback(turns.close, _LAST_WORDS_SECONDS, _LAST_WORDS_SECONDS)
 
         async def doubt_everything() -> None:
             loader.forget_all()
+            projects.forget_all()
             store.distrust()
             await log.rediscover()
 
@@ -107,6 +123,8 @@ async def open_runtime(
             views=views,
             reaper=Reaper(leases, writer, tasks),
             providers=providers,
+            projects=projects,
+            chores=chores,
             tasks=tasks,
             turns=turns,
         )

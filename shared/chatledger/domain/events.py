@@ -10,9 +10,12 @@ from chatledger.domain.values import Json
 
 Status = Literal["completed", "cancelled", "failed"]
 Source = Literal["sent", "declared", "handed_over"]
+Purpose = Literal["summary", "profile"]
+MoveReason = Literal["edit", "regenerate", "pop", "rollback", "switch", "import"]
 
 Reference = tuple[int, int] | str | Json
-"""Part of a request: a range of message ids, the hash of a value given earlier, or a value."""
+"""Part of a request: a range of message ids, the hash of a message given earlier, a message,
+or the sources of quotations."""
 
 
 class BaseEvent(BaseModel):
@@ -60,19 +63,37 @@ class TurnStarted(BaseEvent):
     turn_id: str
     owner: str
     fingerprint: str
+    variables: Json | None = None
 
 
 class ModelRequested(BaseEvent):
     """One call to a model, in enough detail to show it again."""
 
     type: Literal["model.requested"] = "model.requested"
-    turn_id: str
+    purpose: Purpose | None = None
+    """Set, in place of `turn_id`, on a call that the ledger makes on its own account."""
+    until: datetime | None = None
+    """Until when no other process may make a call with this purpose."""
     source: Source
     assembler: int
     sha256: str
     model: str | None = None
     params: str | Json | None = None
     messages: list[Reference]
+    tokens: int | None = None
+    anchor: tuple[int, int] | None = None
+    """After an eviction: the message that later windows start at, and the budget it is for."""
+
+
+class ModelFailed(BaseEvent):
+    """A call that the ledger made on its own account gave nothing that could be stored."""
+
+    type: Literal["model.failed"] = "model.failed"
+    purpose: Purpose
+    reason: str
+    retry_at: datetime
+    model: str | None = None
+    usage: Json | None = None
 
 
 class TurnDelta(BaseEvent):
@@ -118,7 +139,7 @@ class TurnCompleted(TurnEnding):
 
 
 class TurnCancelled(TurnEnding):
-    """The turn was stopped: `requested`, `superseded`, `disconnected` or `abandoned`."""
+    """Stopped: `requested`, `superseded`, `disconnected`, `abandoned` or `closed`."""
 
     type: Literal["turn.cancelled"] = "turn.cancelled"
 
@@ -134,7 +155,7 @@ class HeadMoved(BaseEvent):
 
     type: Literal["head.moved"] = "head.moved"
     to: int
-    reason: Literal["edit", "regenerate", "pop", "rollback", "switch", "import"]
+    reason: MoveReason
 
 
 class MemoryCleared(BaseEvent):
@@ -151,6 +172,85 @@ class TitleSet(BaseEvent):
     title: str
 
 
+class SummaryCreated(BaseEvent):
+    """`text` stands for the branch from message `first` to `through`. `messages` are new in it."""
+
+    type: Literal["summary.created"] = "summary.created"
+    text: str
+    first: int
+    through: int
+    messages: list[int]
+    model: str | None = None
+    usage: Json | None = None
+
+
+class Fact(BaseModel):
+    """Something lasting about a user, and the ids of the messages it was drawn from."""
+
+    text: str
+    sources: list[int] = []
+
+
+class ProfileUpdated(BaseEvent):
+    """Facts were added to the user's profile, or retracted from it."""
+
+    type: Literal["profile.updated"] = "profile.updated"
+    facts: list[Fact]
+    retracts: list[str] = []
+    through: int | None = None
+    """The last message that the model read, if a model drew these."""
+    model: str | None = None
+    usage: Json | None = None
+
+
+class MessagePinned(BaseEvent):
+    """A message stays in the window, however old it gets."""
+
+    type: Literal["message.pinned"] = "message.pinned"
+    id: int
+
+
+class MessageUnpinned(BaseEvent):
+    """A message ages like any other again."""
+
+    type: Literal["message.unpinned"] = "message.unpinned"
+    id: int
+
+
+class StateSet(BaseEvent):
+    """State slots were given values. A null removes its slot."""
+
+    type: Literal["state.set"] = "state.set"
+    values: Json
+
+
+class Forked(BaseEvent):
+    """This conversation begins as a copy of the one whose key is `source`, up to message `at`."""
+
+    type: Literal["conversation.forked"] = "conversation.forked"
+    source: str
+    at: int
+
+
+class ConversationClosed(BaseEvent):
+    """Memory has ended, and the conversation takes no more messages. History stays."""
+
+    type: Literal["conversation.closed"] = "conversation.closed"
+
+
+class ProjectSet(BaseEvent):
+    """A project's settings were replaced. It is recorded on the project's own subject."""
+
+    type: Literal["project.set"] = "project.set"
+    settings: Json
+
+
+class ProjectDeleted(BaseEvent):
+    """A project is back to the defaults. Its conversations stay."""
+
+    type: Literal["project.deleted"] = "project.deleted"
+
+
 Ending = TurnCompleted | TurnCancelled | TurnFailed
 Event = Annotated[
     MessageAdded
@@ -161,7 +261,17 @@ Event = Annotated[
     | Ending
     | HeadMoved
     | MemoryCleared
-    | TitleSet,
+    | TitleSet
+    | ModelFailed
+    | SummaryCreated
+    | ProfileUpdated
+    | MessagePinned
+    | MessageUnpinned
+    | StateSet
+    | Forked
+    | ConversationClosed
+    | ProjectSet
+    | ProjectDeleted,
     Field(discriminator="type"),
 ]
 

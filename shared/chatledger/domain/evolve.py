@@ -1,14 +1,30 @@
 """`evolve`: the state after an event. Writers, views, replay and verify all use this one."""
 
+from datetime import datetime
 from typing import assert_never
 
 from msgspec.structs import replace
 
 from chatledger.domain.deltas import join
-from chatledger.domain.events import Ending, Event, MessageAdded, TurnQueued, TurnStarted
-from chatledger.domain.memory import forget, memory_at, remember
+from chatledger.domain.events import (
+    Ending,
+    Event,
+    MessageAdded,
+    ModelRequested,
+    TurnQueued,
+    TurnStarted,
+)
+from chatledger.domain.memory import forget, memory_at, note_marks, remember, with_pin
 from chatledger.domain.requests import literals_of
-from chatledger.domain.state import MAX_RECEIPTS, Conversation, Entry, OpenTurn, Receipt
+from chatledger.domain.state import (
+    MAX_RECEIPTS,
+    Attempt,
+    Conversation,
+    Entry,
+    OpenTurn,
+    Receipt,
+    Summary,
+)
 from chatledger.domain.values import encode
 
 
@@ -16,7 +32,7 @@ class ImpossibleEvent(Exception):
     """No rule could have produced this event from this state, so the log is damaged."""
 
 
-def evolve(state: Conversation, event: Event) -> Conversation:
+def evolve(state: Conversation, event: Event) -> Conversation:  # noqa: C901 (one case a type)
     """Apply one event. This reads no settings, tokenizer or clock."""
     state = replace(state, version=state.version + 1)
     match event.type:
@@ -28,22 +44,47 @@ def evolve(state: Conversation, event: Event) -> Conversation:
         case "turn.started":
             return _turn_started(state, event)
         case "model.requested":
-            return replace(state, literals=literals_of(event))
+            return _model_requested(state, event)
         case "turn.completed" | "turn.cancelled" | "turn.failed":
             return _turn_ended(state, event)
         case "turn.queued":
             state, turn = _open(state, event)
             return replace(state, queue=(*state.queue, turn))
         case "head.moved":
-            if not 0 <= event.to <= state.last_id:
-                raise ImpossibleEvent(f"the head moves to message {event.to}, which is unknown")
-            return replace(state, head=event.to, memory=memory_at(state, event.to))
+            return replace(state, head=event.to, memory=memory_at(state, _known(state, event.to)))
+        case "message.pinned" | "message.unpinned":
+            pinned = event.type == "message.pinned"
+            return replace(state, memory=with_pin(state, _known(state, event.id), pinned=pinned))
+        case "summary.created":
+            memory = replace(state.memory, summary=Summary(event.text, event.first, event.through))
+            return replace(_chore_done(state, "summary"), memory=memory)
+        case "profile.updated":
+            through = event.through or state.profiled_through
+            return replace(_chore_done(state, "profile"), profiled_through=through)
+        case "model.failed":
+            return _with_attempt(state, event.purpose, event.retry_at, failed=True)
+        case "state.set":
+            slots = {k: v for k, v in (state.slots | event.values).items() if v is not None}
+            return replace(state, slots=slots)
+        case "conversation.forked":
+            return state
+        case "conversation.closed":
+            return replace(state, closed=True, memory=forget(state))
+        case "project.set":
+            return replace(state, settings=event.settings)
+        case "project.deleted":
+            return replace(state, settings=None)
         case "memory.cleared":
             return replace(state, memory=forget(state))
         case "title.set":
             return replace(state, title=event.title)
         case _:
             assert_never(event)
+
+
+def stamp(state: Conversation, time: datetime) -> Conversation:
+    """The state at the end of a commit that was made at `time`."""
+    return replace(state, updated_at=time, active_at=state.active_at or time, tree=None)
 
 
 def entry_of(event: Event) -> Entry | None:
@@ -57,7 +98,7 @@ def entry_of(event: Event) -> Entry | None:
 
 
 def _message_added(state: Conversation, event: MessageAdded) -> Conversation:
-    if event.generated:
+    if event.generated and event.turn_id is not None:
         state = replace(state, running=replace(_running(state, event.turn_id), draft={}))
     if event.key is not None:
         receipt = Receipt(event.key, event.fingerprint or "", state.version, is_turn=False)
@@ -68,6 +109,8 @@ def _message_added(state: Conversation, event: MessageAdded) -> Conversation:
 def _turn_started(state: Conversation, event: TurnStarted) -> Conversation:
     if state.running is not None:
         raise ImpossibleEvent(f"turn {event.turn_id!r} starts while another runs")
+    if event.variables or state.variables:
+        state = replace(state, variables=event.variables or {})
     turn = state.open_turn(event.turn_id) if state.queue else None
     if turn is None:
         state, turn = _open(state, event)
@@ -89,8 +132,32 @@ def _with_message(state: Conversation, event: Event) -> Conversation:
     if (entry.id, entry.parent) != (state.last_id + 1, state.head) or "role" not in entry.message:
         raise ImpossibleEvent(f"message {entry.id} does not follow message {state.head}")
     tree = None if state.tree is None else (*state.tree, entry)
-    memory = remember(state.memory, entry)
-    return replace(state, head=entry.id, last_id=entry.id, memory=memory, tree=tree)
+    memory = remember(note_marks(state.memory, entry), entry)
+    return replace(state, head=entry.id, last_id=entry.id, memory=memory, tree=tree, active_at=None)
+
+
+def _model_requested(state: Conversation, event: ModelRequested) -> Conversation:
+    if event.purpose is not None and event.until is not None:
+        return _with_attempt(state, event.purpose, event.until, failed=False)
+    memory = replace(state.memory, anchor=event.anchor) if event.anchor else state.memory
+    return replace(state, literals=literals_of(event), memory=memory)
+
+
+def _with_attempt(
+    state: Conversation, purpose: str, time: datetime, *, failed: bool
+) -> Conversation:
+    failures = state.chores[purpose].failures if purpose in state.chores else 0
+    return replace(state, chores=state.chores | {purpose: Attempt(time, failures + failed)})
+
+
+def _chore_done(state: Conversation, purpose: str) -> Conversation:
+    return replace(state, chores={k: v for k, v in state.chores.items() if k != purpose})
+
+
+def _known(state: Conversation, message_id: int) -> int:
+    if not 0 <= message_id <= state.last_id:
+        raise ImpossibleEvent(f"message {message_id} is unknown")
+    return message_id
 
 
 def _open(state: Conversation, event: TurnQueued | TurnStarted) -> tuple[Conversation, OpenTurn]:

@@ -6,28 +6,50 @@ from msgspec.structs import replace
 
 from chatledger.domain.messages import INSTRUCTION_ROLES
 from chatledger.domain.state import Conversation, Entry, Memory
+from chatledger.domain.tools import step_around
 
 MAX_PREAMBLE = 64
 MAX_RECENT = 1024
 MIN_RECENT = 512
 """Memory always holds this many of the latest messages, unless they pass `MAX_RECENT_BYTES`."""
 MAX_RECENT_BYTES = 96 * 2**20
+MAX_PINS = 64
+MAX_IMPORTANT = 64
 
 _EVICTED_AT_ONCE = 256
+_IMPORTANT_FROM = 0.5
 
 
 def remember(memory: Memory, entry: Entry) -> Memory:
     """Add the newest message, and let the oldest go if memory is full."""
-    leads = not memory.recent and entry.role in INSTRUCTION_ROLES
+    leads = not memory.recent and not memory.truncated and entry.role in INSTRUCTION_ROLES
     if leads and len(memory.preamble) < MAX_PREAMBLE:
         return replace(memory, preamble=(*memory.preamble, entry))
     recent, size = memory.recent + (entry,), memory.size + entry.size  # noqa: RUF005 (one copy)
-    if len(recent) <= MAX_RECENT and size <= MAX_RECENT_BYTES:
-        return replace(memory, recent=recent, size=size)
-    recent = recent[_EVICTED_AT_ONCE:] if len(recent) > MAX_RECENT else recent
-    while _size(recent) > MAX_RECENT_BYTES:
-        recent = recent[1:]
-    return replace(memory, recent=recent, size=_size(recent), truncated=True)
+    memory = replace(memory, recent=recent, size=size)
+    return memory if len(recent) <= MAX_RECENT and size <= MAX_RECENT_BYTES else _evict(memory)
+
+
+def note_marks(memory: Memory, entry: Entry) -> Memory:
+    """Honour `pinned` and `importance` in a new message's metadata."""
+    if not (metadata := entry.message.get("metadata")):
+        return memory
+    if metadata.get("pinned") is True and len(memory.pins) < MAX_PINS:
+        return replace(memory, pins=(*memory.pins, entry.id))
+    importance = metadata.get("importance")
+    if isinstance(importance, int | float) and _IMPORTANT_FROM <= importance < 2**32:
+        ranked = sorted([*memory.important, (float(importance), entry.id)], reverse=True)
+        return replace(memory, important=tuple(ranked[:MAX_IMPORTANT]))
+    return memory
+
+
+def with_pin(state: Conversation, message_id: int, *, pinned: bool) -> Memory:
+    """Pin or unpin a message. One that has fallen out of memory is fetched back."""
+    pins = {*state.memory.pins, message_id} if pinned else set(state.memory.pins) - {message_id}
+    memory = replace(state.memory, pins=tuple(sorted(pins)))
+    if pinned and memory.truncated and not step_around(memory.entries, message_id):
+        return _refolded(replace(state, memory=memory), state.head)
+    return memory
 
 
 def forget(state: Conversation) -> Memory:
@@ -39,13 +61,38 @@ def memory_at(state: Conversation, head: int) -> Memory:
     """The memory of the branch that ends at message `head`."""
     memory = state.memory
     kept = tuple(entry for entry in memory.recent if entry.id <= head)
-    if kept and kept[-1].id == head and (len(kept) >= MIN_RECENT or not memory.truncated):
-        return replace(memory, recent=kept, size=_size(kept))
-    memory = Memory(cleared_through=memory.cleared_through)
+    if not (kept and kept[-1].id == head and (len(kept) >= MIN_RECENT or not memory.truncated)):
+        return _refolded(state, head)
+    summary = memory.summary if memory.summary and memory.summary.through <= head else None
+    anchor = memory.anchor if memory.anchor and memory.anchor[0] <= head else None
+    return replace(memory, recent=kept, size=_size(kept), summary=summary, anchor=anchor)
+
+
+def _refolded(state: Conversation, head: int) -> Memory:
+    old = state.memory
+    memory = Memory(cleared_through=old.cleared_through, pins=old.pins, important=old.important)
     for entry in state.path_to(head):
         if entry.id > memory.cleared_through:
             memory = remember(memory, entry)
+        if old.summary and old.summary.through == entry.id:
+            memory = replace(memory, summary=old.summary)
     return memory
+
+
+def _evict(memory: Memory) -> Memory:
+    """Drop the oldest steps, but for those that are pinned or important."""
+    recent = memory.recent
+    cut = _EVICTED_AT_ONCE if len(recent) > MAX_RECENT else 0
+    while _size(recent[cut:]) > MAX_RECENT_BYTES:
+        cut += 1
+    while cut < len(recent) - 1 and recent[cut].role == "tool":
+        cut += 1
+    old = memory.older + recent[:cut]
+    marked = {entry.id for mark in memory.marked for entry in step_around(old, mark)}
+    older = tuple(entry for entry in old if entry.id in marked)
+    return replace(
+        memory, older=older, recent=recent[cut:], size=_size(recent[cut:]), truncated=True
+    )
 
 
 def _size(entries: Iterable[Entry]) -> int:

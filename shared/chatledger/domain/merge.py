@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from chatledger.domain.arrival import require_open
+from chatledger.domain.branches import move
 from chatledger.domain.decide import Decision
-from chatledger.domain.events import HeadMoved, MessageAdded, TitleSet
+from chatledger.domain.events import MessageAdded, TitleSet
 from chatledger.domain.state import Entry
 from chatledger.domain.transcripts import Node, Transcript
 from chatledger.domain.writes import require_idle
@@ -36,8 +38,9 @@ class Merge:
             ids.append(_claim(children[parent], node) or _add(decision, parent, node))
         added = decision.state.last_id - before.last_id
         if added:
+            require_open(before)
             require_idle(before)
-            _move(decision, ids[transcript.head])
+            move(decision, ids[transcript.head], "import")
         if transcript.title and before.title is None:
             decision.emit(TitleSet(title=transcript.title))
         return added
@@ -54,14 +57,9 @@ def _claim(siblings: list[Entry], node: Node) -> int | None:
 
 
 def _add(decision: Decision, parent: int, node: Node) -> int:
-    _move(decision, parent)
+    move(decision, parent, "import")
     new = decision.state.last_id + 1
     decision.emit(
         MessageAdded(id=new, parent=parent, message=node.message, created_at=node.created_at)
     )
     return new
-
-
-def _move(decision: Decision, to: int) -> None:
-    if to != decision.state.head:
-        decision.emit(HeadMoved(to=to, reason="import"))

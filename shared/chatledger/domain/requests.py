@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from chatledger.domain.events import ModelRequested, Reference, Source
-from chatledger.domain.state import Conversation, Entry
-from chatledger.domain.tools import Part
+from chatledger.domain.state import Conversation, Entry, Made
 from chatledger.domain.values import Json, clone, digest, sha256
 
 ASSEMBLER = 1
-"""Names the rule in `Entry.sent`. A change to that rule needs a new number, and the old rule."""
+"""Names the rules in `Entry.sent` and `quotes_message`, which replay needs as they were.
+
+A change to either needs a new number, and the old rule kept under the old one.
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,12 +21,14 @@ class Request:
 
     source: Source
     params: Json
-    parts: Sequence[Part]
+    parts: Sequence[Entry]
+    tokens: int | None = None
+    anchor: tuple[int, int] | None = None
 
     @property
     def messages(self) -> list[Json]:
         """The messages, as copies that the caller may change."""
-        return messages_of(self.parts)
+        return [part.sent.copy() if part.is_flat else clone(part.sent) for part in self.parts]
 
     @property
     def body(self) -> Json:
@@ -31,21 +36,17 @@ class Request:
         return {**self.params, "messages": self.messages}
 
 
-def messages_of(parts: Iterable[Part]) -> list[Json]:
-    """Copies of `parts` as a model gets them."""
-    return [clone(part.sent if isinstance(part, Entry) else part) for part in parts]
-
-
-def recognise(known: Iterable[Entry], messages: Iterable[Json]) -> list[Part]:
-    """Put the stored message in the place of each of `messages` that equals one."""
-    by_id = {entry.id: entry for entry in known}
-    by_digest = {entry.digest: entry for entry in by_id.values()}
-    parts: list[Part] = []
+def recognise(known: Sequence[Entry], messages: Iterable[Json]) -> list[Entry]:
+    """Put the known message in the place of each of `messages` that equals one."""
+    by_id = {entry.id: entry for entry in known if type(entry) is Entry}
+    by_digest = {entry.digest: entry for entry in known}
+    parts: list[Entry] = []
     for message in messages:
-        hashed = digest(message)
+        given = Made(0, 0, message)
         # Of equal messages, prefer the one that continues a range.
-        after = by_id.get(parts[-1].id + 1) if parts and isinstance(parts[-1], Entry) else None
-        parts.append(after if after and after.digest == hashed else by_digest.get(hashed, message))
+        after = by_id.get(parts[-1].id + 1) if parts else None
+        same = after if after and after.digest == given.digest else by_digest.get(given.digest)
+        parts.append(same or given)
     return parts
 
 
@@ -54,30 +55,20 @@ def request_hash(digests: Iterable[str]) -> str:
     return sha256(" ".join(digests).encode())
 
 
-def record(state: Conversation, turn_id: str, request: Request) -> ModelRequested:
-    """The event for `request`. A value that the request before it held is given by hash."""
-    digests = [digest(request.params)]
-    params = digests[0] if digests[0] in state.literals else request.params or None
-    references: list[Reference] = []
-    for part in request.parts:
-        if not isinstance(part, Entry):
-            digests.append(digest(part))
-            references.append(digests[-1] if digests[-1] in state.literals else part)
-            continue
-        digests.append(part.digest)
-        if references and type(last := references[-1]) is tuple and last[1] == part.id - 1:
-            references[-1] = (last[0], part.id)
-        else:
-            references.append((part.id, part.id))
+def record(state: Conversation, request: Request, **fields: Any) -> ModelRequested:
+    """The event for `request`. A value that the turn's request before it held is given by hash."""
+    params_digest = digest(request.params)
     model = request.params.get("model")
     return ModelRequested(
-        turn_id=turn_id,
         source=request.source,
         assembler=ASSEMBLER,
-        sha256=request_hash(digests),
+        sha256=request_hash([params_digest, *[part.digest for part in request.parts]]),
         model=model if isinstance(model, str) else None,
-        params=params,
-        messages=references,
+        params=params_digest if params_digest in state.literals else request.params or None,
+        messages=_references(request.parts, state.literals),
+        tokens=request.tokens,
+        anchor=request.anchor,
+        **fields,
     )
 
 
@@ -88,3 +79,21 @@ def literals_of(event: ModelRequested) -> tuple[str, ...]:
         for value in (event.params, *event.messages)
         if isinstance(value, str | dict)
     )
+
+
+def _references(parts: Sequence[Entry], literals: tuple[str, ...]) -> list[Reference]:
+    references: list[Reference] = []
+    first = last = -1
+    for part in parts:
+        if type(part) is Made:
+            references.append(
+                part.reference or (part.digest if part.digest in literals else part.sent)
+            )
+            last = -1
+        elif part.id == last + 1:
+            last = part.id
+            references[-1] = (first, last)
+        else:
+            first = last = part.id
+            references.append((first, last))
+    return references

@@ -2,10 +2,12 @@
 
 from datetime import datetime
 from functools import cached_property
+from typing import Any
 
 from msgspec import Struct
 
 from chatledger.domain.deltas import Delta, sendable
+from chatledger.domain.messages import says_something
 from chatledger.domain.values import Json, digest
 
 MAX_QUEUED_TURNS = 100
@@ -41,24 +43,81 @@ class Entry(Struct, frozen=True, dict=True):
         """The hash of `sent`. It is kept, so a request is hashed without reading its messages."""
         return digest(self.sent)
 
+    @cached_property
+    def stands_alone(self) -> bool:
+        """Whether it is valid in a request by itself: not a tool call, a result or empty."""
+        if self.role != "assistant":
+            return self.role != "tool"
+        return not self.sent.get("tool_calls") and says_something(self.sent)
+
+    @cached_property
+    def is_flat(self) -> bool:
+        """Whether a shallow copy of `sent` is a whole one."""
+        return not any(isinstance(value, dict | list) for value in self.sent.values())
+
+    @cached_property
+    def memo(self) -> dict[object, Any]:
+        """What tokenizers and strategies have worked out about this message."""
+        return {}
+
+
+class Made(Entry, frozen=True):
+    """A message that was made or altered for one request, and so is not stored as it stands."""
+
+    reference: Json | None = None
+    """What the log holds in its place, if not the message itself."""
+
+    @cached_property
+    def sent(self) -> Json:
+        """The message, untouched."""
+        return self.message
+
+
+class Summary(Struct, frozen=True):
+    """The running summary of the branch, from message `first` to `through`."""
+
+    text: str
+    first: int
+    through: int
+
+
+class Attempt(Struct, frozen=True):
+    """A chore that is claimed, or that has failed and is backing off."""
+
+    not_before: datetime
+    failures: int = 0
+
 
 class Memory(Struct, frozen=True, omit_defaults=True):
     """The end of the active branch: all that a window can draw on."""
 
     preamble: tuple[Entry, ...] = ()
     """The leading system messages, which never fall out."""
+    older: tuple[Entry, ...] = ()
+    """The pinned and important steps that have fallen out of `recent`."""
     recent: tuple[Entry, ...] = ()
     size: int = 0
     """The bytes in `recent`."""
     truncated: bool = False
-    """Whether messages have fallen out between the two."""
+    """Whether messages have fallen out of `recent`."""
     cleared_through: int = 0
     """No message with this id or a lower one is remembered."""
+    pins: tuple[int, ...] = ()
+    important: tuple[tuple[float, int], ...] = ()
+    """The importance and id of the most important messages, greatest first."""
+    summary: Summary | None = None
+    anchor: tuple[int, int] | None = None
+    """The message that windows have started at since the last eviction, and that budget."""
+
+    @property
+    def marked(self) -> list[int]:
+        """The ids of the messages that outlive others."""
+        return [*self.pins, *(message_id for _, message_id in self.important)]
 
     @property
     def entries(self) -> tuple[Entry, ...]:
         """Every message held, in order."""
-        return self.preamble + self.recent
+        return self.preamble + self.older + self.recent
 
 
 class Receipt(Struct, frozen=True, array_like=True):
@@ -88,6 +147,9 @@ class Conversation(Struct, frozen=True, omit_defaults=True):
     id: str
     version: int = 0
     updated_at: datetime | None = None
+    active_at: datetime | None = None
+    """When the latest message was added."""
+    closed: bool = False
     head: int = 0
     last_id: int = 0
     title: str | None = None
@@ -97,8 +159,20 @@ class Conversation(Struct, frozen=True, omit_defaults=True):
     receipts: tuple[Receipt, ...] = ()
     literals: tuple[str, ...] = ()
     """The hashes of the values in the last request, which the next may give by reference."""
+    variables: Json = {}
+    """Those of the latest turn."""
+    slots: Json = {}
+    chores: dict[str, Attempt] = {}
+    profiled_through: int = 0
+    settings: Json | None = None
+    """A project's settings, if this is the record of a project."""
     tree: tuple[Entry, ...] | None = None
     """Every message ever added. It is lent for one step after `TreeNeeded`, and never kept."""
+
+    @property
+    def remembers(self) -> bool:
+        """Whether any message was added since memory was last cleared."""
+        return self.last_id > self.memory.cleared_through
 
     @property
     def open_turns(self) -> tuple[OpenTurn, ...]:

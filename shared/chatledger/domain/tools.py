@@ -1,50 +1,72 @@
-"""Pairing tool calls with their results.
+"""Steps: a message together with the tool results that answer it. A window takes whole steps.
 
 Call ids repeat inside real conversations, so a result belongs to the assistant message just
 before it, and to no earlier one.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 from chatledger.domain.messages import says_something
-from chatledger.domain.state import Entry
+from chatledger.domain.state import Entry, Made
 from chatledger.domain.values import Json
 
-Part = Entry | Json
-"""A message of a request: one that is stored, or one made for the request."""
+Step = Sequence[Entry]
+
+
+def index_of(entries: Sequence[Entry], message_id: int) -> int:
+    """Where this id is, or would be. Ids rise along a branch."""
+    return bisect_left(entries, message_id, key=attrgetter("id"))
+
+
+def step_around(entries: Sequence[Entry], message_id: int) -> Step:
+    """The step that holds a message, or nothing if the message is not among `entries`."""
+    start = end = index_of(entries, message_id)
+    if start == len(entries) or entries[start].id != message_id:
+        return ()
+    while start and entries[start].role == "tool":
+        start -= 1
+    while end + 1 < len(entries) and entries[end + 1].role == "tool":
+        end += 1
+    return entries[start : end + 1]
 
 
 def awaited_calls(entries: Sequence[Entry]) -> list[Json]:
     """The tool calls at the end of `entries` that have no result yet."""
-    step = next(steps_backwards(entries), None)
-    return _pair(step)[1] if step else []
+    if not entries or entries[-1].stands_alone:
+        return []
+    return _pair(step_around(entries, entries[-1].id))[1]
 
 
-def steps_backwards(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
-    """Each message together with the tool results that follow it, newest first."""
-    end = len(entries)
-    for start in range(end - 1, -1, -1):
-        if entries[start].role != "tool":
-            yield entries[start:end]
-            end = start
+def steps_backwards(entries: Sequence[Entry]) -> Iterator[Step]:
+    """The steps that a provider accepts, newest first: no call or result alone, no empty answer."""
+    results: list[Entry] = []
+    for entry in reversed(entries):
+        if entry.stands_alone:
+            yield (entry,)
+        elif entry.role == "tool":
+            results.append(entry)
+            continue
+        elif step := _valid([entry, *reversed(results)]):
+            yield step
+        if results:
+            results = []
 
 
-def valid_parts(step: Sequence[Entry]) -> Sequence[Part]:
-    """What a provider accepts of a step: no call or result alone, and no empty answer."""
+def _valid(step: Step) -> Step:
     first = step[0]
-    if first.role != "assistant":
-        return step[:1]
     results, unanswered = _pair(step)
-    if not unanswered:
-        return [first, *results] if says_something(first.sent) else []
-    calls = [call for call in first.sent["tool_calls"] if not any(call is c for c in unanswered)]
-    message = {name: value for name, value in first.sent.items() if name != "tool_calls"}
-    if calls:
-        message["tool_calls"] = calls
-    return [message, *results] if says_something(message) else []
+    if unanswered:
+        calls = [
+            call for call in first.sent["tool_calls"] if all(call is not c for c in unanswered)
+        ]
+        message = {name: value for name, value in first.sent.items() if name != "tool_calls"}
+        first = Made(first.id, first.parent, message | {"tool_calls": calls} if calls else message)
+    return [first, *results] if says_something(first.sent) else []
 
 
-def _pair(step: Sequence[Entry]) -> tuple[list[Entry], list[Json]]:
+def _pair(step: Step) -> tuple[list[Entry], list[Json]]:
     """The results that answer a call of the step's first message, and the calls left over."""
     first = step[0]
     unanswered = list(first.sent.get("tool_calls") or ()) if first.role == "assistant" else []

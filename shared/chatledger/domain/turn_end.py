@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from chatledger.domain.answers import Call, answer_fields
 from chatledger.domain.decide import Decision
 from chatledger.domain.deltas import as_message
-from chatledger.domain.events import ENDINGS, Ending, Status, TurnCompleted
+from chatledger.domain.events import ENDINGS, ConversationClosed, Ending, Status, TurnCompleted
 from chatledger.domain.turn_steps import close_draft, owned_turn
 from chatledger.domain.values import Json
+from chatledger.errors import NotFound
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,3 +64,16 @@ class Complete:
         )
         decision.emit(ending)
         return ending
+
+
+@dataclass(frozen=True, slots=True)
+class Close:
+    """End every open turn, and the conversation's memory."""
+
+    def decide(self, decision: Decision) -> None:
+        if decision.state.version == 0:
+            raise NotFound(f"{decision.state.id} has no event, so there is nothing to close")
+        for turn in decision.state.open_turns:
+            End(turn.id, "cancelled", reason="closed").decide(decision)
+        if not decision.state.closed:
+            decision.emit(ConversationClosed())

@@ -1,18 +1,20 @@
 """Rules for starting a turn, and for a second send while one runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from chatledger.domain.arrival import expire_if_idle, require_open, with_opening
+from chatledger.domain.branches import move, question_above
 from chatledger.domain.decide import Decision
-from chatledger.domain.events import HeadMoved, TurnQueued, TurnStarted
+from chatledger.domain.events import TurnQueued, TurnStarted
 from chatledger.domain.prompt import Prompt
 from chatledger.domain.receipts import earlier_write
 from chatledger.domain.requests import Request, record
-from chatledger.domain.state import MAX_QUEUED_TURNS, OpenTurn
+from chatledger.domain.state import MAX_QUEUED_TURNS, Conversation, OpenTurn
 from chatledger.domain.turn_end import End
 from chatledger.domain.values import Json
-from chatledger.domain.writes import add_message, require_idle
+from chatledger.domain.writes import add_message, require_idle, require_message
 from chatledger.errors import QueueFull, TurnEnded
 
 OnBusy = Literal["enqueue", "reject", "interrupt", "rollback"]
@@ -28,6 +30,10 @@ class Send:
     input: Sequence[Json]
     prompt: Prompt
     on_busy: OnBusy = "enqueue"
+    parent_id: int | None = None
+    """The message to go on from, if not the head. 0 is the root."""
+    regenerate: bool = False
+    """Answer the latest question, or the one at `parent_id`, again."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +55,9 @@ class Start:
         state, send = decision.state, self.send
         if earlier := earlier_write(state, send.turn_id, send.fingerprint):
             return Admission("repeated", earlier.version)
+        require_open(state)
+        if send.parent_id:
+            require_message(state, send.parent_id)
         if send.on_busy == "reject":
             require_idle(state)
         elif send.on_busy == "enqueue":
@@ -78,6 +87,9 @@ class Dequeue:
 def _enqueue(decision: Decision, send: Send) -> Admission:
     if len(decision.state.queue) >= MAX_QUEUED_TURNS:
         raise QueueFull(f"{decision.state.id} has {MAX_QUEUED_TURNS} turns waiting: try later")
+    if send.input and send.input[-1]["role"] == "user":  # Refuse now what could never start.
+        alone = Conversation(decision.state.id, slots=decision.state.slots)
+        _begin(Decision(alone, decision.now), replace(send, input=send.input[-1:], parent_id=None))
     decision.emit(
         TurnQueued(
             turn_id=send.turn_id,
@@ -92,13 +104,31 @@ def _enqueue(decision: Decision, send: Send) -> Admission:
 def _supersede(decision: Decision, running: OpenTurn, on_busy: OnBusy) -> None:
     End(running.id, "cancelled", reason="superseded").decide(decision)
     if on_busy == "rollback":
-        decision.emit(HeadMoved(to=running.base, reason="rollback"))
+        move(decision, running.base, "rollback")
 
 
 def _begin(decision: Decision, send: Send) -> Request:
-    decision.emit(TurnStarted(turn_id=send.turn_id, owner=send.owner, fingerprint=send.fingerprint))
-    for message in send.input:
+    project, variables = send.prompt.project, send.prompt.variables or None
+    expire_if_idle(decision, project)
+    if send.regenerate:
+        below = decision.state.head if send.parent_id is None else send.parent_id
+        move(decision, question_above(decision.state, below), "regenerate")
+    elif send.parent_id is not None:
+        move(decision, send.parent_id, "edit")
+    messages = with_opening(decision.state, project, send.input)
+    before_the_turn = len(messages) > len(send.input) and messages[0]["role"] == "assistant"
+    if before_the_turn:  # So that a rollback keeps the opening line.
+        add_message(decision, messages[0])
+    decision.emit(
+        TurnStarted(
+            turn_id=send.turn_id,
+            owner=send.owner,
+            fingerprint=send.fingerprint,
+            variables=variables,
+        )
+    )
+    for message in messages[before_the_turn:]:
         add_message(decision, message, turn_id=send.turn_id)
     request = send.prompt.assemble(decision.state)
-    decision.emit(record(decision.state, send.turn_id, request))
+    decision.emit(record(decision.state, request, turn_id=send.turn_id))
     return request

@@ -9,7 +9,7 @@ from chatledger.domain.deltas import Delta
 from chatledger.domain.events import TurnDelta
 from chatledger.domain.prompt import Prompt
 from chatledger.domain.requests import Request, recognise, record
-from chatledger.domain.state import Conversation, OpenTurn
+from chatledger.domain.state import Conversation, Entry, OpenTurn
 from chatledger.domain.tools import awaited_calls
 from chatledger.domain.values import Json
 from chatledger.domain.writes import add_message
@@ -49,7 +49,7 @@ class Extend:
         if awaited_calls(decision.state.memory.recent):
             return None
         request = self.prompt.assemble(decision.state)
-        decision.emit(record(decision.state, self.turn_id, request))
+        decision.emit(record(decision.state, request, turn_id=self.turn_id))
         return request
 
 
@@ -61,12 +61,14 @@ class Declare:
     owner: str
     params: Json
     messages: Sequence[Json]
+    handed_over: Sequence[Entry]
     call: Call
 
     def decide(self, decision: Decision) -> None:
         close_draft(decision, owned_turn(decision.state, self.turn_id, self.owner), self.call)
-        parts = recognise(decision.state.memory.entries, self.messages)
-        decision.emit(record(decision.state, self.turn_id, Request("declared", self.params, parts)))
+        parts = recognise([*self.handed_over, *decision.state.memory.entries], self.messages)
+        request = Request("declared", self.params, parts)
+        decision.emit(record(decision.state, request, turn_id=self.turn_id))
 
 
 def owned_turn(state: Conversation, turn_id: str, owner: str) -> OpenTurn:

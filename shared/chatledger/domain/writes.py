@@ -1,16 +1,18 @@
 """Rules for writes that come from outside a turn."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from chatledger.domain.arrival import expire_if_idle, require_open, with_opening
 from chatledger.domain.decide import Decision
 from chatledger.domain.events import MemoryCleared, MessageAdded, TitleSet
+from chatledger.domain.projects import Project
 from chatledger.domain.receipts import earlier_write, fingerprint
 from chatledger.domain.state import Conversation
 from chatledger.domain.tools import awaited_calls
 from chatledger.domain.values import Json
-from chatledger.errors import Busy, UnpairedToolResult, VersionConflict
+from chatledger.errors import Busy, NotFound, UnpairedToolResult, VersionConflict
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +22,7 @@ class Add:
     messages: Sequence[Json]
     expected_version: int | None = None
     key: str | None = None
+    project: Project = field(default_factory=Project)
 
     def decide(self, decision: Decision) -> int:
         state, receipt = decision.state, {}
@@ -27,11 +30,14 @@ class Add:
             receipt = {"key": self.key, "fingerprint": fingerprint(self.messages)}
             if earlier := earlier_write(state, **receipt):
                 return earlier.version
-        if self.expected_version not in (None, state.version):
-            raise VersionConflict(state.id, self.expected_version or 0, state.version)
+        require_version(state, self.expected_version)
+        require_open(state)
         require_idle(state)
-        for number, message in enumerate(self.messages, 1):
-            add_message(decision, message, **(receipt if number == len(self.messages) else {}))
+        expire_if_idle(decision, self.project)
+        *others, last = with_opening(state, self.project, self.messages)
+        for message in others:
+            add_message(decision, message)
+        add_message(decision, last, **receipt)
         return decision.state.version
 
 
@@ -41,7 +47,7 @@ class Clear:
 
     def decide(self, decision: Decision) -> None:
         require_idle(decision.state)
-        if decision.state.last_id > decision.state.memory.cleared_through:
+        if decision.state.remembers:
             decision.emit(MemoryCleared())
 
 
@@ -54,6 +60,19 @@ class SetTitle:
     def decide(self, decision: Decision) -> None:
         if self.title != decision.state.title:
             decision.emit(TitleSet(title=self.title))
+
+
+def require_version(state: Conversation, expected: int | None) -> None:
+    """Refuse a write that was decided on an older state."""
+    if expected is not None and expected != state.version:
+        raise VersionConflict(state.id, expected, state.version)
+
+
+def require_message(state: Conversation, message_id: int) -> int:
+    """Refuse an id that names no message of this conversation."""
+    if type(message_id) is not int or not 1 <= message_id <= state.last_id:
+        raise NotFound(f"{state.id} has no message {str(message_id)[:40]}")
+    return message_id
 
 
 def require_idle(state: Conversation) -> None:

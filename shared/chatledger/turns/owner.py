@@ -20,6 +20,7 @@ from chatledger.errors import Busy, LedgerError, TurnEnded, Unavailable
 from chatledger.fold import Snapshot
 from chatledger.log.commit import Position
 from chatledger.runtime import Runtime
+from chatledger.turns.afterwards import start_chores
 from chatledger.turns.intake import Arrival, Chunks, Intake
 from chatledger.turns.outcomes import ABANDONED, COMPLETED, INTERRUPTED, Outcome
 
@@ -123,7 +124,8 @@ class Owner:
     async def declare(self, params: Json, messages: list[Json]) -> None:
         """Record the request that the caller really sent."""
         send, call = self.send, await self._close_call()
-        await self._write(Declare(send.turn_id, send.owner, params, messages, call))
+        given = self.request.parts if self.request else ()
+        await self._write(Declare(send.turn_id, send.owner, params, messages, given, call))
 
     async def complete(self, message: Json, call: Call | None = None) -> None:
         """End the turn with a whole answer."""
@@ -145,6 +147,8 @@ class Owner:
                     self.ending = ending
                 else:
                     await self._learn_ending(position)
+            if self._leased and self.ending is not None and self.ending.type == "turn.completed":
+                start_chores(self._runtime, self.conversation, self.send.prompt)
         finally:
             self._release()
 

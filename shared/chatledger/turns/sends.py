@@ -1,20 +1,27 @@
 """From a caller's arguments to a turn that is ready to be admitted."""
 
+import asyncio
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any, Protocol, TypedDict, get_args
 
+from chatledger.domain.decide import decide
 from chatledger.domain.events import Source
 from chatledger.domain.ids import ConversationId, check_name, new_id
 from chatledger.domain.messages import MessagesLike, as_messages
-from chatledger.domain.prompt import Prompt
+from chatledger.domain.projects import Project, check_params
 from chatledger.domain.receipts import fingerprint
-from chatledger.domain.turn_start import OnBusy, Send
-from chatledger.domain.values import Json, storable
-from chatledger.errors import InvalidInput, Misconfigured
+from chatledger.domain.state import TreeNeeded
+from chatledger.domain.turn_start import OnBusy, Send, Start
+from chatledger.domain.values import Json, encode, storable
+from chatledger.errors import InvalidInput, LedgerError, TooLarge
 from chatledger.models.provider import Model
 from chatledger.runtime import Runtime
+from chatledger.turns.model_choice import choose_model
 from chatledger.turns.owner import Owner
 
+MAX_VARIABLE_BYTES = 512 * 1024
 _ON_BUSY = get_args(OnBusy)
 
 
@@ -25,6 +32,16 @@ class TurnOptions(TypedDict, total=False):
     """Your own id for the turn. Sending it again does not ask again."""
     on_busy: OnBusy
     """What to do if a turn is running: `enqueue`, `reject`, `interrupt` or `rollback`."""
+    params: Mapping[str, Any] | None
+    """For the model: `tools`, `temperature` and the like. Tools count against the budget."""
+    variables: Mapping[str, Any] | None
+    """Values for the project's system prompt."""
+    system_prompt: str | None
+    """Takes the place of the project's, for this turn."""
+    parent_id: int | None
+    """Go on from this message, on a new branch. To edit a message, give its parent; 0 is none."""
+    regenerate: bool
+    """Answer the latest question, or the one at `parent_id`, again."""
 
 
 class Caller(Protocol):
@@ -37,40 +54,78 @@ class Caller(Protocol):
 
 async def prepare_owner(caller: Caller, question: MessagesLike, options: TurnOptions) -> Owner:
     """A turn whose model the caller runs."""
-    return _owner(caller, question, options, "handed_over", {})
+    project = await caller.runtime.projects.get(caller.conversation.project)
+    return await _owner(caller, question, options, project, "handed_over", _params(options))
 
 
 async def prepare_reply(
-    caller: Caller, question: MessagesLike, params: Mapping[str, Any], options: TurnOptions
+    caller: Caller, question: MessagesLike, options: TurnOptions
 ) -> tuple[Owner, Model]:
     """A turn whose model the ledger calls, and that model."""
-    if reserved := params.keys() & {"messages", "stream"}:
-        raise InvalidInput(f"params cannot set `{reserved.pop()}`: the ledger does")
-    model = caller.runtime.providers.default()
-    body = {"model": model.name, "stream": True, "stream_options": {"include_usage": True}}
-    body |= storable(dict(params), "params")
-    if not body["model"]:
-        raise Misconfigured("no model is named: set CHATLEDGER_MODEL, or `model` in params")
-    sent = {name: value for name, value in body.items() if value is not None}
-    return _owner(caller, question, options, "sent", sent), model
+    project = await caller.runtime.projects.get(caller.conversation.project)
+    model, params = choose_model(caller.runtime, project, project.params | _params(options))
+    return await _owner(caller, question, options, project, "sent", params), model
 
 
-def _owner(
-    caller: Caller, question: MessagesLike, options: TurnOptions, source: Source, params: Json
+def check_variables(given: Mapping[str, Any] | None) -> Json:
+    """A checked copy of values for a template."""
+    variables: Json = storable(dict(given), "variables") if given else {}
+    if variables and len(encode(variables)) > MAX_VARIABLE_BYTES:
+        raise TooLarge(f"variables may take {MAX_VARIABLE_BYTES:,} bytes at most")
+    return variables
+
+
+async def _owner(
+    caller: Caller,
+    question: MessagesLike,
+    options: TurnOptions,
+    project: Project,
+    source: Source,
+    params: Json,
 ) -> Owner:
-    if unknown := options.keys() - TurnOptions.__optional_keys__:
-        raise TypeError(f"a turn takes no argument {unknown.pop()!r}")
-    if not (messages := as_messages(question)):
-        raise InvalidInput("a turn needs a question")
-    if (on_busy := options.get("on_busy", "enqueue")) not in _ON_BUSY:
-        raise InvalidInput(f"on_busy must be one of {', '.join(_ON_BUSY)}, not {on_busy!r}")
-    turn_id = options.get("turn_id")
+    runtime, messages = caller.runtime, as_messages(question)
+    _check(options, messages)
+    system_prompt, turn_id = options.get("system_prompt"), options.get("turn_id")
+    variables = check_variables(options.get("variables"))
+    parent_id, regenerate = options.get("parent_id"), bool(options.get("regenerate"))
+    prompt = runtime.projects.prompt(
+        project,
+        source=source,
+        params=params,
+        variables=variables,
+        system_prompt=system_prompt and storable(system_prompt, "the system prompt"),
+    )
+    asked = [messages, _params(options), variables, prompt.system_prompt, parent_id, regenerate]
     send = Send(
         turn_id=new_id() if turn_id is None else check_name(turn_id, "turn_id"),
         owner=new_id(),
-        fingerprint=fingerprint([messages, params]),
+        fingerprint=fingerprint(asked),
         input=messages,
-        prompt=Prompt(source, params=params),
-        on_busy=on_busy,
+        prompt=prompt,
+        on_busy=options.get("on_busy", "enqueue"),
+        parent_id=parent_id,
+        regenerate=regenerate,
     )
-    return Owner(caller.runtime, caller.conversation, send, caller.actor)
+    if prompt.strategy is not None:
+        await _rehearse(caller, send)
+    return Owner(runtime, caller.conversation, send, caller.actor)
+
+
+def _params(options: TurnOptions) -> Json:
+    return check_params(dict(params)) if (params := options.get("params")) else {}
+
+
+def _check(options: TurnOptions, messages: list[Json]) -> None:
+    if unknown := options.keys() - TurnOptions.__optional_keys__:
+        raise TypeError(f"a turn takes no argument {unknown.pop()!r}")
+    if bool(messages) == bool(options.get("regenerate")):
+        raise InvalidInput("a turn needs either a question or `regenerate`")
+    if (on_busy := options.get("on_busy", "enqueue")) not in _ON_BUSY:
+        raise InvalidInput(f"on_busy must be one of {', '.join(_ON_BUSY)}, not {on_busy!r}")
+
+
+async def _rehearse(caller: Caller, send: Send) -> None:
+    """A strategy may be slow, and its answers are kept: so get them off the event loop first."""
+    state = (await caller.runtime.loader.current(caller.conversation)).state
+    with suppress(LedgerError, TreeNeeded):
+        await asyncio.to_thread(decide, state, Start(send), datetime.now(UTC))

@@ -18,8 +18,8 @@ from chatledger.log.commit import START, Commit, Position
 from chatledger.log.log import Log
 from chatledger.views.cells import json_cell, text_cell, time_cell
 from chatledger.views.database import Row, insert, upsert
-from chatledger.views.tables import conversations, messages, turns
-from chatledger.views.turn_rows import advance_turn, new_turn
+from chatledger.views.tables import chores, conversations, messages, turns
+from chatledger.views.turn_rows import advance_turn, chore_rows, new_turn
 from chatledger.views.view import rows_of
 
 
@@ -33,6 +33,7 @@ class HistoryProjection:
     forks: dict[int, int] = field(default_factory=dict)
     open_turns: dict[str, Row] = field(default_factory=dict)
     unsaved_turns: dict[int, Row] = field(default_factory=dict)
+    unsaved_chores: list[Row] = field(default_factory=list)
     unsaved_messages: list[Row] = field(default_factory=list)
 
     @property
@@ -51,6 +52,12 @@ class HistoryProjection:
                     self.row["head_id"] = event.to
                 case "title.set":
                     self.row["title"] = text_cell(event.title, 1000)
+                case "conversation.closed":
+                    self.row["closed_at"] = time
+                case "summary.created" | "profile.updated" | "model.failed":
+                    self.unsaved_chores += [
+                        self._key() | row for row in chore_rows(event, version, time)
+                    ]
         self.position = commit.position
 
     def _note_turn(
@@ -102,10 +109,10 @@ class HistoryProjection:
 
 
 class HistoryView:
-    """Keeps `history_conversations`, `history_turns` and `history_messages`."""
+    """Keeps the `history_` tables."""
 
     name = "history"
-    tables = (conversations, turns, messages)
+    tables = (conversations, turns, chores, messages)
 
     def start(self, generation: int, key: str, first: Commit) -> HistoryProjection:
         conversation, time = ConversationId.parse(first.conversation), time_cell(first.time)
@@ -122,6 +129,7 @@ class HistoryView:
             "message_count": 0,
             "created_at": time,
             "updated_at": time,
+            "closed_at": None,
         }
         return HistoryProjection(first.conversation, START, row)
 
@@ -147,9 +155,11 @@ class HistoryView:
     def save(self, sql: Connection, projections: Collection[HistoryProjection]) -> None:
         upsert(sql, conversations, [_conversation_row(each) for each in projections])
         upsert(sql, turns, [row for each in projections for row in each.unsaved_turns.values()])
+        insert(sql, chores, [row for each in projections for row in each.unsaved_chores])
         insert(sql, messages, [row for each in projections for row in each.unsaved_messages])
         for projection in projections:
             projection.unsaved_turns.clear()
+            projection.unsaved_chores.clear()
             projection.unsaved_messages.clear()
 
 

@@ -28,6 +28,7 @@ class _Stored(msgspec.Struct):
 
     state: Conversation
     preamble: int
+    older: int
 
 
 @dataclass(slots=True)
@@ -124,8 +125,9 @@ def _projection(row: Row[tuple[object, ...]], entries: tuple[Entry, ...]) -> Mem
     except msgspec.DecodeError:
         pass  # It was too large to store, or has been damaged. Either way the log has it.
     else:
-        preamble, recent = entries[: stored.preamble], entries[stored.preamble :]
-        memory = replace(stored.state.memory, preamble=preamble, recent=recent)
+        preamble, rest = entries[: stored.preamble], entries[stored.preamble :]
+        older, recent = rest[: stored.older], rest[stored.older :]
+        memory = replace(stored.state.memory, preamble=preamble, older=older, recent=recent)
         snapshot = Snapshot(replace(stored.state, memory=memory), position)
     return MemoryProjection(
         row.generation, row.conversation_key, row.conversation, position, snapshot, entries
@@ -143,8 +145,9 @@ def _difference(
 
 
 def _state_row(state: Conversation, position: Position) -> dict[str, object]:
-    bare = replace(state, memory=replace(state.memory, preamble=(), recent=()))
-    cell = json_cell(_Stored(bare, len(state.memory.preamble)))
+    memory = state.memory
+    bare = replace(state, memory=replace(memory, preamble=(), older=(), recent=()))
+    cell = json_cell(_Stored(bare, len(memory.preamble), len(memory.older)))
     return {"conversation": state.id, "state": cell, **position._asdict()}
 
 

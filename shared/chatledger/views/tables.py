@@ -50,6 +50,15 @@ def _position() -> list[Column[Any]]:
     ]
 
 
+def _usage() -> list[Column[Any]]:
+    return [
+        Column("model", Text),
+        Column("prompt_tokens", BigInteger),
+        Column("completion_tokens", BigInteger),
+        Column("cached_tokens", BigInteger),
+    ]
+
+
 generations = _table(
     "view_generations",
     Column("view_name", Name, primary_key=True),
@@ -113,6 +122,7 @@ conversations = _table(
     Column("open_turns", Integer, nullable=False),
     Column("created_at", Time, nullable=False),
     Column("updated_at", Time, nullable=False),
+    Column("closed_at", Time),
     Index("history_conversations_by_time", "generation", "updated_at", "conversation_key"),
     Index("history_conversations_by_user", "generation", "user_key", "updated_at"),
     Index("history_conversations_by_project", "generation", "project", "updated_at"),
@@ -129,14 +139,21 @@ turns = _table(
     Column("status", Name, nullable=False),
     Column("reason", Text),
     Column("error", Text),
-    Column("model", Text),
-    Column("prompt_tokens", BigInteger),
-    Column("completion_tokens", BigInteger),
-    Column("cached_tokens", BigInteger),
+    *_usage(),
     Column("created_at", Time, nullable=False),
     Column("started_at", Time),
     Column("first_token_at", Time),
     Column("ended_at", Time),
+)
+
+chores = _table(
+    "history_chores",
+    *_of_a_conversation(),
+    Column("version", BigInteger, primary_key=True),
+    Column("purpose", Name, nullable=False),
+    Column("status", Name, nullable=False),
+    *_usage(),
+    Column("created_at", Time, nullable=False),
 )
 
 messages = _table(

@@ -1,13 +1,25 @@
-"""How a turn's row in history follows its events."""
+"""The rows in history that account for model calls: those of turns, and those of chores."""
 
 from datetime import datetime
 
-from chatledger.domain.events import STATUS_OF, Ending, Event, MessageAdded, TurnQueued, TurnStarted
+from chatledger.domain.events import (
+    STATUS_OF,
+    Ending,
+    Event,
+    MessageAdded,
+    ModelFailed,
+    ProfileUpdated,
+    SummaryCreated,
+    TurnQueued,
+    TurnStarted,
+)
 from chatledger.domain.usage import token_counts
 from chatledger.log.commit import Commit
 from chatledger.views.cells import text_cell
 from chatledger.views.database import Row
 from chatledger.views.tables import turns
+
+ChoreOutcome = SummaryCreated | ProfileUpdated | ModelFailed
 
 _BLANK: Row = dict.fromkeys(column.name for column in turns.columns if not column.primary_key)
 
@@ -45,7 +57,20 @@ def advance_turn(turn: Row, event: Event, time: datetime) -> bool:
     return True
 
 
-def _count_call(turn: Row, event: MessageAdded | Ending) -> None:
+def chore_rows(event: ChoreOutcome, version: int, time: datetime) -> list[Row]:
+    """The row of a call that the ledger made on its own account, if this event ends one."""
+    if event.type == "model.failed":
+        purpose, status = event.purpose, "failed"
+    elif event.through is None:  # A person corrected the profile.
+        return []
+    else:
+        purpose, status = "summary" if event.type == "summary.created" else "profile", "completed"
+    row: Row = dict.fromkeys(("model", "prompt_tokens", "completion_tokens", "cached_tokens"))
+    _count_call(row, event)
+    return [row | {"version": version, "purpose": purpose, "status": status, "created_at": time}]
+
+
+def _count_call(turn: Row, event: MessageAdded | Ending | ChoreOutcome) -> None:
     _name_model(turn, event.model)
     if event.usage:
         for column, count in token_counts(event.usage).items():

@@ -1,0 +1,86 @@
+"""What a message costs in tokens, and cutting one down to a cost."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from chatledger.domain.messages import text_of
+from chatledger.domain.state import Entry, Made
+from chatledger.domain.tokens import estimate_tokens
+from chatledger.domain.values import Json, encode
+
+Tokenizer = Callable[[str], int]
+"""Counts the tokens of a text."""
+
+REQUEST_TOKENS = 3
+MESSAGE_TOKENS = 4
+MEDIA_TOKENS = 1600
+"""An image, sound or file. Its real cost depends on the provider, not on its bytes."""
+
+_LONGEST_TOKEN = 16
+_SAMPLE = 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class Meter:
+    """A tokenizer, applied to messages. Each message is counted once."""
+
+    tokenizer: Tokenizer = estimate_tokens
+
+    def cost(self, entry: Entry) -> int:
+        """The tokens that the message takes in a request."""
+        cost: int | None = entry.memo.get(self.tokenizer)
+        if cost is None:
+            cost = entry.memo[self.tokenizer] = self.message_cost(entry.sent)
+        return cost
+
+    def message_cost(self, message: Json) -> int:
+        """The tokens of a message's content and of every other field but its role."""
+        content = message.get("content")
+        media = sum("text" not in part for part in content) if isinstance(content, list) else 0
+        rest = [value for name, value in message.items() if value and name not in _FRAMED]
+        fields = self.count(encode(rest).decode()) if rest else 0
+        return MESSAGE_TOKENS + self.count(text_of(message)) + media * MEDIA_TOKENS + fields
+
+    def params_cost(self, params: Json) -> int:
+        """The tokens of the parameters that a provider puts in the prompt."""
+        shown = [params[name] for name in _SHOWN_TO_THE_MODEL if params.get(name)]
+        return REQUEST_TOKENS + (_repeated(self.tokenizer, encode(shown).decode()) if shown else 0)
+
+    def count(self, text: str) -> int:
+        """The tokens of a text. One that is far past any budget is judged by its start."""
+        if len(text) <= 8 * _SAMPLE:
+            return self.tokenizer(text)
+        return self.tokenizer(text[:_SAMPLE]) * len(text) // _SAMPLE
+
+    def shortened(self, entry: Entry, most: int) -> Entry:
+        """The message with its text cut to cost at most `most`, as far as that is possible."""
+        if self.cost(entry) <= most:
+            return entry
+        key = (self.tokenizer, "shortened")
+        limit, short = entry.memo.get(key, (None, entry))
+        if limit != most:
+            short = min(self._cut(entry, most), entry, key=self.cost)
+            entry.memo[key] = (most, short) if short is not entry else (None, None)
+        result: Entry = short
+        return result
+
+    def _cut(self, entry: Entry, most: int) -> Entry:
+        text = text_of(entry.sent)
+        length = min(len(text), most * _LONGEST_TOKEN)
+        while True:
+            note = f"\n[shortened to fit: {len(text) - length:,} more characters are left out]"
+            short = Made(entry.id, entry.parent, entry.sent | {"content": text[:length] + note})
+            if (cost := self.cost(short)) <= most or length == 0:
+                return short
+            length = min(length - 1, length * most // cost)
+
+
+_FRAMED = ("role", "content")
+_SHOWN_TO_THE_MODEL = ("tools", "functions", "response_format")
+
+
+@lru_cache(maxsize=64)
+def _repeated(tokenizer: Tokenizer, text: str) -> int:
+    """Tool definitions are long, and the same on every turn."""
+    return tokenizer(text)

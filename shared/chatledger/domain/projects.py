@@ -1,0 +1,132 @@
+"""A project's settings: its prompt, its model, and what that model remembers."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictInt,
+    ValidationError,
+    model_validator,
+)
+
+from chatledger.domain.decide import Decision
+from chatledger.domain.events import ProjectDeleted, ProjectSet
+from chatledger.domain.memory import MIN_RECENT
+from chatledger.domain.values import Json, storable
+from chatledger.errors import InvalidInput
+
+Positive = Annotated[StrictInt, Field(ge=1)]
+RESERVED_PARAMS = ("messages", "stream")
+
+
+class Section(BaseModel):
+    """A misspelt setting is refused, not ignored."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, given: Any) -> Self:
+        """Validate, or raise an error that names each field at fault."""
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5])
+            raise InvalidInput("; ".join(fault.removeprefix(": ") for fault in faults)) from None
+
+
+class SummaryPolicy(Section):
+    """Past `after` messages, all but the last `keep` are folded into the running summary."""
+
+    after: Annotated[Positive, Field(le=MIN_RECENT)] = 20
+    keep: Annotated[StrictInt, Field(ge=0)] = 10
+    model: str | None = None
+    always: StrictBool = False
+    """Also after turns whose model the ledger did not call, and after `add`."""
+
+    @model_validator(mode="after")
+    def _folds_something(self) -> Self:
+        if self.keep >= self.after:
+            raise ValueError("`keep` must be less than `after`")
+        return self
+
+
+class MemoryPolicy(Section):
+    """How much a model is given to remember. All the limits that are set apply together."""
+
+    max_tokens: Positive | None = 16_000
+    max_messages: Positive | None = None
+    max_turns: Positive | None = None
+    summary: SummaryPolicy | StrictBool | None = True
+    recall: StrictBool | Annotated[StrictInt, Field(ge=0, le=20)] | None = False
+    """Whether, or how many, messages of the user's other conversations enter the prompt."""
+    profile: StrictBool = False
+    ttl_seconds: Annotated[float, Field(gt=0)] | None = None
+    strategy: str | None = None
+    tokenizer: str | None = None
+
+    @property
+    def summarising(self) -> SummaryPolicy | None:
+        """The summary policy, if summaries are on."""
+        return _DEFAULT_SUMMARY if self.summary is True else self.summary or None
+
+    @property
+    def recalled(self) -> int:
+        """How many past messages to recall."""
+        return 5 if self.recall is True else int(self.recall or 0)
+
+
+class Project(Section):
+    """Settings shared by a project's conversations. `{{name}}` in the prompt is a variable."""
+
+    system_prompt: Annotated[str, Field(max_length=200_000)] | None = None
+    opening: Annotated[str, Field(max_length=10_000)] | None = None
+    model: Annotated[str, Field(max_length=256)] | None = None
+    params: Json = {}
+    memory: MemoryPolicy = MemoryPolicy()
+
+    @model_validator(mode="after")
+    def _params_leave_the_ledger_its_part(self) -> Self:
+        check_params(self.params)
+        return self
+
+    def limited(self, messages: int | None, turns: int | None, tokens: int | None) -> Self:
+        """The same project, with those limits replaced that are given."""
+        given = {"max_messages": messages, "max_turns": turns, "max_tokens": tokens}
+        limits = {name: limit for name, limit in given.items() if limit is not None}
+        for name, limit in limits.items():
+            if type(limit) is not int or limit < 1:
+                raise InvalidInput(f"{name} must be a whole number of 1 or more, not {limit!r}")
+        if not limits:
+            return self
+        return self.model_copy(update={"memory": self.memory.model_copy(update=limits)})
+
+
+_DEFAULT_SUMMARY = SummaryPolicy()
+
+
+def check_params(params: Json) -> Json:
+    """A checked copy of parameters for the model."""
+    for name in RESERVED_PARAMS:
+        if name in params:
+            raise InvalidInput(f"params cannot set `{name}`: the ledger does")
+    checked: Json = storable(params, "params")
+    return checked
+
+
+@dataclass(frozen=True, slots=True)
+class SetProject:
+    """Replace a project's settings, or with None, return it to the defaults."""
+
+    settings: Json | None
+
+    def decide(self, decision: Decision) -> bool:
+        if self.settings == decision.state.settings:
+            return False
+        decision.emit(
+            ProjectDeleted() if self.settings is None else ProjectSet(settings=self.settings)
+        )
+        return True

@@ -1,0 +1,78 @@
+"""Reading and changing projects. Each change is an event, and reaches every process."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from chatledger.domain.ids import PROJECTS, project_record
+from chatledger.domain.projects import Project, SetProject
+from chatledger.domain.state import Conversation
+from chatledger.domain.template import without_variables
+from chatledger.domain.values import Json, storable
+from chatledger.errors import InvalidInput, OverBudget
+from chatledger.runtime import Runtime
+from chatledger.views.tables import conversations
+
+_ROOM_FOR_A_QUESTION = 16
+
+
+class Projects:
+    """`ledger.projects`."""
+
+    def __init__(self, runtime: Runtime, actor: str) -> None:
+        self._runtime = runtime
+        self._actor = actor
+
+    async def get(self, name: str) -> Project:
+        """The project's settings. One that nobody has configured has the defaults."""
+        return Project.parse(await self._settings(name) or {})
+
+    async def put(self, name: str, settings: Project | Mapping[str, Any]) -> Project:
+        """Replace the project's settings. What is left out takes its default."""
+        if not isinstance(settings, Project):
+            settings = Project.parse(storable(dict(settings), "the project"))
+        self._require_possible(settings)
+        await self._set(name, settings.model_dump(mode="json", exclude_unset=True))
+        return settings
+
+    async def delete(self, name: str) -> bool:
+        """Return the project to the defaults; its conversations stay. False if it had none set."""
+        return await self._set(name, None)
+
+    async def list(self) -> dict[str, Project]:
+        """The projects that are configured, by name."""
+        names = await self._runtime.views.up_to_date("history", _ever_configured)
+        found = {name: await self._settings(name) for name in names}
+        return {name: Project.parse(each) for name, each in found.items() if each is not None}
+
+    async def _settings(self, name: str) -> Json | None:
+        return (await self._runtime.loader.current(project_record(name))).state.settings
+
+    async def _set(self, name: str, settings: Json | None) -> bool:
+        command = SetProject(settings)
+        changed, _ = await self._runtime.writer.execute(project_record(name), command, self._actor)
+        self._runtime.projects.forget_all()
+        return changed
+
+    def _require_possible(self, project: Project) -> None:
+        instructions = without_variables(project.system_prompt or "")
+        prompt = self._runtime.projects.prompt(
+            project, params=project.params, system_prompt=instructions
+        )
+        budget = project.memory.max_tokens
+        try:
+            needed = prompt.assemble(Conversation("")).tokens or 0
+        except OverBudget:
+            needed = budget or 0
+        if budget is not None and needed + _ROOM_FOR_A_QUESTION > budget:
+            raise InvalidInput(
+                f"memory.max_tokens is {budget}, which leaves no room for a question "
+                "after the system prompt and tools"
+            )
+
+
+def _ever_configured(sql: Connection, generation: int) -> list[str]:
+    c = conversations.c
+    query = select(c.session_id).where(c.generation == generation, c.project == PROJECTS)
+    return sorted(sql.scalars(query))

@@ -1,0 +1,35 @@
+"""The chores that a finished turn may set off."""
+
+from chatledger.domain.ids import ConversationId
+from chatledger.domain.prompt import Prompt
+from chatledger.domain.state import Conversation
+from chatledger.domain.summaries import MOST_TOKENS, Summarise
+from chatledger.errors import Misconfigured
+from chatledger.models.echo import EchoModel
+from chatledger.runtime import Runtime
+from chatledger.turns.model_choice import choose_model
+
+
+def start_chores(runtime: Runtime, conversation: ConversationId, prompt: Prompt) -> None:
+    """By default a model is called unasked only where the ledger has just called it anyway."""
+    policy = prompt.project.memory.summarising
+    if policy is None or not (prompt.source == "sent" or policy.always):
+        return
+    snapshot = runtime.loader.cached(conversation)
+    name = policy.model or prompt.params.get("model")
+    try:
+        model, params = choose_model(runtime, prompt.project, {"model": name} if name else {})
+    except Misconfigured:
+        return
+    if snapshot is None or isinstance(model, EchoModel):
+        return
+    chore = Summarise(policy, params, prompt.meter, _room(snapshot.state, prompt))
+    if chore.due(snapshot.state):
+        runtime.chores.start(conversation, chore, model)
+
+
+def _room(state: Conversation, prompt: Prompt) -> int:
+    meter, project = prompt.meter, prompt.project
+    instructions = meter.count(prompt.system_prompt or project.system_prompt or "")
+    fixed = meter.params_cost(prompt.params) + sum(map(meter.cost, state.memory.preamble))
+    return max((project.memory.max_tokens or 1000 * MOST_TOKENS) - instructions - fixed, 1)

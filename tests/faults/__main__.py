@@ -1,0 +1,47 @@
+"""python -m tests.faults --seconds 60 --seed 1"""
+
+import argparse
+import asyncio
+import pickle
+import secrets
+import shutil
+import sys
+import tempfile
+from datetime import UTC, datetime
+from pathlib import Path
+
+from tests.faults.run import run
+from tests.faults.site import open_site
+
+MOST_FAILURES_SHOWN = 20
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Kill and pause servers, and check the promises.")
+    parser.add_argument("--seconds", type=float, default=60, help="how long faults are injected")
+    parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
+    arguments = parser.parse_args()
+    print(f"seed {arguments.seed}, {arguments.seconds:g} s", flush=True)
+    with open_site() as site:
+        outcome = asyncio.run(run(site, arguments.seconds, arguments.seed))
+        for name, figure in outcome.figures().items():
+            print(f"{name:<15} {figure}")
+        if failures := outcome.failures:
+            print(*failures[:MOST_FAILURES_SHOWN], sep="\n")
+            sys.exit(f"FAILED on {len(failures)} counts. The evidence is in {keep(site, outcome)}")
+
+
+def keep(site, outcome):
+    """A seed fixes the choices but not the timing, so a failure may not come again."""
+    folder = Path(tempfile.mkdtemp(prefix="chatledger-faults-"))
+    for server in site.servers:
+        name = getattr(server, "role", type(server).__name__.lower())
+        shutil.copy(server.log, folder / f"{name}-{server.port}.log")
+    faults = [f"{datetime.fromtimestamp(at, UTC)} {fault}\n" for at, fault in outcome.faults]
+    (folder / "faults.log").write_text("".join(faults))
+    (folder / "evidence.pickle").write_bytes(pickle.dumps(outcome.evidence))
+    return folder
+
+
+if __name__ == "__main__":
+    main()

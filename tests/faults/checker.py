@@ -1,0 +1,154 @@
+"""The five promises, each a pure function from the evidence to what contradicts it."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from tests.faults.script import answer_to, question_of
+from tests.faults.transcript import ENDINGS, OPENINGS, Message, moments, text_of, turns
+
+HISTORY_PAGE = 30
+
+
+class Violation(NamedTuple):
+    promise: str
+    detail: str
+
+
+def check(evidence):
+    """Everything in the evidence that breaks a promise."""
+    return [
+        Violation(promise, detail)
+        for promise, rules in PROMISES.items()
+        for rule in rules
+        for detail in rule(evidence)
+    ]
+
+
+def shown_events_are_in_the_log(evidence):
+    for shown in evidence.journal.shown:
+        log = evidence.log[shown.conversation]
+        for event in shown.events:
+            if log[event["version"] - 1 : event["version"]] != [event]:
+                yield f"{shown.conversation}: a client saw {event}, which the log does not hold"
+
+
+def acknowledged_messages_are_in_the_log(evidence):
+    for added in evidence.journal.added:
+        events = evidence.log[added.conversation][added.version - len(added.messages) :]
+        if [e["data"].get("message") for e in events[: len(added.messages)]] != added.messages:
+            yield f"{added.conversation}: the write acknowledged at {added.version} is not there"
+
+
+def versions_count_from_one(evidence):
+    for conversation, events in evidence.log.items():
+        if [event["version"] for event in events] != list(range(1, len(events) + 1)):
+            yield f"{conversation}: its versions have a gap or a repeat"
+
+
+def streams_neither_skip_nor_repeat(evidence):
+    for shown in evidence.journal.shown:
+        log = evidence.log[shown.conversation][shown.after :]
+        due = [event["version"] for event in log if shown.turn_id in (None, event.get("turn_id"))]
+        got = [event["version"] for event in shown.events]
+        if got != due[: len(got)]:
+            yield f"{shown.conversation}: a stream after {shown.after} gave versions {got}"
+
+
+def retries_are_stored_once(evidence):
+    for conversation, events in evidence.log.items():
+        added = [event["data"]["message"] for event in events if event["type"] == "message.added"]
+        for text, copies in Counter(map(text_of, added)).items():
+            if copies > 1:
+                yield f"{conversation}: {text!r} is stored {copies} times"
+
+
+def refusals_store_nothing(evidence):
+    for refused in evidence.journal.refused:
+        if refused.turn_id in turns(evidence.log[refused.conversation]):
+            yield f"{refused.conversation}: turn {refused.turn_id} was refused, yet is stored"
+
+
+def the_model_saw_the_stored_order(evidence):
+    asked = {}
+    for conversation, events in evidence.log.items():
+        for event, moment in zip(events, moments(events)[1:], strict=True):
+            if event["type"] == "model.requested" and "turn_id" in event:
+                asked[question_of(event["turn_id"])] = conversation, moment
+    for messages in evidence.prompts:
+        question = text_of(messages[-1])
+        if question in asked:
+            conversation, moment = asked[question]
+            if not moment.ends_with(messages):
+                yield f"{conversation}: with {question!r} the model saw another order"
+        elif question.startswith(question_of("")):  # Anything else asks for a summary.
+            yield f"the model got {question!r}, which no conversation holds"
+
+
+def turns_end_once(evidence):
+    for name, events in _every_turn(evidence):
+        kinds = [event["type"] for event in events]
+        if (endings := sum(kind in ENDINGS for kind in kinds)) != 1:
+            yield f"{name} has {endings} endings"
+        elif kinds[-1] not in ENDINGS:
+            yield f"{name} wrote after its ending"
+        elif kinds[0] not in OPENINGS or kinds.count("turn.started") > 1:
+            yield f"{name} did not start once"
+
+
+def endings_keep_the_text(evidence):
+    for name, events in _every_turn(evidence):
+        last = events[-1]
+        streamed = "".join(e["data"]["text"] for e in events if e["type"] == "turn.delta")
+        whole = "".join(answer_to(question_of(last["turn_id"])))
+        if last["type"] in ENDINGS and text_of(last["data"]["message"]) != streamed:
+            yield f"{name} ended without the text it had streamed"
+        if not whole.startswith(streamed):
+            yield f"{name} holds text that the model did not send"
+        elif last["type"] == "turn.completed" and streamed != whole:
+            yield f"{name} is completed, but has only part of its answer"
+
+
+def a_rebuild_gives_the_same_rows(evidence):
+    for table, rows in evidence.rows.items():
+        rebuilt = evidence.rebuilt_rows[table]
+        if differing := (rows - rebuilt) + (rebuilt - rows):
+            yield f"{table}: {differing.total()} rows differ, such as {next(iter(differing))}"
+
+
+def reads_hold_earlier_writes(evidence):
+    timelines = {conversation: moments(events) for conversation, events in evidence.log.items()}
+    for read in evidence.journal.reads:
+        is_fresh = _history_is_fresh if read.view == "history" else _window_is_fresh
+        if not is_fresh(read, timelines[read.conversation]):
+            yield f"{read.conversation}: its {read.view} matches no version from {read.floor} on"
+
+
+def _history_is_fresh(read, timeline):
+    page = [Message(m["role"], text_of(m), m["status"]) for m in reversed(read.body["items"])]
+    return any(moment.history[-HISTORY_PAGE:] == page for moment in timeline[read.floor :])
+
+
+def _window_is_fresh(read, timeline):
+    version, messages = read.body["version"], read.body["messages"]
+    return read.floor <= version < len(timeline) and timeline[version].ends_with(messages)
+
+
+def _every_turn(evidence):
+    for conversation, events in evidence.log.items():
+        for turn_id, its_events in turns(events).items():
+            yield f"{conversation}: turn {turn_id}", its_events
+
+
+PROMISES = {
+    "durable before visible": [shown_events_are_in_the_log, acknowledged_messages_are_in_the_log],
+    "one order": [
+        versions_count_from_one,
+        streams_neither_skip_nor_repeat,
+        retries_are_stored_once,
+        refusals_store_nothing,
+        the_model_saw_the_stored_order,
+    ],
+    "every turn ends, once": [turns_end_once, endings_keep_the_text],
+    "views are disposable": [a_rebuild_gives_the_same_rows],
+    "read your writes": [reads_hold_earlier_writes],
+}

@@ -1,0 +1,69 @@
+"""Reading the log and the views, once the faults are over."""
+
+import time
+from collections import Counter
+from contextlib import suppress
+
+import psycopg
+from psycopg.rows import dict_row
+
+import chatledger
+from chatledger.errors import Unavailable
+from chatledger.settings import Settings
+from tests.faults.records import Evidence
+from tests.faults.site import VIEWS
+from tests.rig.waiting import eventually
+
+SETTLE_SECONDS = 30
+
+
+async def settle(site):
+    """Give the gateways time to end every turn. One that stays open is the checker's to name."""
+    started = time.monotonic()
+    with suppress(AssertionError):
+        await eventually(lambda: _is_quiet(site), SETTLE_SECONDS)
+    return time.monotonic() - started
+
+
+async def _is_quiet(site):
+    try:
+        async with _connect(site, site.database_url) as ledger:
+            status = await ledger.status()
+    except Unavailable:  # The last election is not over.
+        return False
+    return status["open_turns"] == 0 and not any(status["views"][view]["lag"] for view in VIEWS)
+
+
+async def collect(site, journal):
+    """Call this when no gateway runs, so that the log stands still."""
+    async with _connect(site, site.database_url) as ledger:
+        await ledger.catch_up(VIEWS)
+        log = {name: await _events(ledger.conversation(name)) for name in journal.known}
+        tables = [table.name for view in ledger.runtime.store.named(VIEWS) for table in view.tables]
+    empty_url = site.database.new_database()
+    async with _connect(site, empty_url) as ledger:
+        await ledger.rebuild(VIEWS)
+    prompts = [request.body["messages"] for request in site.provider.requests]
+    tables.append("view_quarantine")
+    rows, rebuilt = _rows(site.database_url, tables), _rows(empty_url, tables)
+    return Evidence(journal, prompts, log, rows, rebuilt)
+
+
+def _connect(site, database_url):
+    """With default settings, whatever the environment or `.env` may say."""
+    settings = Settings.model_construct(data_dir=site.database.folder / "checker")
+    return chatledger.connect(settings, nats_url=site.nats.url, database_url=database_url)
+
+
+async def _events(chat):
+    return [event.model_dump(mode="json") async for event in chat.events()]
+
+
+def _rows(database_url, tables):
+    with psycopg.connect(database_url, row_factory=dict_row) as sql:
+        return {
+            table: Counter(
+                repr(row | {"generation": None}) for row in sql.execute(f"SELECT * FROM {table}")
+            )
+            for table in tables
+        }

@@ -1,0 +1,66 @@
+"""The verdict on a run, and its figures."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+from tests.faults.checker import check
+from tests.faults.records import Evidence
+from tests.faults.transcript import ENDINGS
+
+COMPLETED_TURNS_FOR_EACH_FAULT = 2
+NEEDED_WORK = ("resumes", "cancels", "adds", "history reads", "window reads")
+
+
+@dataclass
+class Outcome:
+    evidence: Evidence
+    faults: list
+    settle_seconds: float
+
+    @cached_property
+    def violations(self):
+        return check(self.evidence)
+
+    @property
+    def failures(self):
+        """Why the run fails, if it does."""
+        broken = [f"{promise}: {detail}" for promise, detail in self.violations]
+        return [*broken, *self.evidence.journal.surprises, *self._shortfalls()]
+
+    def figures(self):
+        journal, log = self.evidence.journal, self.evidence.log
+        faults = Counter(f"{fault.action} {fault.target}" for _, fault in self.faults)
+        endings = Counter(
+            " ".join(filter(None, [event["type"].removeprefix("turn."), event["data"]["reason"]]))
+            for event in self._endings()
+        )
+        return {
+            "faults": f"{faults.total()} ({_listed(faults)})",
+            "turns": f"{endings.total()} ({_listed(endings)})",
+            "clients": _listed(journal.work),
+            "events shown": sum(len(shown.events) for shown in journal.shown),
+            "events stored": f"{sum(map(len, log.values()))} in {len(log)} conversations",
+            "model requests": len(self.evidence.prompts),
+            "rows rebuilt": sum(rows.total() for rows in self.evidence.rebuilt_rows.values()),
+            "settled in": f"{self.settle_seconds:.1f} s",
+            "violations": len(self.violations),
+        }
+
+    def _endings(self):
+        return [e for events in self.evidence.log.values() for e in events if e["type"] in ENDINGS]
+
+    def _shortfalls(self):
+        """A system that does nothing breaks no promise, so a run must show that it worked."""
+        completed = sum(event["type"] == "turn.completed" for event in self._endings())
+        if not self.faults:
+            yield "too little work: no fault was injected"
+        if completed < COMPLETED_TURNS_FOR_EACH_FAULT * len(self.faults):
+            yield f"too little work: {completed} turns completed under {len(self.faults)} faults"
+        for kind in NEEDED_WORK:
+            if not self.evidence.journal.work[kind]:
+                yield f"too little work: no {kind} succeeded"
+
+
+def _listed(counts):
+    return ", ".join(f"{name}: {count}" for name, count in sorted(counts.items()))

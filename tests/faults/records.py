@@ -1,0 +1,73 @@
+"""What a run leaves behind. It is all plain data, so the checker needs no server."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Shown:
+    """The events that one connection delivered: a turn's, or with no `turn_id` all of them."""
+
+    conversation: str
+    turn_id: str | None
+    after: int
+    events: list = field(default_factory=list)
+
+
+@dataclass
+class Added:
+    """An acknowledged write of messages."""
+
+    conversation: str
+    messages: list
+    version: int
+
+
+@dataclass
+class Refused:
+    """A turn that was sent once, and refused."""
+
+    conversation: str
+    turn_id: str
+
+
+@dataclass
+class Read:
+    """A read of `history` or `window`, begun when some client knew of version `floor`."""
+
+    conversation: str
+    view: str
+    floor: int
+    body: dict
+
+
+@dataclass
+class Journal:
+    """All that clients were shown or acknowledged."""
+
+    shown: list[Shown] = field(default_factory=list)
+    added: list[Added] = field(default_factory=list)
+    refused: list[Refused] = field(default_factory=list)
+    reads: list[Read] = field(default_factory=list)
+    surprises: list[str] = field(default_factory=list)
+    """Answers and exits that no fault excuses, such as a 500."""
+    known: dict[str, int] = field(default_factory=dict)
+    """The highest version that any client has seen, for every conversation that was used."""
+    work: Counter = field(default_factory=Counter)
+
+    def learn(self, conversation, version):
+        self.known[conversation] = max(version, self.known.get(conversation, 0))
+
+
+@dataclass
+class Evidence:
+    """The journal, and what the provider, the log and the views held at the end."""
+
+    journal: Journal
+    prompts: list[list[dict]]
+    """The messages of each request that the provider got."""
+    log: dict[str, list[dict]]
+    rows: dict[str, Counter]
+    """By table, as the consumers left them."""
+    rebuilt_rows: dict[str, Counter]
+    """By table, after a rebuild into an empty database."""

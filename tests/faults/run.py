@@ -1,0 +1,48 @@
+"""One run: work under faults, let things settle, and gather the evidence."""
+
+import asyncio
+import time
+
+import aiohttp
+
+from tests.faults.client import READS, Client
+from tests.faults.evidence import SETTLE_SECONDS, collect, settle
+from tests.faults.injector import Injector
+from tests.faults.outcome import Outcome
+from tests.faults.records import Journal
+from tests.faults.site import ADMIN_KEY
+from tests.faults.workload import run_workload
+
+SILENCE_SECONDS = 1.5
+"""Shorter than most pauses, so that a retry overtakes the request that a frozen gateway holds."""
+
+
+async def run(site, seconds, seed):
+    journal, deadline = Journal(), time.monotonic() + seconds
+    injector, urls = Injector(site, journal), [gateway.url for gateway in site.gateways]
+    async with aiohttp.ClientSession(
+        headers={"Authorization": f"Bearer {ADMIN_KEY}"},
+        timeout=aiohttp.ClientTimeout(sock_connect=SILENCE_SECONDS, sock_read=SILENCE_SECONDS),
+    ) as http:
+        await asyncio.gather(
+            asyncio.to_thread(injector.run, seed, deadline),
+            run_workload(lambda: Client(http, urls, journal, deadline), journal, seed),
+        )
+        settle_seconds = await settle(site)
+        await _read_everything(http, urls, journal)
+    for service in site.services:
+        service.kill()  # Stopped in good order, a gateway would end the turns it had forgotten.
+    return Outcome(await collect(site, journal), injector.injected, settle_seconds)
+
+
+async def _read_everything(http, urls, journal):
+    """Each gateway must have recovered, and must serve both views of every conversation."""
+    work = journal.work.copy()
+    for url in urls:
+        client = Client(http, [url], journal, time.monotonic() + SETTLE_SECONDS)
+        for conversation in journal.known:
+            for view in READS:
+                await client.read(conversation, view)
+        if not client.has_time:
+            journal.surprises.append(f"the gateway at {url} did not recover")
+    journal.work = work  # Only what succeeded under faults counts as work.

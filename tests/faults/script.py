@@ -1,0 +1,27 @@
+"""What the model answers. It follows from the question alone, so the checker knows it too."""
+
+import random
+
+from tests.rig.provider import Cut, Pause, Status
+
+WORDS = ["so ", " and", "line\n", "naïve ", "日本", "🙂", "\u2028", "data: "]
+
+
+def question_of(turn_id):
+    return f"question {turn_id}"
+
+
+def answer_to(question):
+    """The chunks of a whole answer. They are numbered, so that a lost or repeated one shows."""
+    dice = random.Random(question)
+    return [f"{number}{dice.choice(WORDS)}" for number in range(dice.choice([2, 6, 12, 30]))]
+
+
+def play(request):
+    """The provider's script, for turns and for summaries alike. A few of them break."""
+    question = request.last_user_text
+    steps = [step for chunk in answer_to(question) for step in (Pause(0.02), chunk)]
+    luck = random.Random(f"luck {question}").random()
+    if luck < 0.02:
+        return [Status(400)]
+    return [*steps[:2], Cut()] if luck < 0.05 else steps

@@ -1,0 +1,62 @@
+"""A second reading of the log that shares no code with the product, and so none of its bugs."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+OPENINGS = ("turn.queued", "turn.started")
+ENDINGS = ("turn.completed", "turn.cancelled", "turn.failed")
+
+
+class Message(NamedTuple):
+    role: str
+    text: str
+    status: str
+
+
+class Moment(NamedTuple):
+    """The active branch at one version, and the answer that was streaming."""
+
+    branch: tuple[Message, ...]
+    draft: str
+
+    @property
+    def history(self):
+        streaming = [Message("assistant", self.draft, "streaming")] if self.draft else []
+        return [*self.branch, *streaming]
+
+    def ends_with(self, messages):
+        """Whether these chat messages, instructions aside, are the latest that say something."""
+        given = [(m["role"], text_of(m)) for m in messages if m["role"] != "system"]
+        said = [(message.role, message.text) for message in self.branch if message.text]
+        return given == said[-len(given) :]
+
+
+def text_of(message):
+    return (message or {}).get("content") or ""
+
+
+def moments(events):
+    """The conversation at each version, from 0."""
+    branches, now = {0: ()}, Moment((), "")
+    found = [now]
+    for event in events:
+        kind, data = event["type"], event["data"]
+        if kind == "turn.delta":
+            now = now._replace(draft=now.draft + data["text"])
+        elif kind == "head.moved":
+            now = now._replace(branch=branches.get(data["to"], ()))
+        elif message := data.get("message"):
+            status = kind.removeprefix("turn.") if kind in ENDINGS else "completed"
+            now = Moment((*now.branch, Message(message["role"], text_of(message), status)), "")
+            branches[data["id"]] = now.branch
+        found.append(now)
+    return found
+
+
+def turns(events):
+    """The events of each turn, by its id."""
+    found = defaultdict(list)
+    for event in events:
+        if "turn_id" in event:
+            found[event["turn_id"]].append(event)
+    return found

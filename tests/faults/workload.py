@@ -1,0 +1,72 @@
+"""What the users do. Two of them share each conversation, so their sends collide."""
+
+import asyncio
+import random
+from contextlib import suppress
+from itertools import count
+
+from tests.faults.client import READS, Busy
+
+PAIRS = 6
+STEPS_IN_A_CONVERSATION = 60
+ON_BUSY = {"enqueue": 5, "reject": 1, "interrupt": 1, "rollback": 1}
+
+
+async def run_workload(new_client, journal, seed):
+    async with asyncio.TaskGroup() as users:
+        for pair in range(PAIRS):
+            steps = count()
+            for name in (f"{pair}a", f"{pair}b"):
+                user = User(name, new_client(), journal, random.Random(f"{seed} {name}"))
+                users.create_task(user.work(pair, steps))
+
+
+class User:
+    def __init__(self, name, client, journal, dice):
+        self._name, self._client, self._journal, self._dice = name, client, journal, dice
+
+    async def work(self, pair, steps):
+        """Write, then read a view on the other gateway, until the time is up."""
+        dice = self._dice
+        actions = {self.ask: 4, self.reload: 2, self.cancel: 2, self.add: 3}
+        actions |= {self.ask_twice: 1, self.walk_away: 1}
+        while self._client.has_time:
+            step = next(steps)
+            conversation = f"user{pair}:default:session{step // STEPS_IN_A_CONVERSATION}"
+            self._journal.learn(conversation, 0)
+            action, on_busy = _pick(dice, actions), _pick(dice, ON_BUSY)
+            patience, view, rest = dice.randint(1, 8), dice.choice(list(READS)), dice.random()
+            with suppress(Busy):
+                await action(conversation, f"{self._name}-{step}", on_busy, patience)
+            await self._client.read(conversation, view)
+            await asyncio.sleep(rest * 0.3)
+
+    async def ask(self, conversation, key, on_busy, _):
+        await self._client.ask(conversation, key, on_busy)
+
+    async def reload(self, conversation, key, on_busy, patience):
+        if seen := await self._client.ask(conversation, key, on_busy, patience):
+            await self._client.resume(conversation, key, seen)
+
+    async def cancel(self, conversation, key, on_busy, patience):
+        if seen := await self._client.ask(conversation, key, on_busy, patience):
+            await self._client.cancel(conversation, key)
+            await self._client.resume(conversation, key, seen)
+
+    async def ask_twice(self, conversation, key, on_busy, patience):
+        if await self._client.ask(conversation, key, on_busy, patience):
+            await self._client.ask(conversation, key, on_busy)
+            self._journal.work["repeated turns"] += 1
+
+    async def walk_away(self, conversation, key, on_busy, patience):
+        if await self._client.ask(conversation, key, on_busy, patience):
+            self._journal.work["disconnects"] += 1
+
+    async def add(self, conversation, key, *_):
+        messages = [{"role": role, "content": f"{role} {key}"} for role in ("user", "assistant")]
+        for _ in range(2):  # As if the first answer had been lost.
+            await self._client.add(conversation, key, messages)
+
+
+def _pick(dice, weights):
+    return dice.choices(list(weights), list(weights.values()))[0]

@@ -1,15 +1,16 @@
 """Executing a command: decide, append under the guard, and on a conflict decide again."""
 
 import asyncio
+import logging
 from datetime import UTC, datetime
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from chatledger.domain.decide import Command, Decision, decide
-from chatledger.domain.events import STATUS_OF
+from chatledger.domain.events import STATUS_OF, Event
 from chatledger.domain.ids import ConversationId
-from chatledger.domain.state import TreeNeeded
-from chatledger.errors import LedgerError, LogUnavailable
+from chatledger.domain.state import Conversation, TreeNeeded
+from chatledger.errors import LedgerError, LogFull, LogUnavailable
 from chatledger.fold import Snapshot, with_tree
 from chatledger.loader import Loader
 from chatledger.log.commit import Body
@@ -17,6 +18,8 @@ from chatledger.log.connection import PATIENCE_SECONDS, RETRY_SECONDS
 from chatledger.log.live import Live
 from chatledger.log.log import Log
 from chatledger.metrics import Metrics
+
+logger = logging.getLogger(__name__)
 
 Answer = TypeVar("Answer")
 
@@ -77,7 +80,13 @@ class Writer:
                 if unproven:
                     continue
                 return answer, snapshot
-            if after := await self._commit(conversation, snapshot, decision, actor, deadline):
+            try:
+                after = await self._commit(conversation, snapshot, decision, actor, deadline)
+            except LogFull:
+                if unproven:  # It may be a retry, which needs no room.
+                    continue
+                raise
+            if after:
                 return answer, after
             self._metrics.conflicts.inc()
 
@@ -102,14 +111,40 @@ class Writer:
             conversation=before.state.id, time=decision.now, actor=actor, events=decision.events
         )
         address = self._log.address(conversation)
+        new_work = any(_is_new_work(event, before.state) for event in decision.events)
         with self._metrics.append_seconds.time():
-            commit = await self._log.append(address, before.position, body, deadline)
+            commit = await self._log.append(
+                address, before.position, body, deadline, new_work=new_work
+            )
         if commit is None:
             return None
         after = Snapshot.after(commit, decision.state)
         self._loader.keep(conversation, after)
         self._live.offer(commit)
         for event in decision.events:
-            if status := STATUS_OF.get(event.type):
-                self._metrics.turns.labels(status, getattr(event, "reason", None) or "").inc()
+            self._report(conversation, event)
         return after
+
+    def _report(self, conversation: ConversationId, event: Event) -> None:
+        if outcome := STATUS_OF.get(event.type):
+            reason = getattr(event, "reason", None) or ""
+            self._metrics.turns.labels(outcome, reason).inc()
+            _log_turn("turn ended", conversation, event, outcome=outcome, reason=reason)
+        elif event.type == "turn.started":
+            _log_turn("turn started", conversation, event)
+
+
+def _log_turn(line: str, conversation: ConversationId, event: Event, **details: str) -> None:
+    if logger.isEnabledFor(logging.INFO):
+        ids = {"conversation_key": conversation.key, "turn_id": event.turn_id}
+        logger.info(line, extra=ids | details)
+
+
+def _is_new_work(event: Event, state: Conversation) -> bool:
+    """A queued turn was accepted when it joined the queue, so its start is not new."""
+    match event.type:
+        case "turn.queued" | "turn.started":
+            return state.open_turn(event.turn_id) is None
+        case "message.added":
+            return event.turn_id is None
+    return False

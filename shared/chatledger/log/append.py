@@ -20,7 +20,13 @@ _OUT_OF_ROOM = (10002, 10023, 10047, 10077)
 
 
 async def append(
-    connection: Connection, address: Address, after: int, header: str, body: bytes, deadline: float
+    connection: Connection,
+    address: Address,
+    after: int,
+    header: str,
+    body: bytes,
+    deadline: float,
+    trace: dict[str, str] | None = None,
 ) -> int | None:
     """Store a message if the subject's last one has sequence `after`, and return its sequence.
 
@@ -28,7 +34,7 @@ async def append(
     again, since at most one copy can land. But a copy that landed unacknowledged makes the next
     look like a conflict, so after a silence the log is read to tell the two apart.
     """
-    headers = {HEADER: header, _GUARD: str(after)}
+    headers = {HEADER: header, _GUARD: str(after), **(trace or {})}
     may_have_landed = False
     while True:
         was_up = connection.is_up

@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from typing import Any, Self
+from typing import Any
 
 from faststream import AckPolicy
 from faststream.nats import DeliverPolicy, JStream, NatsBroker, PullSub
-from faststream.nats.security import NatsCredentials, NatsSecurity
+from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.errors import Error as NatsError
 from nats.js import api
@@ -22,9 +22,22 @@ from chatledger.log.scan import delivered
 
 BATCH_RECORDS = 400
 _FILL_SECONDS = 0.005
+_STOP_SECONDS = 0.1
 _ABANDONED_AFTER_SECONDS = 60
 
 NextBatch = Callable[[], Awaitable[list[Record]]]
+
+
+class _Broker(NatsBroker):
+    """FastStream on the log's own connection: one login, one outage, and nothing to drain."""
+
+    def __init__(self, client: Client) -> None:
+        super().__init__(logger=None, apply_types=False, graceful_timeout=_STOP_SECONDS)
+        self._client = client
+
+    async def _connect(self) -> Client:
+        self.config.connect(self._client)
+        return self._client
 
 
 class Subscriptions:
@@ -36,25 +49,11 @@ class Subscriptions:
 
     def __init__(self, log: Log) -> None:
         self._log = log
-        tls, credentials = log.connection.tls, log.connection.credentials
-        security = NatsSecurity(ssl_context=tls)
-        if credentials:
-            security = NatsCredentials(credentials, ssl_context=tls)
-        self._broker = NatsBroker(
-            **log.connection.options,
-            security=security,
-            logger=None,
-            apply_types=False,
-            error_cb=_ignore,
-        )
+        self._broker = _Broker(log.connection.client)
 
-    async def __aenter__(self) -> Self:
+    async def start(self) -> None:
+        """Get ready to subscribe. Each subscription cleans up after itself."""
         await self._broker.start()
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        with suppress(NatsError, OSError):
-            await self._broker.stop()
 
     @asynccontextmanager
     async def subscribe(self, partition: int, after: int) -> AsyncIterator[NextBatch]:
@@ -96,7 +95,8 @@ class Subscriptions:
             if batches.empty():
                 wanted.set()
             try:
-                messages = await asyncio.wait_for(batches.get(), REQUEST_SECONDS)
+                async with asyncio.timeout(REQUEST_SECONDS):
+                    messages = await batches.get()
             except TimeoutError:
                 raise LogUnavailable(f"the consumer of {stream} has stalled") from None
             records, numbers = zip(*map(delivered, messages), strict=True)
@@ -106,6 +106,7 @@ class Subscriptions:
             return list(records)
 
         try:
+            self._log.connection.require_up()
             await subscriber.start()
             yield next_batch
         except NatsError as error:
@@ -132,7 +133,8 @@ class Subscriptions:
             if await self._log.end(partition) > after:  # It came before the doorbell was on.
                 return True
             with suppress(TimeoutError):
-                await asyncio.wait_for(arrived.wait(), seconds)
+                async with asyncio.timeout(seconds):
+                    await arrived.wait()
             return arrived.is_set()
         finally:
             await connection.unsubscribe(doorbell)
@@ -140,7 +142,3 @@ class Subscriptions:
 
 async def _undecoded(message: Any) -> Any:
     return message.raw_message
-
-
-async def _ignore(_: Exception) -> None:
-    """The log's own connection reports outages."""

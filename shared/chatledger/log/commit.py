@@ -1,5 +1,6 @@
 """The commit: one NATS message that holds events of one conversation. See docs/log-format.md."""
 
+import re
 import secrets
 import zlib
 from collections.abc import Iterator, Sequence
@@ -7,7 +8,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from msgspec import Struct
-from pydantic import BaseModel, ValidationError
+from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from chatledger.domain.events import Event
 from chatledger.domain.recorded import RecordedEvent
@@ -16,7 +17,9 @@ from chatledger.errors import Quarantined, UpgradeNeeded
 
 FORMAT = 1
 HEADER = "Chatledger"
+TRACE_HEADER = "traceparent"
 _NONE = "-"
+_NUMBER = re.compile("[0-9]{1,18}").fullmatch
 
 
 class Position(NamedTuple):
@@ -57,6 +60,8 @@ class Record(Struct, frozen=True):
     seq: int
     header: str
     body: bytes
+    trace: str = ""
+    """Its `traceparent`, if it has one and came through a consumer."""
 
     @property
     def key(self) -> str:
@@ -75,9 +80,9 @@ class Record(Struct, frozen=True):
     def parse_header(self) -> Header:
         """The header's fields. A newer format halts the reader."""
         match self.header.split(" "):
-            case ["1", commit_id, first, previous, checksum, key_id] if first.isdecimal():
+            case ["1", commit_id, first, previous, checksum, key_id] if _NUMBER(first):
                 return Header(commit_id, int(first), previous, checksum, key_id)
-            case [number, _, *_] if number.isdecimal() and int(number) > FORMAT:
+            case [number, _, *_] if _NUMBER(number) and int(number) > FORMAT:
                 raise UpgradeNeeded(
                     f"upgrade needed: {self.subject} holds a commit of format {number}, "
                     f"and this release reads format {FORMAT}"
@@ -89,7 +94,7 @@ class Body(BaseModel):
     """The content of a commit."""
 
     conversation: str
-    time: datetime
+    time: AwareDatetime
     actor: str
     events: list[Event]
 

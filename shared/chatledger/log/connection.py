@@ -3,11 +3,9 @@
 import asyncio
 import logging
 import ssl
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 
-from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 from nats.errors import Error as NatsError
@@ -15,7 +13,9 @@ from nats.errors import NoRespondersError
 
 from chatledger.domain.values import Json, decode, encode
 from chatledger.errors import LogUnavailable, Misconfigured
+from chatledger.log.client import PersistentClient
 from chatledger.settings import Settings
+from chatledger.tasks import Tasks
 
 logger = logging.getLogger(__name__)
 
@@ -24,6 +24,7 @@ PATIENCE_SECONDS = 3.0
 """How long a caller's request rides out a change of leader before it is refused."""
 RETRY_SECONDS = 0.1
 _CONNECT_SECONDS = 5
+_CLOSE_SECONDS = 1
 
 Callback = Callable[[], Awaitable[None]]
 
@@ -45,47 +46,64 @@ class Connection:
     """One client. `on_drop` and `on_return` hold what must happen around an outage."""
 
     def __init__(self, url: str, settings: Settings) -> None:
-        self.client = Client()
-        self.options: dict[str, Any] = {
-            "servers": [server.strip() for server in url.split(",")],
-            "name": "chatledger",
-            "max_reconnect_attempts": -1,
-            "reconnect_time_wait": 0.2,
-            "ping_interval": 2,  # Leave a frozen server well within one lease.
-            "max_outstanding_pings": 2,
-        }
-        self.tls = _tls(settings)
-        self.credentials = settings.nats_credentials_file
+        self.client = PersistentClient()
+        self.tasks = Tasks()
+        """Background work that ends with the connection."""
         self.on_drop: list[Callback] = []
         self.on_return: list[Callback] = []
-        self._last_error: Exception | None = None
+        self._servers = [server.strip() for server in url.split(",")]
+        self._settings = settings
+        self._opened = False
+        self._last_error = "no answer"
 
     async def open(self) -> None:
         """Connect, or say why not."""
+        credentials = self._settings.nats_credentials_file
+        if credentials and not credentials.is_file():
+            raise Misconfigured(f"CHATLEDGER_NATS_CREDENTIALS_FILE: there is no file {credentials}")
         try:
             async with asyncio.timeout(_CONNECT_SECONDS):
                 await self.client.connect(
-                    **self.options,
-                    tls=self.tls,
-                    user_credentials=self.credentials,
+                    self._servers,
+                    name="chatledger",
+                    max_reconnect_attempts=-1,
+                    reconnect_time_wait=0.2,  # type: ignore[arg-type]
+                    ping_interval=2,  # Leave a frozen server well within one lease.
+                    max_outstanding_pings=2,
+                    flush_timeout=REQUEST_SECONDS,
+                    tls=_tls(self._settings),
+                    user_credentials=credentials,
                     error_cb=self._note,
                     disconnected_cb=self._dropped,
                     reconnected_cb=self._returned,
                 )
-        except (TimeoutError, OSError, NatsError) as error:
-            cause = self._last_error or error
-            raise LogUnavailable(f"cannot connect to NATS: {cause or 'no answer'}") from None
+        except OSError:
+            raise LogUnavailable(f"cannot connect to NATS: {self._last_error}") from None
+        except NatsError:  # Every other is retried.
+            raise Misconfigured(
+                "CHATLEDGER_NATS_URL must be nats:// or tls:// URLs, separated by commas, "
+                "with any special character of a password percent-encoded"
+            ) from None
+        self._opened = True
 
     async def close(self) -> None:
-        """Disconnect."""
-        self.on_drop.clear()
+        """Disconnect, whether or not the server still answers."""
+        self._opened = False
+        await self.tasks.close()
         with suppress(OSError, RuntimeError, NatsError):  # The socket may be gone already.
-            await self.client.close()
+            async with asyncio.timeout(_CLOSE_SECONDS):
+                await self.client.close()
+        self.client.abort()
 
     @property
     def is_up(self) -> bool:
         """Whether a server is connected."""
         return self.client.is_connected
+
+    @property
+    def is_clustered(self) -> bool:
+        """Whether that server is one of several."""
+        return bool(self.client._server_info.get("cluster"))
 
     async def request(
         self,
@@ -97,10 +115,11 @@ class Connection:
         """Send once. While disconnected nothing is buffered, to be sent after the caller left."""
         self.require_up()
         try:
-            return (await self.client.request(subject, payload, seconds, headers=headers)).data
+            with _keeping_cancellation():
+                return (await self.client.request(subject, payload, seconds, headers=headers)).data
         except NoRespondersError:
             raise NobodyListens("JetStream has no leader, or is not enabled") from None
-        except NatsError as error:
+        except (NatsError, OSError) as error:
             raise LogUnavailable(f"NATS did not answer ({error})") from None
 
     async def api(self, call: str, arguments: Json | None = None) -> Json:
@@ -143,11 +162,16 @@ class Connection:
             raise LogUnavailable("NATS is unreachable: try again shortly")
 
     async def _note(self, error: Exception) -> None:
-        self._last_error = error
+        self._last_error = str(error) or "no answer"
+        unwelcome = "authorization violation" in self._last_error.lower()
+        if not self._opened and (unwelcome or isinstance(error, ssl.SSLCertVerificationError)):
+            raise Misconfigured(f"cannot connect to NATS: {error}") from None
 
     async def _dropped(self) -> None:
-        for callback in self.on_drop:
-            await callback()
+        if self._opened:
+            logger.warning("lost the connection to NATS")
+            for callback in self.on_drop:
+                await callback()
 
     async def _returned(self) -> None:
         logger.info("reconnected to NATS")
@@ -161,6 +185,19 @@ def jetstream_answer(data: bytes) -> Json:
     if "error" in answer:
         raise Refused(answer["error"])
     return answer
+
+
+@contextmanager
+def _keeping_cancellation() -> Iterator[None]:
+    """nats-py swallows a cancellation that comes along with the answer, or during a flush."""
+    task = asyncio.current_task()
+    assert task is not None
+    before = task.cancelling()
+    try:
+        yield
+    finally:
+        if task.cancelling() > before:
+            raise asyncio.CancelledError
 
 
 def _tls(settings: Settings) -> ssl.SSLContext | None:

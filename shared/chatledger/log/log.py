@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import AsyncGenerator
+from contextlib import nullcontext
+from typing import TYPE_CHECKING
 
-from chatledger.domain.ids import ConversationId, key_of
-from chatledger.errors import LogUnavailable
-from chatledger.log.address import Address, conversation_address, partition_address
+from chatledger.domain.ids import ConversationId
+from chatledger.errors import InvalidInput, LogUnavailable
+from chatledger.log.address import BLOB_STREAM, Address, conversation_address, partition_address
 from chatledger.log.append import append
 from chatledger.log.blobs import MAX_INLINE_BYTES, POINTER_PREFIX, get_blob, put_blob
 from chatledger.log.commit import (
@@ -23,9 +25,14 @@ from chatledger.log.commit import (
 )
 from chatledger.log.connection import Connection
 from chatledger.log.read import last_record, next_record, seek
+from chatledger.log.room import Room
 from chatledger.log.scan import Scanner
 from chatledger.log.streams import Shape, ensure_streams, last_sequence
 from chatledger.settings import Settings
+from chatledger.tracing import tracing_is_on
+
+if TYPE_CHECKING:
+    from chatledger.log.spans import Spans
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +47,8 @@ class Log:
         self.shape = shape
         self._settings = settings
         self._scanner = Scanner(connection)
+        self._room = self._unread_room()
+        self.spans = _spans()
 
     @property
     def partitions(self) -> range:
@@ -50,24 +59,47 @@ class Log:
         """Where a conversation lives."""
         return conversation_address(conversation, self.shape.partitions)
 
+    def is_home(self, subject: str, conversation: str) -> bool:
+        """Whether this is the one subject of the conversation with this id."""
+        try:
+            return self.address(ConversationId.parse(conversation)).subject == subject
+        except InvalidInput:
+            return False
+
     async def rediscover(self) -> None:
         """Learn the shape again. After an outage, the server may hold another log or none."""
         try:
             self.shape = await ensure_streams(self.connection, self._settings)
+            self._room = self._unread_room()
         except LogUnavailable:
             logger.warning("JetStream is not ready after reconnecting")
 
     async def append(
-        self, address: Address, after: Position, body: Body, deadline: float
+        self,
+        address: Address,
+        after: Position,
+        body: Body,
+        deadline: float,
+        *,
+        new_work: bool = False,
     ) -> Commit | None:
-        """Make `body` the commit that follows `after`. None if another commit follows it."""
+        """Make `body` the commit that follows `after`. None if another commit follows it.
+
+        A nearly full log refuses `new_work`, and takes the rest until it is quite full.
+        """
         data = stored = write_body(body)
-        if len(data) > MAX_INLINE_BYTES:
-            stored = await put_blob(self.connection, address.key, data)
-        header = write_header(after, stored)
-        seq = await append(self.connection, address, after.seq, header, stored, deadline)
+        large = len(data) > MAX_INLINE_BYTES
+        if new_work:
+            streams = (address.stream, BLOB_STREAM) if large else (address.stream,)
+            await self._room.require(streams, len(data))
+        with self.spans.appending(address, body) if self.spans else nullcontext(None) as trace:
+            if large:
+                stored = await put_blob(self.connection, address.key, data)
+            header = write_header(after, stored)
+            seq = await append(self.connection, address, after.seq, header, stored, deadline, trace)
         if seq is None:
             return None
+        self._room.spend(len(data))
         record = Record(address.subject, seq, header, stored)
         return assemble(record, body, after.digest, after.version + 1, len(data))
 
@@ -79,7 +111,7 @@ class Log:
         if data.startswith(POINTER_PREFIX):
             data = await get_blob(self.connection, record, data)
         body = read_body(record, data)
-        if key_of(body.conversation) != record.key:
+        if not self.is_home(record.subject, body.conversation):
             raise record.damaged("belongs to another conversation")
         return assemble(record, body, header.previous, header.first_version, len(data))
 
@@ -111,10 +143,9 @@ class Log:
         """A conversation's commits that follow `after`, up to and including `head`."""
         if head.seq <= after.seq:
             return
-        between = head.parse_header().first_version - after.version - 1
-        through = head.seq - 1 if between else after.seq
-        few = between <= _FEW_EVENTS
-        async for page in self._scanner.pages(address, after.seq, through, few=few):
+        # Even a head that seems to come next is no proof that nothing is stored before it.
+        few = head.parse_header().first_version - after.version <= _FEW_EVENTS
+        async for page in self._scanner.pages(address, after.seq, head.seq - 1, few=few):
             for record in page:
                 commit = await self.open(record)
                 commit.check_follows(after)
@@ -132,3 +163,18 @@ class Log:
         record = head if seq == head.seq - 1 else await next_record(self.connection, address, seq)
         header = (record or head).parse_header()
         return Position(header.first_version - 1, seq, header.previous) if seq else START
+
+    def _unread_room(self) -> Room:
+        streams = [*(partition_address(number).stream for number in self.partitions), BLOB_STREAM]
+        embedded = self._settings.nats_url is None
+        return Room(
+            self.connection, streams, self._settings.data_dir.absolute() if embedded else None
+        )
+
+
+def _spans() -> "Spans | None":
+    if not tracing_is_on():
+        return None
+    from chatledger.log.spans import Spans
+
+    return Spans()

@@ -33,7 +33,8 @@ async def answer_readers(
 
     async def answer(question: Msg) -> None:
         try:
-            await asyncio.wait_for(reach(int(question.data)), seconds)
+            async with asyncio.timeout(seconds):
+                await reach(int(question.data))
         except TimeoutError:
             return
         await connection.publish(question.reply)

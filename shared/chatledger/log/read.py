@@ -46,5 +46,5 @@ async def _get(connection: Connection, address: Address, query: Json) -> Record 
             return None
         raise
     headers = b64decode(message.get("hdrs", "")).decode(errors="replace")
-    header = headers.partition(_HEADER_LINE)[2].partition("\r\n")[0]
+    header = headers.partition(_HEADER_LINE)[2].partition("\r\n")[0].strip()
     return Record(message["subject"], message["seq"], header, b64decode(message.get("data", "")))

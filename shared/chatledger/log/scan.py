@@ -12,7 +12,7 @@ from nats.aio.msg import Msg
 from chatledger.domain.ids import new_id
 from chatledger.domain.values import Json, encode
 from chatledger.log.address import Address
-from chatledger.log.commit import HEADER, Record
+from chatledger.log.commit import HEADER, TRACE_HEADER, Record
 from chatledger.log.connection import REQUEST_SECONDS, Connection
 from chatledger.log.read import next_record
 
@@ -72,7 +72,8 @@ class Scanner:
                     f"$JS.API.CONSUMER.MSG.NEXT.{consumer}", encode(pull), inbox
                 )
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(done.wait(), REQUEST_SECONDS)
+                    async with asyncio.timeout(REQUEST_SECONDS):
+                        await done.wait()
             finally:
                 done.set()
                 await connection.unsubscribe(subscription)
@@ -84,8 +85,10 @@ def delivered(message: Msg) -> tuple[Record, int]:
     """The record that a consumer delivered, and its number among that consumer's deliveries."""
     tokens = message.reply.split(".")  # `Msg.metadata` reads the same, at ten times the cost.
     at = 5 if len(tokens) == 9 else 7
-    header = message.headers.get(HEADER, "") if message.headers else ""
-    return Record(message.subject, int(tokens[at]), header, message.data), int(tokens[at + 1])
+    headers = message.headers or {}
+    header, trace = headers.get(HEADER, ""), headers.get(TRACE_HEADER, "")
+    record = Record(message.subject, int(tokens[at]), header, message.data, trace)
+    return record, int(tokens[at + 1])
 
 
 def _consumer(name: str, address: Address, after: int) -> Json:

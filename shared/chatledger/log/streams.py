@@ -27,12 +27,11 @@ async def ensure_streams(connection: Connection, settings: Settings) -> Shape:
 
     Whoever creates the first stream decides the shape, so processes may race to do this.
     """
-    clustered = bool(connection.client._server_info.get("cluster"))
     base = {
         "storage": "file",
         "compression": "s2",
         "discard": "new",
-        "num_replicas": settings.replicas or (3 if clustered else 1),
+        "num_replicas": settings.replicas or (3 if connection.is_clustered else 1),
         "metadata": {_EPOCH: new_id(), _PARTITIONS: str(settings.partitions)},
     }
     first = await _ensure(connection, base | _partition(0))

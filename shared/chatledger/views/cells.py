@@ -3,7 +3,26 @@
 from datetime import UTC, datetime
 
 from chatledger.domain.values import encode
+from chatledger.log.commit import Commit
 from chatledger.views.tables import MAX_VALUE_BYTES
+
+_MAX_NAME_LENGTH = 4096
+_MAX_ROLE_LENGTH = 32
+
+
+def check_names(commit: Commit) -> None:
+    """Refuse what is stored as it is and no column can hold: it would fail its whole batch."""
+    names = [commit.actor]
+    for event in commit.events:
+        fields = vars(event)
+        names += [fields[name] for name in ("turn_id", "owner", "reason") if fields.get(name)]
+        if (message := fields.get("message")) is not None:
+            role = message.get("role")
+            if type(role) is not str or len(role) > _MAX_ROLE_LENGTH:
+                raise commit.damaged("holds a message with no valid role")
+            names.append(role)
+    if any(len(name) > _MAX_NAME_LENGTH or "\0" in name for name in names):
+        raise commit.damaged("holds a malformed name")
 
 
 def json_cell(value: object) -> str | None:

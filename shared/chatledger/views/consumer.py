@@ -3,11 +3,13 @@
 import asyncio
 import logging
 from collections.abc import Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, nullcontext, suppress
 
 from chatledger.errors import InvalidInput, Unavailable
 from chatledger.log.batches import BATCH_RECORDS, NextBatch, Subscriptions
+from chatledger.log.commit import Record
 from chatledger.log.progress import answer_readers, progress_subject
+from chatledger.tasks import Tasks
 from chatledger.views.generations import Overtaken
 from chatledger.views.projector import Projector
 from chatledger.views.store import ViewStore
@@ -29,17 +31,18 @@ async def consume(
     if unknown := set(partitions or ()).difference(store.log.partitions):
         count = store.log.shape.partitions
         raise InvalidInput(f"there is no partition {min(unknown)}: the log has 0 to {count - 1}")
-    async with Subscriptions(store.log) as subscriptions:
-        consumers = [
-            asyncio.create_task(PartitionConsumer(store, subscriptions, views, partition).run())
-            for partition in partitions or store.log.partitions
-        ]
-        try:
-            await asyncio.gather(*consumers)
-        finally:
-            for consumer in consumers:
-                consumer.cancel()
-            await asyncio.wait(consumers)
+    subscriptions, tasks = Subscriptions(store.log), Tasks()
+    await subscriptions.start()
+    consumers = [
+        PartitionConsumer(store, subscriptions, views, partition)
+        for partition in set(partitions or store.log.partitions)
+    ]
+    try:
+        running = [tasks.spawn(consumer.run()) for consumer in consumers]
+        ended, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+        ended.pop().result()
+    finally:
+        await tasks.close()
 
 
 class PartitionConsumer:
@@ -57,27 +60,29 @@ class PartitionConsumer:
         self._views = views
         self._partition = partition
         self._seq = 0
+        self._failing = False
         self._advanced = asyncio.Condition()
         self._reader_waits = asyncio.Event()
 
     async def run(self) -> None:
         """Consume until cancelled, or until the log turns out to need a newer release."""
-        failing = False
         while True:
             try:
                 await self._session()
-                failing = False
             except Overtaken:
                 continue
             except Unavailable as error:
-                if not failing:
+                if not self._failing:
                     details = {"partition": self._partition, "cause": str(error)}
                     logger.warning("a consumer is waiting out an outage", extra=details)
-                failing = True
+                self._failing = True
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def _session(self) -> None:
         projector = await self._store.projector(self._partition, self._views)
+        if self._failing:  # A scan also gets past a record that the subscriber cannot deliver.
+            await projector.catch_up(await self._store.log.end(self._partition))
+            self._failing = False
         await self._announce(projector)
         async with AsyncExitStack() as stack:
             for view in self._views:
@@ -93,11 +98,15 @@ class PartitionConsumer:
                 next_batch = next_batch or await stack.enter_async_context(
                     self._subscriptions.subscribe(self._partition, projector.seq)
                 )
-                records = await next_batch()
-                await projector.apply(records)
+                await self._apply(projector, await next_batch())
                 await self._announce(projector)
                 if await self._store.log.end(self._partition) - projector.seq < BATCH_RECORDS:
                     await self._gather()
+
+    async def _apply(self, projector: Projector, records: list[Record]) -> None:
+        spans, names = self._store.log.spans, [view.name for view in self._views]
+        with spans.consuming(records, names) if spans else nullcontext():
+            await projector.apply(records)
 
     async def _more(self, projector: Projector) -> bool:
         return await self._subscriptions.wait_for_more(
@@ -106,7 +115,8 @@ class PartitionConsumer:
 
     async def _gather(self) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._reader_waits.wait(), _GATHER_SECONDS)
+            async with asyncio.timeout(_GATHER_SECONDS):
+                await self._reader_waits.wait()
 
     async def _announce(self, projector: Projector) -> None:
         self._seq = projector.seq

@@ -3,7 +3,6 @@
 import asyncio
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -12,59 +11,73 @@ from sqlalchemy.dialects import mysql, postgresql, sqlite
 from sqlalchemy.exc import DBAPIError
 
 from chatledger.errors import ViewUnavailable
-from chatledger.views.engines import CONNECTIONS, WRITING, open_engine
+from chatledger.views.engines import CONNECTIONS, for_writing, open_engine
 from chatledger.views.schema import migrate
+from chatledger.views.threads import Threads
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Row = dict[str, Any]
 
-_MIGRATING = threading.Lock()  # Alembic keeps its context in module globals.
+_CLOSE_SECONDS = 2
+_SCHEMA_CHECKED = "chatledger_schema_checked"
 
 
 class Database:
-    """It is migrated on first use, and looked at again after any failure."""
+    """Its schema is brought up to date on each new connection, and after any failure."""
 
     def __init__(self, url: URL) -> None:
         self._engine = open_engine(url)
-        self._writing = self._engine.execution_options(**{WRITING: True})
+        self._writing = for_writing(self._engine)
         writers = 1 if self._engine.name == "sqlite" else CONNECTIONS // 2
-        self._writers = ThreadPoolExecutor(writers, "chatledger-write")
-        self._readers = ThreadPoolExecutor(CONNECTIONS // 2, "chatledger-read")
-        self._migrated = False
+        self._writers = Threads(writers, "chatledger-write")
+        self._readers = Threads(CONNECTIONS // 2, "chatledger-read")
+        self._migrating = threading.Lock()
+        self._failures = 0
+        self._closed = False
 
     async def read(
         self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run `work` on one consistent picture of the database."""
-        return await asyncio.get_running_loop().run_in_executor(
-            self._readers, self._transact, self._engine, lambda sql: work(sql, *args, **kwargs)
-        )
+        return await self._run(self._readers, self._engine, lambda sql: work(sql, *args, **kwargs))
 
     async def write(
         self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run `work`, and commit all of it or none."""
-        return await asyncio.get_running_loop().run_in_executor(
-            self._writers, self._transact, self._writing, lambda sql: work(sql, *args, **kwargs)
-        )
+        return await self._run(self._writers, self._writing, lambda sql: work(sql, *args, **kwargs))
 
     async def close(self) -> None:
-        """Finish the transactions that have begun, and disconnect."""
-        for threads in (self._readers, self._writers):
-            await asyncio.to_thread(threads.shutdown, cancel_futures=True)
+        """Disconnect once the transactions have finished. A frozen server is not waited for."""
+        self._closed = True
+        self._readers.stop()
+        self._writers.stop()
+        closing = threading.Thread(target=self._disconnect, daemon=True)
+        closing.start()
+        await asyncio.to_thread(closing.join, _CLOSE_SECONDS)
+
+    def _disconnect(self) -> None:
+        self._readers.join()
+        self._writers.join()
         self._engine.dispose()
+
+    async def _run(self, threads: Threads, engine: Engine, work: Callable[[Connection], T]) -> T:
+        if self._closed:
+            raise ViewUnavailable("the ledger has been closed")
+        return await threads.run(lambda: self._transact(engine, work))
 
     def _transact(self, engine: Engine, work: Callable[[Connection], T]) -> T:
         try:
-            if not self._migrated:
-                with _MIGRATING:
-                    migrate(self._engine)
-                self._migrated = True
-            with engine.begin() as sql:
-                return work(sql)
+            with engine.connect() as sql:
+                if sql.info.get(_SCHEMA_CHECKED) != (failures := self._failures):
+                    with self._migrating:
+                        migrate(self._engine)
+                    sql.info[_SCHEMA_CHECKED] = failures
+                with sql.begin():
+                    return work(sql)
         except DBAPIError as error:
-            self._migrated = False
+            self._failures += 1
             cause = str(error.orig).partition("\n")[0]  # Later lines may quote a row.
             raise ViewUnavailable(f"the views' database failed: {cause}") from None
 

@@ -1,5 +1,7 @@
 """From a database URL to an engine that is set up for the views."""
 
+import fcntl
+import os
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +9,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DisconnectionError
 
 from chatledger.embedded import prepare_data_dir
-from chatledger.errors import Misconfigured
+from chatledger.errors import Misconfigured, ViewUnavailable
 from chatledger.settings import Settings
 
 CONNECTIONS = 8
@@ -21,6 +23,8 @@ _DRIVERS = {
     "mysql": "mysql+pymysql",
     "mariadb": "mysql+pymysql",
 }
+_KEEPALIVE = {"keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
+"""Without these, a thread waits for hours on a PostgreSQL host that has vanished."""
 
 
 def database_url(settings: Settings) -> URL:
@@ -54,7 +58,8 @@ def open_engine(url: URL) -> Engine:
     try:
         return create_engine(
             url,
-            connect_args={"connect_timeout": 3},
+            connect_args={"connect_timeout": 3}
+            | (_KEEPALIVE if "psycopg" in url.drivername else {}),
             isolation_level="REPEATABLE READ",
             pool_pre_ping=True,
             **options,
@@ -63,13 +68,39 @@ def open_engine(url: URL) -> Engine:
         raise Misconfigured("MySQL needs the `mysql` extra of chatledger") from None
 
 
+def for_writing(engine: Engine) -> Engine:
+    """Writes are guarded on what they change, and a snapshot would only make them collide."""
+    isolation = {} if engine.name == "sqlite" else {"isolation_level": "READ COMMITTED"}
+    return engine.execution_options(**{WRITING: True}, **isolation)
+
+
+def _create_if_missing(path: Path) -> None:
+    """A file that was deleted while in use leaves its journal, which would corrupt the next."""
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        if not path.exists():
+            for suffix in ("-wal", "-shm"):
+                Path(f"{path}{suffix}").unlink(missing_ok=True)
+            path.touch()
+    finally:
+        os.close(folder)
+
+
 def _set_up_sqlite(engine: Engine, path: Path) -> None:
+    @event.listens_for(engine, "do_connect")
+    def create(_dialect: Any, record: Any, *_: Any) -> None:
+        try:
+            _create_if_missing(path)
+            record.info["inode"] = path.stat().st_ino
+        except OSError as error:
+            raise ViewUnavailable(f"the views' database failed: {error}") from None
+
     @event.listens_for(engine, "connect")
-    def configure(connection: Any, record: Any) -> None:
+    def configure(connection: Any, _record: Any) -> None:
         connection.isolation_level = None  # The driver would begin no transaction for a read.
         # The log has flushed every commit, and a checkpoint is lost only along with its rows.
         connection.execute("PRAGMA synchronous=NORMAL")
-        record.info["inode"] = path.stat().st_ino
 
     @event.listens_for(engine, "checkout")
     def notice_deletion(_connection: Any, record: Any, _proxy: Any) -> None:

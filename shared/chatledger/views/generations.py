@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, bindparam, select
-from sqlalchemy.exc import OperationalError
 
 from chatledger.domain.ids import new_id
 from chatledger.errors import ViewUnavailable
@@ -13,7 +12,6 @@ from chatledger.views.tables import checkpoints, generations, quarantine
 from chatledger.views.view import AnyView, rows_of
 
 _CONVERSATIONS_SWEPT_AT_ONCE = 200
-_SERIALIZATION_FAILURE = "40001"
 
 _POINTER = select(generations.c.generation, generations.c.epoch, generations.c.database_id).where(
     generations.c.view_name == bindparam("view")
@@ -71,13 +69,7 @@ def advance(
 ) -> None:
     """Move a checkpoint from `old`. If it is elsewhere, the whole transaction is undone."""
     where = {"view": view, "of": generation, "partition": partition, "old": old}
-    try:
-        moved = sql.execute(_ADVANCE, where | new._asdict()).rowcount
-    except OperationalError as error:
-        if getattr(error.orig, "sqlstate", None) != _SERIALIZATION_FAILURE:
-            raise
-        moved = 0
-    if moved != 1:
+    if sql.execute(_ADVANCE, where | new._asdict()).rowcount != 1:
         raise Overtaken(f"another worker has moved the {view} view")
 
 

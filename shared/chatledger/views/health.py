@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
+from chatledger.domain.ids import key_of
 from chatledger.domain.values import Json
 from chatledger.log.commit import Damaged
 from chatledger.views.tables import conversations, quarantine, turns
@@ -39,9 +40,11 @@ def quarantined(sql: Connection, view: str, generation: int) -> list[Json]:
     return [row._asdict() for row in sql.execute(query)]
 
 
-def require_sound(sql: Connection, view: str, generation: int, key: str) -> None:
-    """Raise `Damaged` if this view has stopped at the conversation."""
+def require_sound(sql: Connection, view: str, generation: int, subject: str) -> None:
+    """Raise `Damaged` if this view has stopped at the subject."""
     c = quarantine.c
-    ours = (c.view_name == view) & (c.generation == generation) & (c.conversation_key == key)
-    if row := sql.execute(select(c.subject, c.seq, c.cause).where(ours)).first():
+    keys = (subject.rpartition(".")[2], key_of(subject))
+    ours = (c.view_name == view) & (c.generation == generation) & c.conversation_key.in_(keys)
+    query = select(c.subject, c.seq, c.cause).where(ours, c.subject == subject)
+    if row := sql.execute(query).first():
         raise Damaged(*row)

@@ -6,10 +6,11 @@ from collections.abc import Collection
 from cachetools import LRUCache
 from sqlalchemy import Connection, select
 
-from chatledger.errors import InvalidInput
+from chatledger.domain.ids import key_of
 from chatledger.log.commit import Commit, Damaged, Record
 from chatledger.log.log import Log
 from chatledger.lru import weighed_cache
+from chatledger.views.cells import text_cell
 from chatledger.views.database import Row, insert
 from chatledger.views.generations import Checkpoint, Overtaken, advance, read_checkpoints
 from chatledger.views.tables import quarantine
@@ -33,7 +34,7 @@ class Lane:
         self.seq = checkpoint.seq
         c = quarantine.c
         ours = (c.view_name == view.name) & (c.generation == generation)
-        self._quarantined = set(sql.scalars(select(c.conversation_key).where(ours)))
+        self._quarantined = set(sql.scalars(select(c.subject).where(ours)))
         self._cache: LRUCache[str, Projection] = weighed_cache(_CACHE_BYTES)
         self._open: dict[str, Projection] = {}
         self._unsaved_quarantine: list[Row] = []
@@ -51,10 +52,14 @@ class Lane:
     async def apply(self, record: Record, commit: Commit | Damaged, log: Log) -> None:
         """Take in a record. One that is damaged stops its own conversation, and no other."""
         key = record.key
-        if record.seq <= self.seq or key in self._quarantined:
+        if record.seq <= self.seq or text_cell(record.subject) in self._quarantined:
             return
         if isinstance(commit, Damaged):
-            self._quarantine(record, None, commit.cause)
+            known = self._open.get(key)
+            at_home = known and log.is_home(record.subject, known.conversation)
+            self._quarantine(
+                record, known.conversation if known and at_home else None, commit.cause
+            )
             return
         try:
             projection = self._open.get(key) or self.view.start(self.generation, key, commit)
@@ -63,7 +68,7 @@ class Lane:
             await projection.apply(commit, log)
         except Damaged as damage:
             self._quarantine(record, commit.conversation, damage.cause)
-        except (InvalidInput, AttributeError, KeyError, TypeError) as error:
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             # No writer of ours makes such a commit, but anyone with access to NATS can.
             cause = f"holds a malformed value ({type(error).__name__})"
             self._quarantine(record, commit.conversation, cause)
@@ -82,18 +87,19 @@ class Lane:
         self._unsaved_quarantine = []
 
     def _quarantine(self, record: Record, conversation: str | None, cause: str) -> None:
-        known = self._open.get(record.key)
-        self._quarantined.add(record.key)
+        subject = text_cell(record.subject)
+        self._quarantined.add(subject)
         self._unsaved_quarantine.append(
             {
                 "view_name": self.view.name,
                 "generation": self.generation,
-                "conversation_key": record.key[:32],
-                "conversation": known.conversation if known else conversation,
-                "subject": record.subject,
+                # A stray subject may end in anything, even in the key of a sound conversation.
+                "conversation_key": record.key if conversation else key_of(subject),
+                "conversation": conversation,
+                "subject": subject,
                 "seq": record.seq,
-                "cause": cause,
+                "cause": text_cell(cause, 1000),
             }
         )
-        details = {"view": self.view.name, "subject": record.subject, "seq": record.seq}
+        details = {"view": self.view.name, "subject": subject, "seq": record.seq}
         logger.error("quarantined a conversation", extra=details | {"cause": cause})

@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from chatledger.log.address import partition_address
 from chatledger.log.commit import Commit, Damaged, Record
 from chatledger.log.log import Log
+from chatledger.views.cells import check_names, text_cell
 from chatledger.views.database import Database
 from chatledger.views.generations import Checkpoint
 from chatledger.views.lane import Lane
@@ -57,6 +58,7 @@ class Projector:
         for record in records:
             try:
                 commit = await self._log.open(record)
+                check_names(commit)
             except Damaged as damage:
                 opened.append((record, damage))
                 continue
@@ -70,7 +72,7 @@ class Projector:
     async def _transact(self, opened: Opened) -> None:
         last = opened[-1][0]
         lanes = [lane for lane in self._lanes if lane.seq < last.seq]
-        keys = {record.key for record, _ in opened}
+        keys = {text_cell(record.key) for record, _ in opened}
         missing = [(lane, lane.open_cached(keys)) for lane in lanes]
         if any(absent for _, absent in missing):
             await self._database.read(_open_stored, missing)

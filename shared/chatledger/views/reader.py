@@ -27,6 +27,8 @@ logger = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_MOST_WAITS = 5
+"""A rebuild can undo one wait for the view. After this many, the row itself is wrong."""
 _SNAPSHOT_SECONDS = 0.5
 _SNAPSHOT_PAUSE_SECONDS = 5
 
@@ -86,22 +88,21 @@ class ViewReader:
         log, history = self._store.log, self._store.views["history"]
         address = log.address(conversation)
         async with self.waiting(history.name):
-            head = await log.head(address)
+            head, waits = await log.head(address), 0
             while head is not None:
                 found = await self.as_it_stands(history.name, _read_messages, head, query)
                 if found is None:
+                    if (waits := waits + 1) > _MOST_WAITS:
+                        raise _mismatch(conversation)
                     await self._freshness.reach(history, address.partition, head.seq)
                 elif found[0]["digest"] == head.digest:
                     return found
                 else:  # The view has seen a later commit, which the log must then have as well.
-                    head = await log.head(address)
+                    head, waits = await log.head(address), 0
                     if head is not None and head.seq > found[0]["seq"]:
                         return found
                     if head is not None and head.digest != found[0]["digest"]:
-                        raise Conflict(
-                            f"the history of {conversation} does not match the log: "
-                            "run `chatledger verify`"
-                        )
+                        raise _mismatch(conversation)
         return None
 
     async def snapshot(self, conversation: ConversationId) -> Snapshot | None:
@@ -130,11 +131,17 @@ class ViewReader:
             ) from None
 
 
+def _mismatch(conversation: ConversationId) -> Conflict:
+    return Conflict(
+        f"the history of {conversation} does not match the log: run `chatledger verify`"
+    )
+
+
 def _read_messages(
     sql: Connection, generation: int, head: Record, query: MessageQuery
 ) -> tuple[Row, list[Row]] | None:
     row = conversation_row(sql, generation, head.key)
     if row is None or row["seq"] < head.seq:
-        require_sound(sql, "history", generation, head.key)
+        require_sound(sql, "history", generation, head.subject)
         return None
     return row, message_rows(sql, row, query)

@@ -1,6 +1,7 @@
 """Bringing a database to this release's schema. Only Alembic runs DDL."""
 
 import fcntl
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from importlib.resources import files
@@ -14,6 +15,7 @@ from chatledger.views.engines import WRITING
 REVISION = 1
 VERSION_TABLE = "chatledger_schema"
 _LOCK = 0x636C6467
+_ALEMBIC = threading.Lock()  # It keeps its context in module globals.
 
 
 def migrate(engine: Engine) -> None:
@@ -33,7 +35,8 @@ def migrate(engine: Engine) -> None:
         )
         with _alone(engine), engine.execution_options(**{WRITING: True}).begin() as sql:
             alembic.attributes.update(connection=sql, version_table=VERSION_TABLE)
-            command.upgrade(alembic, f"{REVISION:04}")
+            with _ALEMBIC:
+                command.upgrade(alembic, f"{REVISION:04}")
 
 
 def _revision(sql: Connection) -> int:

@@ -76,11 +76,8 @@ class ViewStore:
             return False
         for partition, (seq, digest) in checkpoints.items():
             try:
-                if (
-                    seq
-                    and (await self.log.record_at(partition_address(partition), seq)).digest
-                    != digest
-                ):
+                address = partition_address(partition)
+                if seq and (await self.log.record_at(address, seq)).digest != digest:
                     return False
             except Damaged:  # The record was deleted, or the log is now shorter.
                 if await self.log.length(partition) < seq:

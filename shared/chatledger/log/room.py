@@ -1,0 +1,70 @@
+"""Keeping the last of the log's room for the turns that are open."""
+
+import asyncio
+import math
+import shutil
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from chatledger.errors import LogFull, LogUnavailable
+from chatledger.log.connection import Connection
+from chatledger.log.limits import RESERVE_BYTES, spare_bytes
+
+_STALE_SECONDS = 5
+_STALE_WHEN_FULL_SECONDS = 0.5
+_BYTES_AROUND_A_BODY = 300
+
+
+class Room:
+    """Judges by the last reading, less what this process has written since.
+
+    Readings are taken in the background, so only a first write or a refusal waits for one.
+    `disk` is a folder on the server's disk, if the server is on this machine.
+    """
+
+    def __init__(self, connection: Connection, streams: list[str], disk: Path | None) -> None:
+        self._connection = connection
+        self._streams = streams
+        self._disk = disk
+        self._spare = dict.fromkeys(streams, math.inf)
+        self._written = 0
+        self._read_at = -math.inf
+        self._reading: asyncio.Task[None] | None = None
+
+    def spend(self, size: int) -> None:
+        """Count a body that has been stored."""
+        self._written += size + _BYTES_AROUND_A_BODY
+
+    async def require(self, streams: Collection[str], size: int) -> None:
+        """Raise `LogFull` unless new work of this size leaves the reserve whole."""
+        spare, age = self._least(streams), time.monotonic() - self._read_at
+        if age < math.inf and size <= spare:
+            if age > _STALE_SECONDS or self._written > spare / 8:  # Others are writing as well.
+                self._read_soon()
+            return
+        if age > _STALE_WHEN_FULL_SECONDS or self._written:
+            await asyncio.shield(self._read_soon())
+        if size > self._least(streams):
+            raise LogFull(
+                "the log is nearly full, and keeps its last room for open turns: "
+                "give NATS more storage. Nothing was written"
+            )
+
+    def _least(self, streams: Collection[str]) -> float:
+        return min(self._spare[stream] for stream in streams) - self._written
+
+    def _read_soon(self) -> asyncio.Task[None]:
+        if self._reading is None or self._reading.done():
+            self._reading = self._connection.tasks.spawn(self._read())
+        return self._reading
+
+    async def _read(self) -> None:
+        written = self._written
+        with suppress(LogUnavailable):  # The last reading stands, and the write meets the outage.
+            spare = await spare_bytes(self._connection, self._streams)
+            on_disk = shutil.disk_usage(self._disk).free - RESERVE_BYTES if self._disk else math.inf
+            self._spare = {stream: min(size, on_disk) for stream, size in spare.items()}
+            self._written -= written
+        self._read_at = time.monotonic()

@@ -113,3 +113,14 @@ def problem(response, status):
     assert response.headers["content-type"] == "application/problem+json"
     assert response.json()["status"] == status
     return response.json()
+
+
+def said(*texts):
+    return {"messages": [{"role": "user", "content": text} for text in texts]}
+
+
+async def pages(http, url, **params):
+    found = [(await http.get(url, params=params)).json()]
+    while cursor := found[-1]["next"]:
+        found.append((await http.get(url, params=params | {"cursor": cursor})).json())
+    return [page["items"] for page in found]

@@ -10,12 +10,15 @@ from starlette.middleware import Middleware
 from chatledger import Ledger
 from chatledger.embedded import admin_key
 from chatledger_services.gateway import (
+    branches,
     conversations,
     events,
     health,
     messages,
     metrics,
+    projects,
     simple_stream,
+    state,
     turns,
     window,
 )
@@ -33,7 +36,10 @@ _ROUTERS = (
     events.router,
     messages.router,
     window.router,
+    state.router,
+    branches.router,
     conversations.router,
+    projects.router,
     health.router,
     metrics.router,
 )
@@ -49,6 +55,8 @@ def create_app(ledger: Ledger) -> FastAPI:
         swagger_ui_oauth2_redirect_url=None,
         redirect_slashes=False,
         responses=PROBLEMS,
+        # FastAPI's own spans hold the path and the query, and so ids and questions.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         generate_unique_id_function=lambda route: route.name,
         middleware=[
             Middleware(RequestLog),

@@ -29,36 +29,35 @@ class Body(BaseModel):
 
     @classmethod
     async def read(cls, request: Request) -> Self:
-        """Read and check the body."""
+        """Read and check the body. An empty one gives every field its default."""
         try:
-            return cls.model_validate(await read_object(request))
+            return cls.model_validate(await read_object(request, if_empty=b"{}"))
         except ValidationError as error:
             raise invalid(error.errors(include_input=False)) from None
 
-    @classmethod
-    def openapi(cls) -> Json:
-        """The `openapi_extra` of a route that reads this body."""
-        return takes(cls.model_json_schema())
 
-
-def takes(schema: Json) -> Json:
-    """The `openapi_extra` of a route whose body has this schema."""
+def takes(model: type[BaseModel]) -> Json:
+    """The `openapi_extra` of a route whose body is a `model`."""
+    schema = model.model_json_schema(ref_template="#/components/schemas/{model}")
     return {"requestBody": {"content": {"application/json": {"schema": schema}}}}
 
 
-async def read_object(request: Request) -> Json:
-    """The body as a JSON object, whatever its Content-Type. No body is an empty object."""
+async def read_object(request: Request, if_empty: bytes = b"") -> Json:
+    """The body as a JSON object, whatever its Content-Type."""
     data = (await _read(request)).removeprefix(codecs.BOM_UTF8)
+    return parse_object(data or if_empty, "the body")
+
+
+def parse_object(data: bytes | str, name: str) -> Json:
+    """A JSON object, with integers of any size kept."""
     try:
-        value = decode(data or b"{}")
+        value = decode(data)
     except RecursionError:
-        raise InvalidInput(f"the body is nested more than {MAX_DEPTH} levels deep") from None
-    except UnicodeDecodeError:
-        raise InvalidInput("the body is not UTF-8") from None
-    except msgspec.DecodeError as error:
-        raise InvalidInput(f"the body is not valid JSON: {error}") from None
+        raise InvalidInput(f"{name} is nested more than {MAX_DEPTH} levels deep") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InvalidInput(f"{name} is not valid JSON: {error}") from None
     if not isinstance(value, dict):
-        raise InvalidInput("the body must be a JSON object")
+        raise InvalidInput(f"{name} must be a JSON object")
     return value
 
 

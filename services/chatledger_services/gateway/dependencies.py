@@ -39,6 +39,7 @@ TheLedger = Annotated[Ledger, Depends(_ledger)]
 TheLifecycle = Annotated[Lifecycle, Depends(_lifecycle)]
 TheChat = Annotated[Chat, Depends(_chat)]
 
+MessageId = Annotated[int, Path(ge=1, lt=2**31)]
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 IdempotencyKey = Annotated[str | None, Header(alias="Idempotency-Key")]
 LastVersion = Annotated[int | None, Header(alias="Last-Event-ID", ge=0)]

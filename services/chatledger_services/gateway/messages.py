@@ -7,7 +7,7 @@ from pydantic import NonNegativeInt
 
 from chatledger.domain.values import Json
 from chatledger.views.message_query import Branch, Order
-from chatledger_services.gateway.bodies import Body, JsonResponse
+from chatledger_services.gateway.bodies import Body, JsonResponse, takes
 from chatledger_services.gateway.dependencies import CONVERSATION, IdempotencyKey, Limit, TheChat
 
 router = APIRouter(prefix=CONVERSATION, tags=["messages"])
@@ -21,7 +21,7 @@ class AddBody(Body):
     """Refuse unless the conversation is at this version."""
 
 
-@router.post("/messages", openapi_extra=AddBody.openapi())
+@router.post("/messages", openapi_extra=takes(AddBody))
 async def add_messages(request: Request, chat: TheChat, key: IdempotencyKey = None) -> Response:
     """Add messages as one commit, with no model call."""
     body = await AddBody.read(request)

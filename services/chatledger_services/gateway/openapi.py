@@ -1,4 +1,4 @@
-"""What the OpenAPI document cannot learn from the routes: the key, and the shape of errors."""
+"""What the OpenAPI document cannot learn from the routes: the key, errors and nested bodies."""
 
 from fastapi import FastAPI
 
@@ -27,4 +27,6 @@ class Gateway(FastAPI):
         for path, operations in document["paths"].items():
             for operation in operations.values():
                 operation["security"] = [] if path in OPEN_PATHS else [{"key": []}]
+                for body in operation.get("requestBody", {}).get("content", {}).values():
+                    components.setdefault("schemas", {}).update(body["schema"].pop("$defs", {}))
         return document

@@ -29,6 +29,7 @@ async def simple_stream(
     project: Annotated[str, Query(alias="projectId")],
     session: Annotated[str, Query(alias="sessionId")],
     q: str,
+    system_prompt: Annotated[str | None, Query(alias="systemPrompt")] = None,
     last_event_id: Annotated[str | None, Header(alias="Last-Event-ID")] = None,
 ) -> Response:
     """Ask `q`. Sends `delta` events of plain text, then `done`. A reconnect resumes."""
@@ -36,7 +37,7 @@ async def simple_stream(
     if last_event_id:
         return await _resume(chat, last_event_id)
     async with lifecycle.admitting():
-        reply = await chat.send(q)
+        reply = await chat.send(q, system_prompt=system_prompt)
     return EventStream(_frames(reply, 0), announce(reply))
 
 

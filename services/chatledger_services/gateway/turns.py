@@ -12,7 +12,7 @@ from chatledger.domain.messages import MessagesLike
 from chatledger.domain.turn_start import OnBusy
 from chatledger.domain.values import Json
 from chatledger.errors import InvalidInput
-from chatledger_services.gateway.bodies import Body, JsonResponse
+from chatledger_services.gateway.bodies import Body, JsonResponse, takes
 from chatledger_services.gateway.dependencies import (
     CONVERSATION,
     IdempotencyKey,
@@ -40,6 +40,14 @@ class TurnBody(Body):
     on_busy: OnBusy = "enqueue"
     params: Json | None = None
     """Goes to the model: `tools`, `response_format`, `temperature` and so on."""
+    variables: Json | None = None
+    """Values for the project's system prompt."""
+    system_prompt: str | None = None
+    """Takes the place of the project's, for this turn."""
+    parent_id: int | None = None
+    """Go on from this message, on a new branch. To edit a message, give its parent; 0 is none."""
+    regenerate: bool = False
+    """Answer the latest question, or the one at `parent_id`, again."""
     detached: bool = False
     """Go on even when nobody reads the answer."""
 
@@ -55,8 +63,17 @@ class TurnBody(Body):
 
     async def send(self, chat: Chat, turn_id: str | None) -> Reply:
         """Start the turn, or attach to the one that it repeats."""
-        options = self.model_dump(exclude={"content", "messages", "stream", "turn_id", "params"})
-        return await chat.send(self.question(), turn_id=turn_id, params=self.params, **options)
+        return await chat.send(
+            self.question(),
+            turn_id=turn_id,
+            on_busy=self.on_busy,
+            params=self.params,
+            variables=self.variables,
+            system_prompt=self.system_prompt,
+            parent_id=self.parent_id,
+            regenerate=self.regenerate,
+            detached=self.detached,
+        )
 
 
 class CancelBody(Body):
@@ -66,7 +83,7 @@ class CancelBody(Body):
     """By default, the one that is running."""
 
 
-@router.post("/turns", openapi_extra=TurnBody.openapi())
+@router.post("/turns", openapi_extra=takes(TurnBody))
 async def send_turn(
     request: Request,
     chat: TheChat,
@@ -92,7 +109,7 @@ async def send_turn(
     return JsonResponse(_outcome(ending), headers=headers)
 
 
-@router.post("/cancel", openapi_extra=CancelBody.openapi())
+@router.post("/cancel", openapi_extra=takes(CancelBody))
 async def cancel_turn(request: Request, chat: TheChat) -> Response:
     """End a turn, and keep its text so far. Cancelling one that has ended is no error."""
     turn_id = await chat.cancel((await CancelBody.read(request)).turn_id)

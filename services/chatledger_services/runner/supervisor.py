@@ -52,7 +52,7 @@ async def _run(child: Child, settings: Settings) -> int:
         *(sys.executable, "-P", "-m", "chatledger_services.runner.child"),
         *(str(child.niceness), *child.views),
         stdin=asyncio.subprocess.PIPE,
-        process_group=0,  # Ctrl-C is for the gateway, which needs the views while it drains.
+        start_new_session=True,  # Ctrl-C is for the gateway, which needs the views to drain.
     )
     assert process.stdin is not None
     try:

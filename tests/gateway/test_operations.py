@@ -40,7 +40,7 @@ async def test_a_request_logs_one_line_of_ids_and_no_text(http):
 
     first, second = lines
     assert (first["route"], first["status"]) == ("/api/conversations/{id}/turns", 200)
-    assert (first["turn_id"], len(first["conversation"])) == (turn.json()["turn_id"], 32)
+    assert (first["turn_id"], len(first["conversation_key"])) == (turn.json()["turn_id"], 32)
     assert first["request_id"] == turn.headers["x-request-id"] == "r-1"
     assert second["request_id"] == odd.headers["x-request-id"]
     assert "turn_id" not in second

@@ -14,7 +14,7 @@ CONVERSATION = "/api/conversations/{id}"
 
 def logged(chat: Chat) -> Chat:
     """Name the conversation in the log by its key, since its id is users' text."""
-    structlog.contextvars.bind_contextvars(conversation=chat.conversation.key)
+    structlog.contextvars.bind_contextvars(conversation_key=chat.conversation.key)
     return chat
 
 

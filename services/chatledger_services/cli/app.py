@@ -12,6 +12,7 @@ from chatledger_services.cli import (
     chat,
     import_,
     migrate,
+    projects,
     rebuild,
     replay,
     serve,
@@ -43,6 +44,7 @@ def build_app() -> typer.Typer:
     app.command()(rebuild.rebuild)
     app.command()(verify.verify)
     app.command()(migrate.migrate)
+    app.add_typer(projects.commands(), name="projects")
     return app
 
 

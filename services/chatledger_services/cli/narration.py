@@ -53,7 +53,22 @@ def _heading(event: RecordedEvent) -> str:
         case "turn.queued" | "turn.started":
             return f"turn {event.turn_id} {event.type.removeprefix('turn.')}"
         case "model.requested":
-            return f"asked {data.get('model', 'the model')}"
+            purpose = f" for a {data['purpose']}" if "purpose" in data else ""
+            return f"asked {data.get('model', 'the model')}{purpose}"
+        case "model.failed":
+            return f"the {data['purpose']} failed ({data['reason']})"
+        case "summary.created":
+            return f"summary of #{data['first']} to #{data['through']}"
+        case "message.pinned" | "message.unpinned":
+            return f"#{data['id']} {event.type.removeprefix('message.')}"
+        case "state.set":
+            return f"state set: {json.dumps(data['values'], ensure_ascii=False)}"
+        case "profile.updated":
+            return "profile updated"
+        case "conversation.forked":
+            return f"forked from {data['source']} at #{data['at']}"
+        case "conversation.closed":
+            return "conversation closed"
         case "head.moved":
             place = f"after #{data['to']}" if data["to"] else "from the start"
             return f"branch ({data['reason']}): goes on {place}"
@@ -75,6 +90,10 @@ def _body(event: RecordedEvent) -> Iterator[str]:
     data = event.data
     for message in filter(None, [data.get("message"), *data.get("input", ())]):
         yield from filter(None, _said(message))
+    if event.type == "summary.created":
+        yield data["text"]
+    yield from (f"+ {fact['text']}" for fact in data.get("facts", ()))
+    yield from (f"- {fact}" for fact in data.get("retracts", ()))
     if error := data.get("error"):
         yield f"(error: {error.get('message', error)})"
 

@@ -1,5 +1,6 @@
 """Who calls the model for `chatledger chat`: this process, or the gateway of a running `up`."""
 
+import json
 from collections.abc import AsyncGenerator, Callable
 from functools import partial
 from urllib.parse import quote
@@ -46,7 +47,7 @@ async def _through_gateway(
                 raise LedgerError(f"the gateway refused: {source.response.json()['detail']}")
             async for sent in source:
                 if sent.event == "error":
-                    raise LedgerError(f"the gateway gave up: {sent.data}")
+                    raise LedgerError(f"the gateway gave up: {json.loads(sent.data)['detail']}")
                 if sent.data:
                     yield RecordedEvent.model_validate_json(sent.data)
     except httpx2.TransportError as error:

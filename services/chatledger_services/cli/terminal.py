@@ -26,10 +26,10 @@ def complain(line: str) -> None:
     sys.stderr.write(_UNSAFE_IN_LINE.sub(_spelled_out, line) + "\n")
 
 
-def say_json(value: object) -> None:
-    """Print a value as one line of JSON, which reads back the same in any locale."""
-    line = json.dumps(value, ensure_ascii=sys.stdout.encoding != "utf-8")
-    say(_UNSAFE_IN_LINE.sub(lambda found: f"\\u{ord(found[0]):04x}", line))
+def say_json(value: object, indent: int | None = None) -> None:
+    """Print a value as JSON that reads back the same in any locale, by default on one line."""
+    text = json.dumps(value, indent=indent, ensure_ascii=sys.stdout.encoding != "utf-8")
+    sys.stdout.write(_UNSAFE_IN_TEXT.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n")
 
 
 def counted(count: int, noun: str) -> str:

@@ -31,7 +31,7 @@ Send a first message from another terminal:
 -H "Authorization: Bearer {key}" -H 'Content-Type: application/json' \
 -d '{{"content": "Hello", "stream": true}}'
 
-Or talk with `chatledger chat`. Ctrl-C stops everything.
+Or talk with `chatledger chat{flags}`. Ctrl-C stops everything.
 """
 _ECHO = "echo, which repeats your words. For a real one, set OPENAI_API_KEY and CHATLEDGER_MODEL"
 
@@ -71,4 +71,6 @@ def _welcome(settings: "Settings", url: str) -> None:
     key_file = shlex.quote(str(data_dir / "admin.key"))
     key = "$CHATLEDGER_ADMIN_KEY" if settings.admin_key else f"$(cat {key_file})"
     model = _ECHO if settings.model == "echo" else settings.model or "none: set CHATLEDGER_MODEL"
-    write(_WELCOME.format(url=url, data_dir=data_dir, model=model, key=key))
+    usual = settings.data_dir == type(settings).model_fields["data_dir"].default
+    flags = "" if usual else f" --data-dir {shlex.quote(str(data_dir))}"
+    write(_WELCOME.format(url=url, data_dir=data_dir, model=model, key=key, flags=flags))

@@ -1,0 +1,101 @@
+"""`chatledger projects`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, BadParameter, Option, Typer
+
+from chatledger_services.cli.connecting import with_ledger
+from chatledger_services.cli.options import AsJson, DatabaseUrl, DataDir, NatsUrl
+from chatledger_services.cli.terminal import say, say_json
+
+if TYPE_CHECKING:
+    from chatledger import Ledger
+    from chatledger.domain.projects import Project
+
+Name = Annotated[str, Argument(metavar="PROJECT")]
+
+
+def commands() -> Typer:
+    """The group of these commands."""
+    group = Typer(help="List, show, set or delete projects' settings.", no_args_is_help=True)
+    group.command("list")(list_)
+    group.command()(show)
+    group.command("set")(set_)
+    group.command()(delete)
+    return group
+
+
+def list_(
+    as_json: AsJson = False,
+    data_dir: DataDir = None,
+    nats_url: NatsUrl = None,
+    database_url: DatabaseUrl = None,
+) -> None:
+    """Name the projects that are configured."""
+    projects = with_ledger(
+        lambda ledger: ledger.projects.list(),
+        data_dir=data_dir,
+        nats_url=nats_url,
+        database_url=database_url,
+    )
+    if as_json:
+        say_json({name: project.model_dump(mode="json") for name, project in projects.items()})
+    else:
+        for name in projects:
+            say(name)
+
+
+def show(
+    name: Name, data_dir: DataDir = None, nats_url: NatsUrl = None, database_url: DatabaseUrl = None
+) -> None:
+    """Print a project's settings as JSON, defaults included."""
+    project = with_ledger(
+        lambda ledger: ledger.projects.get(name),
+        data_dir=data_dir,
+        nats_url=nats_url,
+        database_url=database_url,
+    )
+    say_json(project.model_dump(mode="json"), indent=2)
+
+
+def set_(
+    name: Name,
+    changes: Annotated[
+        list[str] | None, Argument(metavar="[KEY=VALUE]...", help="As in memory.max_tokens=4000.")
+    ] = None,
+    file: Annotated[
+        Path | None, Option(help="JSON settings to start from, in place of the current ones.")
+    ] = None,
+    data_dir: DataDir = None,
+    nats_url: NatsUrl = None,
+    database_url: DatabaseUrl = None,
+) -> None:
+    """Change a project's settings, and print them."""
+    from chatledger_services.cli.assignments import assign, read_object
+
+    if not changes and not file:
+        raise BadParameter("give KEY=VALUE, or --file")
+    given = None if file is None else read_object(file)
+
+    async def put(ledger: "Ledger") -> "Project":
+        settings = given
+        if settings is None:
+            settings = (await ledger.projects.get(name)).model_dump(mode="json", exclude_unset=True)
+        return await ledger.projects.put(name, assign(settings, changes or ()))
+
+    project = with_ledger(put, data_dir=data_dir, nats_url=nats_url, database_url=database_url)
+    say_json(project.model_dump(mode="json"), indent=2)
+
+
+def delete(
+    name: Name, data_dir: DataDir = None, nats_url: NatsUrl = None, database_url: DatabaseUrl = None
+) -> None:
+    """Return a project to the defaults. Its conversations stay."""
+    had_settings = with_ledger(
+        lambda ledger: ledger.projects.delete(name),
+        data_dir=data_dir,
+        nats_url=nats_url,
+        database_url=database_url,
+    )
+    say(f"{name} is back to the defaults" if had_settings else f"{name} had no settings")

@@ -1,19 +1,22 @@
 """The ledger as a whole."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from datetime import datetime
 from typing import Any
 
 from chatledger.chat import Chat
 from chatledger.domain.ids import ConversationId, check_name, check_project
 from chatledger.domain.meter import Tokenizer
+from chatledger.domain.profiles import Correct
 from chatledger.domain.strategies import Strategy
 from chatledger.domain.values import Json
 from chatledger.embedded import prepare_data_dir
 from chatledger.errors import InvalidInput
 from chatledger.models.provider import Model
 from chatledger.projects import Projects
+from chatledger.recall.scope import Scope
+from chatledger.recall.view import RECALL
 from chatledger.runtime import Runtime, open_runtime
 from chatledger.settings import Settings, load_settings
 from chatledger.status import read_status
@@ -72,6 +75,21 @@ class Ledger:
         query = ConversationQuery(project, user, since, until, text, limit, cursor)
         return await self.runtime.views.up_to_date("history", conversation_page, query)
 
+    async def recall(self, *, project: str, user: str, q: str, limit: int = 5) -> Page[Json]:
+        """The user's past messages in this project that are most relevant to `q`, best first."""
+        return await self.runtime.recall.page(Scope(user, project), q, limit)
+
+    async def profile(self, *, project: str, user: str) -> Page[Json]:
+        """The lasting facts about the user in this project, each with its `id` and sources."""
+        return await self.runtime.recall.profile(Scope(user, project))
+
+    async def correct_profile(
+        self, *, project: str, user: str, add: Sequence[str] = (), retract: Sequence[str] = ()
+    ) -> Page[Json]:
+        """Add facts, and retract others by their ids. Returns the profile after that."""
+        correction = Correct.checked(add, retract)
+        return await self.runtime.recall.correct(Scope(user, project), correction, self.actor)
+
     async def status(self) -> Json:
         """Health, each view's lag, open turns and quarantine. An outage is reported, not raised."""
         return await read_status(self.runtime)
@@ -91,7 +109,9 @@ class Ledger:
         from chatledger.views.consumer import consume
 
         store = self.runtime.store
-        await consume(store, store.named(views), partitions)
+        recalls = views is None or RECALL in views
+        with self.runtime.recall.embedding(partitions) if recalls else nullcontext():
+            await consume(store, store.named(views), partitions)
 
     async def rebuild(
         self, views: Sequence[str] | None = None, on_progress: OnProgress | None = None

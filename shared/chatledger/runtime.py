@@ -23,6 +23,8 @@ from chatledger.models.provider import Model
 from chatledger.models.providers import Providers
 from chatledger.project_cache import ProjectCache
 from chatledger.reaper import Reaper
+from chatledger.recall.service import Recall
+from chatledger.recall.view import RecallView
 from chatledger.settings import Settings
 from chatledger.tasks import Tasks
 from chatledger.views.database import Database
@@ -57,6 +59,7 @@ class Runtime:
     providers: Providers
     projects: ProjectCache
     chores: Chores
+    recall: Recall
     tasks: Tasks
     turns: Tasks
     """The turns that run in the background. They end before anything they need does."""
@@ -90,7 +93,7 @@ async def open_runtime(
 
         # A program on the embedded log may be the only process there is, so it does every job.
         alone = settings.nats_url is None and not serving
-        store = ViewStore(log, database, [MemoryView(), HistoryView()])
+        store = ViewStore(log, database, [MemoryView(), HistoryView(), RecallView()])
         freshness = Freshness(store, tasks)
         patient = alone and settings.database_url is None
         views = ViewReader(store, freshness, None if patient else settings.view_wait_seconds)
@@ -100,12 +103,15 @@ async def open_runtime(
         await leases.start(tasks)
         projects, chores = ProjectCache(loader, tokenizers, strategies), Chores(writer)
         await on_change(connection, PROJECTS, projects.forget_all)
+        recall = Recall(settings, store, freshness, views, writer)
+        stack.push_async_callback(recall.close)
         stack.push_async_callback(chores.close)
         stack.push_async_callback(turns.close, _LAST_WORDS_SECONDS, _LAST_WORDS_SECONDS)
 
         async def doubt_everything() -> None:
             loader.forget_all()
             projects.forget_all()
+            recall.indexes.forget_all()
             store.distrust()
             await log.rediscover()
 
@@ -125,6 +131,7 @@ async def open_runtime(
             providers=providers,
             projects=projects,
             chores=chores,
+            recall=recall,
             tasks=tasks,
             turns=turns,
         )

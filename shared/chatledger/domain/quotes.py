@@ -6,6 +6,8 @@ The log holds only where each quotation is, so that erasing its source leaves no
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from chatledger.domain.events import Event, MessageAdded, ProfileUpdated, TurnEnding
+from chatledger.domain.messages import text_of
 from chatledger.domain.state import Made
 from chatledger.domain.values import Json, digest, encode
 
@@ -35,6 +37,15 @@ class Quote(NamedTuple):
 
     source: Source
     text: str
+
+
+def quote_from(source: Source, event: Event) -> Quote | None:
+    """The quotation again, from the event that `source` names. None if it has no such text."""
+    if isinstance(event, ProfileUpdated) and 0 <= source.start < len(event.facts):
+        return Quote(source, event.facts[source.start].text)
+    if isinstance(event, MessageAdded | TurnEnding) and event.message is not None:
+        return Quote(source, text_of(event.message)[source.start : source.end])
+    return None
 
 
 def quoting(quotes: Sequence[Quote]) -> Made:

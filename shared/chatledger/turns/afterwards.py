@@ -1,9 +1,14 @@
 """The chores that a finished turn may set off."""
 
+from collections.abc import Callable
+
+from chatledger.domain.chores import Chore
 from chatledger.domain.ids import ConversationId
+from chatledger.domain.profiling import DrawFacts
 from chatledger.domain.prompt import Prompt
 from chatledger.domain.state import Conversation
 from chatledger.domain.summaries import MOST_TOKENS, Summarise
+from chatledger.domain.values import Json
 from chatledger.errors import Misconfigured
 from chatledger.models.echo import EchoModel
 from chatledger.runtime import Runtime
@@ -12,20 +17,25 @@ from chatledger.turns.model_choice import choose_model
 
 def start_chores(runtime: Runtime, conversation: ConversationId, prompt: Prompt) -> None:
     """By default a model is called unasked only where the ledger has just called it anyway."""
-    policy = prompt.project.memory.summarising
-    if policy is None or not (prompt.source == "sent" or policy.always):
-        return
-    snapshot = runtime.loader.cached(conversation)
-    name = policy.model or prompt.params.get("model")
-    try:
-        model, params = choose_model(runtime, prompt.project, {"model": name} if name else {})
-    except Misconfigured:
-        return
-    if snapshot is None or isinstance(model, EchoModel):
-        return
-    chore = Summarise(policy, params, prompt.meter, _room(snapshot.state, prompt))
-    if chore.due(snapshot.state):
-        runtime.chores.start(conversation, chore, model)
+    memory, meter = prompt.project.memory, prompt.meter
+
+    def start(name: str | None, make: Callable[[Json, int], Chore]) -> None:
+        snapshot, name = runtime.loader.cached(conversation), name or prompt.params.get("model")
+        try:
+            model, params = choose_model(runtime, prompt.project, {"model": name} if name else {})
+        except Misconfigured:
+            return
+        if snapshot is None or isinstance(model, EchoModel):
+            return
+        chore = make(params, _room(snapshot.state, prompt))
+        if chore.due(snapshot.state):
+            runtime.chores.start(conversation, chore, model)
+
+    if (policy := memory.summarising) and (prompt.source == "sent" or policy.always):
+        start(policy.model, lambda params, room: Summarise(policy, params, meter, room))
+    if memory.profile:
+        known = [quote for quote in prompt.quotes if quote.source.kind == "fact"]
+        start(None, lambda params, room: DrawFacts(known, params, meter, room))
 
 
 def _room(state: Conversation, prompt: Prompt) -> int:

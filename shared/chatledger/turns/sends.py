@@ -9,8 +9,9 @@ from typing import Any, Protocol, TypedDict, get_args
 from chatledger.domain.decide import decide
 from chatledger.domain.events import Source
 from chatledger.domain.ids import ConversationId, check_name, new_id
-from chatledger.domain.messages import MessagesLike, as_messages
+from chatledger.domain.messages import MessagesLike, as_messages, text_of
 from chatledger.domain.projects import Project, check_params
+from chatledger.domain.quotes import Quote
 from chatledger.domain.receipts import fingerprint
 from chatledger.domain.state import TreeNeeded
 from chatledger.domain.turn_start import OnBusy, Send, Start
@@ -94,6 +95,7 @@ async def _owner(
         params=params,
         variables=variables,
         system_prompt=system_prompt and storable(system_prompt, "the system prompt"),
+        quotes=await _quotes(caller, project, messages, parent_id),
     )
     asked = [messages, _params(options), variables, prompt.system_prompt, parent_id, regenerate]
     send = Send(
@@ -109,6 +111,22 @@ async def _owner(
     if prompt.strategy is not None:
         await _rehearse(caller, send)
     return Owner(runtime, caller.conversation, send, caller.actor)
+
+
+async def _quotes(
+    caller: Caller, project: Project, messages: list[Json], parent_id: int | None
+) -> list[Quote]:
+    """A turn that brings no question, such as a regeneration, recalls for the one before it."""
+    runtime, policy = caller.runtime, project.memory
+    if not (policy.recalled or policy.profile):
+        return []
+    asked = [message for message in messages if message["role"] == "user"]
+    if not asked:
+        state = (await runtime.loader.current(caller.conversation)).state
+        last = parent_id if isinstance(parent_id, int) else state.head
+        asked = [e.message for e in state.memory.recent if e.role == "user" and e.id <= last]
+    question = text_of(asked[-1]) if asked else ""
+    return await runtime.recall.quoter.quotes(caller.conversation, policy, question)
 
 
 def _params(options: TurnOptions) -> Json:

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Engine, inspect, text
 from chatledger.errors import UpgradeNeeded
 from chatledger.views.engines import WRITING
 
-REVISION = 1
+REVISION = 2
 VERSION_TABLE = "chatledger_schema"
 _LOCK = 0x636C6467
 _ALEMBIC = threading.Lock()  # It keeps its context in module globals.
@@ -55,7 +55,7 @@ def _alone(engine: Engine) -> Iterator[None]:
                 connection.cursor().execute("PRAGMA journal_mode=WAL")
             yield
         return
-    take = "pg_advisory_lock(:lock)" if engine.name == "postgresql" else "GET_LOCK(:lock, 600)"
+    take = "pg_advisory_lock(:lock)" if engine.name == "postgresql" else "GET_LOCK(HEX(:lock), 600)"
     with engine.connect() as sql:
         sql.execute(text(f"SELECT {take}"), {"lock": _LOCK})
         sql.commit()

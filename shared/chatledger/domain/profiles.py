@@ -1,0 +1,133 @@
+"""A user's profile: the lasting facts that remain after every change, and a person's corrections.
+
+A fact is stored in the conversation that it came from, so erasing that conversation erases it.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple, Self
+
+from chatledger.domain.decide import Decision
+from chatledger.domain.events import Fact, ProfileUpdated
+from chatledger.domain.ids import PROFILES, ConversationId
+from chatledger.domain.quotes import Quote, Source
+from chatledger.domain.values import Json, storable
+from chatledger.errors import InvalidInput, TooLarge
+
+MAX_FACTS = 50
+MAX_FACT_CHARS = 300
+
+_SPACING = re.compile(r"[\s.,!\u3002\uff0c\uff01]+")
+
+
+class Change(NamedTuple):
+    """A `profile.updated` event, and where and when (in UTC) it was recorded."""
+
+    time: datetime
+    conversation: ConversationId
+    version: int
+    event: ProfileUpdated
+
+    @property
+    def by_person(self) -> bool:
+        """Whether it is a correction, and not the model's work."""
+        return self.conversation.project == PROFILES
+
+
+class KnownFact(NamedTuple):
+    """Fact `number` of a change."""
+
+    change: Change
+    number: int
+
+    @property
+    def text(self) -> str:
+        """What it says."""
+        return self.change.event.facts[self.number].text
+
+    @property
+    def quote(self) -> Quote:
+        """The fact as it enters a prompt."""
+        time, where, version, _ = self.change
+        date = time.date().isoformat()
+        source = Source(where.project, where.key, version, "fact", date, self.number, None)
+        return Quote(source, self.text)
+
+    @property
+    def id(self) -> str:
+        """What a retraction names."""
+        return fact_id(self.quote.source)
+
+    def as_json(self) -> Json:
+        """The fact as every interface shows it. One that a person gave has no conversation."""
+        change = self.change
+        return {
+            "id": self.id,
+            "text": self.text,
+            "conversation": None if change.by_person else str(change.conversation),
+            "sources": change.event.facts[self.number].sources,
+            "created_at": change.time.isoformat(timespec="microseconds") + "Z",
+        }
+
+
+def fact_id(source: Source) -> str:
+    """A fact's place in the log, which tells nothing of its text."""
+    return f"{source.key}-{source.version}-{source.start}"
+
+
+def gist(text: str) -> str:
+    """Facts that differ only in case, spacing and punctuation are one fact."""
+    return _SPACING.sub(" ", text.casefold()).strip()
+
+
+def facts_in(change: Change) -> Iterator[KnownFact]:
+    """The facts that a change adds."""
+    return (KnownFact(change, number) for number in range(len(change.event.facts)))
+
+
+def compose(changes: Iterable[Change]) -> list[KnownFact]:
+    """People's facts, then the model's, each newest first. The model never overrules a person."""
+    ordered = sorted(changes, key=lambda each: (each.time, each.conversation.key, each.version))
+    gists = {fact.id: gist(fact.text) for change in ordered for fact in facts_in(change)}
+    stated: dict[str, KnownFact] = {}
+    drawn: dict[str, KnownFact] = {}
+    ruled_on: set[str] = set()
+    for change in ordered:
+        facts = stated if change.by_person else drawn
+        retracted = [gists[each] for each in change.event.retracts if each in gists]
+        added = {gist(fact.text): fact for fact in facts_in(change)}
+        for said in (*retracted, *added):
+            facts.pop(said, None)
+        facts |= added
+        if change.by_person:
+            ruled_on.update(retracted, added)
+    allowed = [fact for said, fact in drawn.items() if said not in ruled_on]
+    return [*reversed(stated.values()), *reversed(allowed)][:MAX_FACTS]
+
+
+@dataclass(frozen=True, slots=True)
+class Correct:
+    """A person adds facts, and retracts others by their ids."""
+
+    add: Sequence[str]
+    retract: Sequence[str]
+
+    @classmethod
+    def checked(cls, add: Sequence[str], retract: Sequence[str]) -> Self:
+        """A correction that can be stored."""
+        for name, texts in (("add", add), ("retract", retract)):
+            if not isinstance(texts, list | tuple) or any(type(t) is not str for t in texts):
+                raise InvalidInput(f"`{name}` must be a list of strings")
+            if len(texts) > MAX_FACTS:
+                raise TooLarge(f"`{name}` takes {MAX_FACTS} facts at most")
+        if not (add or retract):
+            raise InvalidInput("a correction needs facts to `add` or ids to `retract`")
+        if not all(gist(text) and len(text) <= MAX_FACT_CHARS for text in add):
+            raise InvalidInput(f"a fact must say something, in {MAX_FACT_CHARS} characters at most")
+        return cls(storable(add, "a fact"), storable(retract, "a fact's id"))
+
+    def decide(self, decision: Decision) -> None:
+        facts = [Fact(text=text) for text in self.add]
+        decision.emit(ProfileUpdated(facts=facts, retracts=list(self.retract)))

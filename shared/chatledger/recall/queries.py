@@ -1,0 +1,113 @@
+"""Reading the recall view."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, false, or_, select
+
+from chatledger.domain.events import ProfileUpdated
+from chatledger.domain.ids import ConversationId
+from chatledger.domain.profiles import Change
+from chatledger.domain.values import decode
+from chatledger.recall.matches import MessageRef
+from chatledger.recall.tables import conversations, messages, profile_changes
+
+_CHANGES_READ = 500
+"""Of the model's changes to a profile, and again of people's: the newest this many count."""
+
+
+class TextId(NamedTuple):
+    """What vectors are stored under. Equal messages of one conversation share it."""
+
+    conversation: str
+    text: str
+
+
+class Message(NamedTuple):
+    """An indexed message."""
+
+    ref: MessageRef
+    text_id: TextId
+    scope_key: str
+    conversation: str
+    id: int
+    version: int
+    created_at: datetime
+    text: str
+
+
+def message_counts(sql: Connection, generation: int, scope_key: str) -> dict[str, int]:
+    """How many indexed messages each of a scope's conversations has, by its key."""
+    c = conversations.c
+    query = select(c.conversation_key, c.message_count)
+    rows = sql.execute(query.where(c.generation == generation, c.scope_key == scope_key))
+    return {key: count for key, count in rows.all() if count}
+
+
+def messages_from(sql: Connection, generation: int, places: Mapping[str, int]) -> list[Message]:
+    """The messages of some conversations, from a place in each to its end."""
+    m = messages.c
+    wanted = [(m.conversation_key == key) & (m.place >= place) for key, place in places.items()]
+    return _messages(sql, generation, places, wanted)
+
+
+def messages_at(sql: Connection, generation: int, refs: Sequence[MessageRef]) -> list[Message]:
+    """Those of the messages that the view holds."""
+    m = messages.c
+    wanted = [(m.conversation_key == ref.conversation) & (m.place == ref.position) for ref in refs]
+    return _messages(sql, generation, {ref.conversation for ref in refs}, wanted)
+
+
+def changed_since(
+    sql: Connection, generation: int, partition: int, seq: int, limit: int
+) -> dict[str, int]:
+    """The next conversations whose last commit is past `seq`, with its sequence."""
+    c = conversations.c
+    query = select(c.conversation_key, c.seq).order_by(c.seq).limit(limit)
+    ours = (c.generation == generation) & (c.partition_number == partition)
+    return dict(sql.execute(query.where(ours, c.seq > seq)).all())
+
+
+def changes_of(sql: Connection, generation: int, scope_key: str, record_key: str) -> list[Change]:
+    """The changes to a scope's profile. `record_key` is that of its corrections."""
+    c = profile_changes.c
+    query = select(profile_changes).where(c.generation == generation, c.scope_key == scope_key)
+    query = query.order_by(c.created_at.desc(), c.version.desc()).limit(_CHANGES_READ)
+    return [
+        Change(
+            row.created_at,
+            ConversationId.parse(row.conversation),
+            row.version,
+            ProfileUpdated.model_validate_json(row.body),
+        )
+        for kind in (c.conversation_key == record_key, c.conversation_key != record_key)
+        for row in sql.execute(query.where(kind)).all()
+    ]
+
+
+def _messages(
+    sql: Connection, generation: int, keys: Collection[str], wanted: list[ColumnElement[bool]]
+) -> list[Message]:
+    c, m = conversations.c, messages.c
+    query = select(messages, c.conversation, c.scope_key).where(
+        m.generation == generation,
+        m.conversation_key.in_(keys),
+        or_(false(), *wanted),
+        c.generation == generation,
+        c.conversation_key == m.conversation_key,
+    )
+    found = (
+        Message(
+            MessageRef(row.conversation_key, row.place, row.role == "user"),
+            TextId(row.conversation_key, row.text_key),
+            row.scope_key,
+            row.conversation,
+            row.id,
+            row.version,
+            row.created_at,
+            decode(row.text),
+        )
+        for row in sql.execute(query).all()
+    )
+    return sorted(found)

@@ -1,0 +1,73 @@
+"""Finding a scope's most relevant messages, and its profile, as the view stands."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from chatledger.domain.ids import profile_record
+from chatledger.domain.profiles import Change
+from chatledger.domain.values import Json
+from chatledger.recall.index import Indexes
+from chatledger.recall.queries import Message, changes_of, messages_at
+from chatledger.recall.ranking import rank
+from chatledger.recall.scope import Scope
+from chatledger.recall.terms import terms
+from chatledger.recall.view import RECALL
+from chatledger.views.cells import time_text
+from chatledger.views.reader import ViewReader
+
+if TYPE_CHECKING:
+    from chatledger.recall.meaning import Meaning
+
+MAX_QUERY_CHARS = 4000
+
+
+class Hit(NamedTuple):
+    """A recalled message. Scores order the hits of one search, and mean nothing beyond it."""
+
+    message: Message
+    score: float
+
+    def as_json(self) -> Json:
+        """The hit as every interface shows it."""
+        message = self.message
+        return {
+            "conversation": message.conversation,
+            "id": message.id,
+            "role": "user" if message.ref.from_user else "assistant",
+            "content": message.text,
+            "created_at": time_text(message.created_at),
+            "score": round(self.score, 4),
+        }
+
+
+class Search:
+    """By words, and by meaning too if there is an embedder."""
+
+    def __init__(self, views: ViewReader, indexes: Indexes, meaning: "Meaning | None") -> None:
+        self._views = views
+        self._indexes = indexes
+        self._meaning = meaning
+
+    async def hits(
+        self, scope: Scope, query: str, limit: int, vector_seconds: float, excluding: str = ""
+    ) -> list[Hit]:
+        """The best messages first, outside the conversation whose key is `excluding`."""
+        index, meaning = await self._indexes.current(scope.key), self._meaning
+        nearest = await meaning.nearest(index, query, excluding, vector_seconds) if meaning else []
+        words = index.words.search(terms(query), excluding=excluding)
+        if not (ranked := dict(rank(query, words, nearest, limit))):
+            return []
+        # Text always comes from the view, so no cache can show what has been erased.
+        found = await self._views.as_it_stands(RECALL, messages_at, list(ranked))
+        hits = (Hit(message, ranked[message.ref]) for message in found if message.ref in ranked)
+        return sorted(hits, key=lambda hit: (hit.score, hit.message.created_at), reverse=True)
+
+    async def changes(self, scope: Scope) -> list[Change]:
+        """What a scope's profile is composed of."""
+        record = profile_record(scope.user, scope.project)
+        return await self._views.as_it_stands(RECALL, changes_of, scope.key, record.key)
+
+
+def shortened(query: str) -> str:
+    """A question stands before or after what was pasted with it, so keep both ends."""
+    half = MAX_QUERY_CHARS // 2
+    return query if len(query) <= MAX_QUERY_CHARS else f"{query[:half]}\n{query[-half:]}"

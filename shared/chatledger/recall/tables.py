@@ -1,0 +1,81 @@
+"""The recall view's tables, and the vectors that are kept beside them.
+
+Text is stored as JSON, which every database keeps exactly, so a quotation equals its source.
+"""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy.types import TypeEngine, UserDefinedType
+
+from chatledger.views.tables import (
+    Key,
+    LongText,
+    Name,
+    Time,
+    _of_a_conversation,
+    _position,
+    _table,
+)
+
+
+class PgVector(UserDefinedType[str]):
+    """pgvector's type, of any length. It is written as a JSON array."""
+
+    cache_ok = True
+
+    def get_col_spec(self) -> str:
+        return "vector"
+
+
+def _passage_columns(vector: TypeEngine[Any]) -> list[Column[Any]]:
+    return [
+        Column("conversation_key", Key, primary_key=True),
+        Column("embedder_key", Key, primary_key=True),
+        Column("text_key", Key, primary_key=True),
+        Column("passage", Integer, primary_key=True),
+        Column("scope_key", Key, nullable=False),
+        Column("embedding", vector, nullable=False),
+    ]
+
+
+conversations = _table(
+    "recall_conversations",
+    *_of_a_conversation(),
+    Column("conversation", Text, nullable=False),
+    *_position(),
+    Column("partition_number", Integer, nullable=False),
+    Column("scope_key", Key, nullable=False),
+    Column("message_count", Integer, nullable=False),
+    Index("recall_conversations_by_scope", "generation", "scope_key"),
+    Index("recall_conversations_by_seq", "generation", "partition_number", "seq"),
+)
+
+messages = _table(
+    "recall_messages",
+    *_of_a_conversation(),
+    Column("place", Integer, primary_key=True),
+    Column("id", Integer, nullable=False),
+    Column("version", BigInteger, nullable=False),
+    Column("role", Name, nullable=False),
+    Column("created_at", Time, nullable=False),
+    Column("text_key", Key, nullable=False),
+    Column("text", LongText, nullable=False),
+)
+
+profile_changes = _table(
+    "recall_profile_changes",
+    *_of_a_conversation(),
+    Column("version", BigInteger, primary_key=True),
+    Column("conversation", Text, nullable=False),
+    Column("scope_key", Key, nullable=False),
+    Column("created_at", Time, nullable=False),
+    Column("body", LongText, nullable=False),
+    Index("recall_profile_changes_by_scope", "generation", "scope_key", "created_at"),
+)
+
+vectors = _table("recall_vectors", *_passage_columns(LargeBinary()))
+"""It has no generation: a vector is named by its text, so it outlives a rebuild."""
+
+pgvectors = Table("recall_pgvectors", MetaData(), *_passage_columns(PgVector()))
+"""Takes the place of `vectors`, and exists only where PostgreSQL has the extension."""

@@ -1,0 +1,118 @@
+"""The recall view: each user's messages and profile. Terms and vectors are derived later."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from sqlalchemy import Connection, select
+
+from chatledger.domain.events import Ending, MessageAdded, ProfileUpdated
+from chatledger.domain.ids import RESERVED_PROJECTS, ConversationId, key_of
+from chatledger.domain.messages import text_of
+from chatledger.domain.values import encode
+from chatledger.log.commit import START, Commit, Position
+from chatledger.log.log import Log
+from chatledger.recall.scope import scope_key_of
+from chatledger.recall.tables import conversations, messages, profile_changes
+from chatledger.recall.terms import MAX_TEXT_CHARS
+from chatledger.views.cells import json_cell, time_cell
+from chatledger.views.database import Row, insert, upsert
+from chatledger.views.view import rows_of
+
+RECALL = "recall"
+
+
+@dataclass(slots=True)
+class RecallProjection:
+    """A conversation's row."""
+
+    conversation: str
+    position: Position
+    row: Row
+    unsaved_messages: list[Row] = field(default_factory=list)
+    unsaved_changes: list[Row] = field(default_factory=list)
+    weight: int = 1500
+
+    async def apply(self, commit: Commit, log: Log) -> None:
+        for version, event in enumerate(commit.events, commit.first_version):
+            match event.type:
+                case "message.added" | "turn.completed" | "turn.cancelled" | "turn.failed":
+                    self._add_message(commit, event, version)
+                case "profile.updated" if event.facts or event.retracts:
+                    self._add_change(commit, event, version)
+        self.position = commit.position
+
+    def _add_message(self, commit: Commit, event: MessageAdded | Ending, version: int) -> None:
+        if event.message is None or (role := event.message["role"]) not in ("user", "assistant"):
+            return
+        text = text_of(event.message)[:MAX_TEXT_CHARS]
+        if not text.strip() or self.conversation.rsplit(":", 2)[1] in RESERVED_PROJECTS:
+            return
+        if event.id is None or not 0 < event.id <= version:
+            raise commit.damaged(f"is impossible: message {event.id} does not follow the head")
+        imported_at = event.created_at if event.type == "message.added" else None
+        self.unsaved_messages.append(
+            {
+                **self._key(version),
+                "place": self.row["message_count"],
+                "id": event.id,
+                "role": role,
+                "created_at": time_cell(imported_at or commit.time),
+                "text_key": key_of(role + text),
+                "text": encode(text).decode(),
+            }
+        )
+        self.row["message_count"] += 1
+
+    def _add_change(self, commit: Commit, event: ProfileUpdated, version: int) -> None:
+        if (body := json_cell(event.model_dump(include={"facts", "retracts"}))) is None:
+            raise commit.damaged("holds an impossibly large change to a profile")
+        self.unsaved_changes.append(
+            {
+                **self._key(version),
+                "conversation": self.conversation,
+                "scope_key": self.row["scope_key"],
+                "created_at": time_cell(commit.time),
+                "body": body,
+            }
+        )
+
+    def _key(self, version: int) -> Row:
+        generation, key = self.row["generation"], self.row["conversation_key"]
+        return {"generation": generation, "conversation_key": key, "version": version}
+
+
+class RecallView:
+    """Keeps the `recall_` tables, but for the vectors."""
+
+    name = RECALL
+    tables = (conversations, messages, profile_changes)
+
+    def start(self, generation: int, key: str, first: Commit) -> RecallProjection:
+        row = {
+            "generation": generation,
+            "conversation_key": key,
+            "conversation": first.conversation,
+            "partition_number": int(first.subject.split(".")[1]),
+            "scope_key": scope_key_of(ConversationId.parse(first.conversation)),
+            "message_count": 0,
+        }
+        return RecallProjection(first.conversation, START, row)
+
+    def load(
+        self, sql: Connection, generation: int, keys: Collection[str]
+    ) -> dict[str, RecallProjection]:
+        rows = sql.execute(select(conversations).where(rows_of(conversations, generation, keys)))
+        return {
+            row.conversation_key: RecallProjection(
+                row.conversation, Position(row.version, row.seq, row.digest), row._asdict()
+            )
+            for row in rows
+        }
+
+    def save(self, sql: Connection, projections: Collection[RecallProjection]) -> None:
+        upsert(sql, conversations, [each.row | each.position._asdict() for each in projections])
+        insert(sql, messages, [row for each in projections for row in each.unsaved_messages])
+        insert(sql, profile_changes, [row for each in projections for row in each.unsaved_changes])
+        for projection in projections:
+            projection.unsaved_messages.clear()
+            projection.unsaved_changes.clear()

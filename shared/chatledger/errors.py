@@ -94,6 +94,12 @@ class TurnEnded(Conflict):
     code = "turn_ended"
 
 
+class OutOfOrder(Conflict):
+    """A numbered delta came before the one that precedes it."""
+
+    code = "out_of_order"
+
+
 class Closed(Conflict):
     """The conversation is closed."""
 

@@ -56,6 +56,8 @@ class Projects:
         return changed
 
     def _require_possible(self, project: Project) -> None:
+        if project.provider is not None:
+            self._runtime.providers.require(project.provider)
         instructions = without_variables(project.system_prompt or "")
         prompt = self._runtime.projects.prompt(
             project, params=project.params, system_prompt=instructions

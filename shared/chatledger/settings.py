@@ -3,10 +3,20 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, PositiveFloat, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from chatledger.errors import Misconfigured
+
+
+class Provider(BaseModel):
+    """An OpenAI-compatible server that projects may name."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    base_url: str | None = None
+    api_key: SecretStr | None = None
+    model: str | None = None
 
 
 class Settings(BaseSettings):
@@ -17,6 +27,7 @@ class Settings(BaseSettings):
         env_file=".env",
         env_file_encoding="utf-8-sig",
         env_ignore_empty=True,
+        env_nested_delimiter="__",
         extra="ignore",
         frozen=True,
     )
@@ -38,6 +49,7 @@ class Settings(BaseSettings):
     model: str | None = None
     openai_base_url: str | None = Field(default=None, validation_alias="openai_base_url")
     openai_api_key: SecretStr | None = Field(default=None, validation_alias="openai_api_key")
+    providers: dict[str, Provider] = {}
     provider_retries: int = Field(default=2, ge=0)
     first_token_seconds: PositiveFloat = 120
     silence_seconds: PositiveFloat = 120
@@ -58,3 +70,5 @@ def load_settings(**overrides: Any) -> Settings:
     except ValidationError as error:
         causes = (f"CHATLEDGER_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
         raise Misconfigured("; ".join(causes)) from None
+    except SettingsError:
+        raise Misconfigured("CHATLEDGER_PROVIDERS is not valid JSON") from None

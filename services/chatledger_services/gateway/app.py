@@ -13,10 +13,12 @@ from chatledger_services.gateway import (
     branches,
     conversations,
     events,
+    external,
     health,
     messages,
     metrics,
     projects,
+    proxy,
     simple_stream,
     state,
     turns,
@@ -24,8 +26,8 @@ from chatledger_services.gateway import (
 )
 from chatledger_services.gateway.access import Access
 from chatledger_services.gateway.lifecycle import Lifecycle
+from chatledger_services.gateway.openai_errors import error_response
 from chatledger_services.gateway.openapi import PROBLEMS, Gateway
-from chatledger_services.gateway.problems import problem_response
 from chatledger_services.gateway.request_log import RequestLog
 from chatledger_services.gateway.settings import load_gateway_settings
 from chatledger_services.gateway.urls import StrictUrls
@@ -33,6 +35,8 @@ from chatledger_services.gateway.urls import StrictUrls
 _ROUTERS = (
     turns.router,
     simple_stream.router,
+    external.router,
+    proxy.router,
     events.router,
     messages.router,
     window.router,
@@ -73,6 +77,6 @@ def create_app(ledger: Ledger) -> FastAPI:
     return app
 
 
-async def _refuse(_: Request, error: Exception) -> Response:
+async def _refuse(request: Request, error: Exception) -> Response:
     """Stands in for FastAPI's own two handlers. All other errors reach `RequestLog`."""
-    return problem_response(error)
+    return error_response(request.scope, error)

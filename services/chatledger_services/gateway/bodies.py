@@ -1,6 +1,7 @@
 """JSON in and out. Every request body is read here, within the limits."""
 
 import codecs
+from collections.abc import Callable
 from typing import Any, Self
 
 import msgspec
@@ -11,6 +12,8 @@ from starlette.responses import Response
 from chatledger.domain.values import MAX_DEPTH, Json, decode, encode
 from chatledger.errors import InvalidInput, TooLarge
 from chatledger_services.gateway.problems import invalid
+
+Parser = Callable[[bytes | str], Any]
 
 
 class JsonResponse(Response):
@@ -28,12 +31,20 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)
 
     @classmethod
-    async def read(cls, request: Request) -> Self:
+    async def read(cls, request: Request, parse: Parser = decode) -> Self:
         """Read and check the body. An empty one gives every field its default."""
         try:
-            return cls.model_validate(await read_object(request, if_empty=b"{}"))
+            return cls.model_validate(await read_object(request, b"{}", parse))
         except ValidationError as error:
             raise invalid(error.errors(include_input=False)) from None
+
+
+class CompletionsRequest(BaseModel):
+    """The body of a chat completions request, with any other fields."""
+
+    model_config = ConfigDict(extra="allow")
+
+    messages: list[Json]
 
 
 def takes(model: type[BaseModel]) -> Json:
@@ -42,19 +53,19 @@ def takes(model: type[BaseModel]) -> Json:
     return {"requestBody": {"content": {"application/json": {"schema": schema}}}}
 
 
-async def read_object(request: Request, if_empty: bytes = b"") -> Json:
+async def read_object(request: Request, if_empty: bytes = b"", parse: Parser = decode) -> Json:
     """The body as a JSON object, whatever its Content-Type."""
     data = (await _read(request)).removeprefix(codecs.BOM_UTF8)
-    return parse_object(data or if_empty, "the body")
+    return parse_object(data or if_empty, "the body", parse)
 
 
-def parse_object(data: bytes | str, name: str) -> Json:
+def parse_object(data: bytes | str, name: str, parse: Parser = decode) -> Json:
     """A JSON object, with integers of any size kept."""
     try:
-        value = decode(data)
+        value = parse(data)
     except RecursionError:
         raise InvalidInput(f"{name} is nested more than {MAX_DEPTH} levels deep") from None
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.DecodeError, ValueError) as error:
         raise InvalidInput(f"{name} is not valid JSON: {error}") from None
     if not isinstance(value, dict):
         raise InvalidInput(f"{name} must be a JSON object")

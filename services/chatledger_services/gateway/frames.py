@@ -21,11 +21,15 @@ def frame(event: str, data: bytes, event_id: object = None) -> bytes:
 
 def json_frame(event: str, value: object, event_id: object = None) -> bytes:
     """An event whose data is JSON on one line."""
-    data = to_json(value)
-    if not data.isascii():
+    return frame(event, one_line(to_json(value)), event_id)
+
+
+def one_line(json: bytes) -> bytes:
+    """The same JSON, with nothing in its strings that any client takes for the end of a line."""
+    if not json.isascii():
         for mark, escape in _ESCAPES:
-            data = data.replace(mark, escape)
-    return frame(event, data, event_id)
+            json = json.replace(mark, escape)
+    return json
 
 
 async def event_frames(events: AsyncGenerator[RecordedEvent]) -> AsyncGenerator[bytes]:

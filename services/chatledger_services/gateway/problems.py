@@ -12,6 +12,7 @@ from starlette.responses import Response
 
 from chatledger import errors
 from chatledger.domain.values import Json, encode
+from chatledger.models.errors import ProviderError, ProviderTimeout
 
 MEDIA_TYPE = "application/problem+json"
 _MOST_CAUSES = 5
@@ -37,7 +38,9 @@ _STATUS: Mapping[type, int] = {
     errors.TooLarge: 413,
     errors.QueueFull: 429,
     errors.LedgerError: 500,
+    ProviderError: 502,
     errors.Unavailable: 503,
+    ProviderTimeout: 504,
 }
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},

@@ -9,7 +9,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from chatledger.domain.ids import new_id
-from chatledger_services.gateway.problems import problem_response
+from chatledger_services.gateway.openai_errors import error_response
 
 logger = structlog.get_logger(__name__)
 
@@ -44,7 +44,7 @@ class RequestLog:
         except ClientDisconnect:
             pass
         except Exception as error:
-            response = problem_response(error)
+            response = error_response(scope, error)
             if status is None:
                 await response(scope, receive, send_with_id)
         finally:

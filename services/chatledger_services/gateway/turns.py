@@ -6,12 +6,14 @@ from urllib.parse import quote
 import structlog
 from fastapi import APIRouter, Request, Response
 
-from chatledger import Chat, RecordedEvent, Reply
+from chatledger import RecordedEvent, Reply
 from chatledger.domain.ids import key_of
 from chatledger.domain.messages import MessagesLike
 from chatledger.domain.turn_start import OnBusy
 from chatledger.domain.values import Json
 from chatledger.errors import InvalidInput
+from chatledger.turns.external import start_external
+from chatledger.turns.sends import TurnOptions
 from chatledger_services.gateway.bodies import Body, JsonResponse, takes
 from chatledger_services.gateway.dependencies import (
     CONVERSATION,
@@ -50,6 +52,8 @@ class TurnBody(Body):
     """Answer the latest question, or the one at `parent_id`, again."""
     detached: bool = False
     """Go on even when nobody reads the answer."""
+    external: bool = False
+    """You call the model: get the messages to send, then post the deltas and the end."""
 
     def question(self) -> MessagesLike:
         """What is asked, in the form that the library takes."""
@@ -61,10 +65,9 @@ class TurnBody(Body):
             return self.content
         return {"role": "user", "content": self.content}
 
-    async def send(self, chat: Chat, turn_id: str | None) -> Reply:
-        """Start the turn, or attach to the one that it repeats."""
-        return await chat.send(
-            self.question(),
+    def options(self, turn_id: str | None) -> TurnOptions:
+        """All else that is asked, likewise."""
+        return TurnOptions(
             turn_id=turn_id,
             on_busy=self.on_busy,
             params=self.params,
@@ -72,7 +75,6 @@ class TurnBody(Body):
             system_prompt=self.system_prompt,
             parent_id=self.parent_id,
             regenerate=self.regenerate,
-            detached=self.detached,
         )
 
 
@@ -94,9 +96,16 @@ async def send_turn(
     """Record a question and have the model answer it. A model's failure is a turn's `status`."""
     body = await TurnBody.read(request)
     turn_id = body.turn_id if body.turn_id is not None else _as_turn_id(key)
+    if body.external:
+        lifecycle.require_serving()
+        starting = start_external(chat, body.question(), body.options(turn_id))
+        async with lifecycle.reading():
+            return JsonResponse(await while_connected(request.receive, starting))
     if seen is None:
         async with lifecycle.admitting():
-            reply = await body.send(chat, turn_id)
+            reply = await chat.send(
+                body.question(), detached=body.detached, **body.options(turn_id)
+            )
     elif turn_id is None:
         raise InvalidInput("Last-Event-ID resumes a turn: name it by `turn_id` or Idempotency-Key")
     else:
@@ -106,7 +115,7 @@ async def send_turn(
         return EventStream(event_frames(reply.events(seen or 0)), headers)
     async with lifecycle.reading():
         ending = await while_connected(request.receive, reply.ending())
-    return JsonResponse(_outcome(ending), headers=headers)
+    return JsonResponse(outcome(ending), headers=headers)
 
 
 @router.post("/cancel", openapi_extra=takes(CancelBody))
@@ -127,7 +136,8 @@ def _as_turn_id(key: str | None) -> str | None:
     return key_of(key) if key and "/" in key else key  # Base64 has slashes, and no turn id may.
 
 
-def _outcome(ending: RecordedEvent) -> Json:
+def outcome(ending: RecordedEvent) -> Json:
+    """How a turn ended, for a caller that did not stream it."""
     facts = ("message", "reason", "error", "usage", "finish_reason")
     head = {"turn_id": ending.turn_id, "status": ending.status, "version": ending.version}
     return head | {name: ending.data.get(name) for name in facts}

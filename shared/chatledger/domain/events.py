@@ -18,6 +18,9 @@ Reference = tuple[int, int] | str | Json
 or the sources of quotations."""
 
 
+_DELTA_FIELDS = tuple(Delta.__annotations__)
+
+
 class BaseEvent(BaseModel):
     """What all events share. A field that is None is not stored."""
 
@@ -106,12 +109,15 @@ class TurnDelta(BaseEvent):
     tool_calls: list[Json] | None = None
     other: Json | None = None
     choices: list[Json] | None = None
+    seq: int | None = None
+    """The number that an external turn's caller gave it."""
+    carry: Json | None = None
+    """What reading an external turn's chunks has left for the next delta, if that has changed."""
 
     @property
     def delta(self) -> Delta:
         """The fields that say something."""
-        fields: Any = {name: value for name, value in vars(self).items() if value}
-        del fields["type"], fields["turn_id"]
+        fields: Any = {name: value for name in _DELTA_FIELDS if (value := getattr(self, name))}
         delta: Delta = fields
         return delta
 

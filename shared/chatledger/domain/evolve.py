@@ -38,7 +38,9 @@ def evolve(state: Conversation, event: Event) -> Conversation:  # noqa: C901 (on
     match event.type:
         case "turn.delta":
             turn = _running(state, event.turn_id)
-            return replace(state, running=replace(turn, draft=join(turn.draft, event.delta)))
+            carry = turn.carry if event.carry is None else event.carry
+            turn = replace(turn, draft=join(turn.draft, event.delta), seq=event.seq, carry=carry)
+            return replace(state, running=turn)
         case "message.added":
             return _message_added(state, event)
         case "turn.started":
@@ -99,7 +101,7 @@ def entry_of(event: Event) -> Entry | None:
 
 def _message_added(state: Conversation, event: MessageAdded) -> Conversation:
     if event.generated and event.turn_id is not None:
-        state = replace(state, running=replace(_running(state, event.turn_id), draft={}))
+        state = replace(state, running=replace(_running(state, event.turn_id), draft={}, carry={}))
     if event.key is not None:
         receipt = Receipt(event.key, event.fingerprint or "", state.version, is_turn=False)
         state = _with_receipt(state, receipt)

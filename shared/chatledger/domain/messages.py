@@ -34,6 +34,14 @@ def as_messages(given: MessagesLike, role: str = "user", most: int = MAX_MESSAGE
     return messages
 
 
+def as_answer(given: MessagesLike) -> Json:
+    """A checked private copy of a whole answer."""
+    messages = as_messages(given, role="assistant")
+    if [message["role"] for message in messages] != ["assistant"]:
+        raise InvalidInput("an answer is one message, with the role assistant")
+    return messages[0]
+
+
 def text_of(message: Json) -> str:
     """The words of a message, without its images, tool calls or reasoning."""
     content = message.get("content")

@@ -84,6 +84,8 @@ class Project(Section):
 
     system_prompt: Annotated[str, Field(max_length=200_000)] | None = None
     opening: Annotated[str, Field(max_length=10_000)] | None = None
+    provider: str | None = None
+    """One of those that the operator has set up. By default, the one at OPENAI_BASE_URL."""
     model: Annotated[str, Field(max_length=256)] | None = None
     params: Json = {}
     memory: MemoryPolicy = MemoryPolicy()

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from chatledger.domain.answers import Call
 from chatledger.domain.deltas import Delta, sendable
 from chatledger.domain.messages import says_something
 from chatledger.domain.values import Json, digest
@@ -139,6 +140,13 @@ class OpenTurn(Struct, frozen=True, omit_defaults=True):
     """The head before the turn's first message."""
     draft: Delta = {}
     """The deltas since the turn's last whole message, joined."""
+    seq: int | None = None
+    carry: Json = {}
+
+    @property
+    def call(self) -> Call:
+        """What the chunks of an external turn have said about their model call."""
+        return Call(*map(self.carry.get, ("model", "usage", "finish_reason")))
 
 
 class Conversation(Struct, frozen=True, omit_defaults=True):

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from chatledger.domain.alignment import align
 from chatledger.domain.arrival import expire_if_idle, require_open, with_opening
 from chatledger.domain.branches import move, question_above
 from chatledger.domain.decide import Decision
-from chatledger.domain.events import TurnQueued, TurnStarted
+from chatledger.domain.events import MessageAdded, TurnQueued, TurnStarted
 from chatledger.domain.prompt import Prompt
 from chatledger.domain.receipts import earlier_write
-from chatledger.domain.requests import Request, record
+from chatledger.domain.requests import Request, recognise, record
 from chatledger.domain.state import MAX_QUEUED_TURNS, Conversation, OpenTurn
 from chatledger.domain.turn_end import End
 from chatledger.domain.values import Json
@@ -34,6 +35,8 @@ class Send:
     """The message to go on from, if not the head. 0 is the root."""
     regenerate: bool = False
     """Answer the latest question, or the one at `parent_id`, again."""
+    whole_history: bool = False
+    """`input` is the client's own history: all of it is sent, and what is new in it is stored."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,27 +111,43 @@ def _supersede(decision: Decision, running: OpenTurn, on_busy: OnBusy) -> None:
 
 
 def _begin(decision: Decision, send: Send) -> Request:
-    project, variables = send.prompt.project, send.prompt.variables or None
+    request = (_with_their_history if send.whole_history else _with_our_memory)(decision, send)
+    decision.emit(record(decision.state, request, turn_id=send.turn_id))
+    return request
+
+
+def _with_their_history(decision: Decision, send: Send) -> Request:
+    parent, new = align(decision.state, send.input)
+    move(decision, parent, "edit" if new else "regenerate")
+    decision.emit(_started(send))
+    for message in new:  # Unpaired results too: it is for the provider to refuse them.
+        place = {"id": decision.state.last_id + 1, "parent": decision.state.head}
+        decision.emit(MessageAdded(turn_id=send.turn_id, message=message, **place))
+    return Request("sent", send.prompt.params, recognise(decision.state.memory.entries, send.input))
+
+
+def _with_our_memory(decision: Decision, send: Send) -> Request:
+    project = send.prompt.project
     expire_if_idle(decision, project)
     if send.regenerate:
         below = decision.state.head if send.parent_id is None else send.parent_id
         move(decision, question_above(decision.state, below), "regenerate")
     elif send.parent_id is not None:
-        move(decision, send.parent_id, "edit")
+        move(decision, send.parent_id, "edit" if send.input else "regenerate")
     messages = with_opening(decision.state, project, send.input)
     before_the_turn = len(messages) > len(send.input) and messages[0]["role"] == "assistant"
     if before_the_turn:  # So that a rollback keeps the opening line.
         add_message(decision, messages[0])
-    decision.emit(
-        TurnStarted(
-            turn_id=send.turn_id,
-            owner=send.owner,
-            fingerprint=send.fingerprint,
-            variables=variables,
-        )
-    )
+    decision.emit(_started(send))
     for message in messages[before_the_turn:]:
         add_message(decision, message, turn_id=send.turn_id)
-    request = send.prompt.assemble(decision.state)
-    decision.emit(record(decision.state, request, turn_id=send.turn_id))
-    return request
+    return send.prompt.assemble(decision.state)
+
+
+def _started(send: Send) -> TurnStarted:
+    return TurnStarted(
+        turn_id=send.turn_id,
+        owner=send.owner,
+        fingerprint=send.fingerprint,
+        variables=send.prompt.variables or None,
+    )

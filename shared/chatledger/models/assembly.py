@@ -20,7 +20,7 @@ from chatledger.models.cleaning import clean, clean_text, expect
 from chatledger.models.errors import ProviderError
 
 # Perplexity puts these beside the choices, and repeats them in every chunk.
-_SOURCES = ("citations", "search_results")
+SOURCES = ("citations", "search_results")
 
 
 class Assembler:
@@ -54,6 +54,10 @@ class Assembler:
             delta = join(delta, _of_choice(index, choice.finish()))
         return delta
 
+    def choice(self, index: int) -> Choice:
+        """The reader of one choice."""
+        return self._choices[index]
+
     def _read(self, chunk: Chunk) -> Delta:
         if model := expect(chunk.get("model"), str, "model"):
             self.model = clean_text(model)
@@ -73,7 +77,7 @@ class Assembler:
 
     def _new_sources(self, chunk: Chunk) -> Delta:
         other = {}
-        for name in _SOURCES:
+        for name in SOURCES:
             sources, seen = chunk.get(name), self._sources[name]
             if isinstance(sources, list) and len(sources) > seen:
                 # The text cites them by position, so the list only ever grows.

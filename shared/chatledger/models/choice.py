@@ -55,6 +55,17 @@ class Choice:
             {"refusal": refusal} if refusal else {},
         )
 
+    def leftovers(self) -> Json:
+        """What `resume` needs that the deltas do not hold."""
+        halves = {name: ord(seam.held) for name, seam in self._seams.items() if seam.held}
+        return {"halves": halves, **self._calls.leftovers()}
+
+    def resume(self, calls: list[Json], leftovers: Json) -> None:
+        """Go on from where another reader, which had made these tool calls, left off."""
+        for name, half in leftovers.get("halves", {}).items():
+            self._seams[name].held = chr(half)
+        self._calls.resume(calls, leftovers)
+
     def _fields_of(self, choice: Json) -> Json:
         """Beside deltas, `message` is only the answer so far (Perplexity), and adds nothing."""
         if has_tokens(choice.get("delta")):

@@ -51,15 +51,15 @@ class Seam:
     """One streamed string. Holds back the first half of an emoji until the second comes."""
 
     def __init__(self) -> None:
-        self._held = ""
+        self.held = ""
 
     def mend(self, piece: str) -> str:
-        piece = self._held + piece
-        self._held = piece[-1] if "\ud800" <= piece[-1:] <= "\udbff" else ""
-        return clean_text(piece[:-1] if self._held else piece)
+        piece = self.held + piece
+        self.held = piece[-1] if "\ud800" <= piece[-1:] <= "\udbff" else ""
+        return clean_text(piece[:-1] if self.held else piece)
 
     def finish(self) -> str:
-        held, self._held = self._held, ""
+        held, self.held = self.held, ""
         return REPLACEMENT if held else ""
 
 

@@ -19,7 +19,7 @@ class EchoModel:
 
     name: str | None = "echo"
 
-    async def stream(self, body: Json) -> AsyncGenerator[Json, None]:
+    async def stream(self, body: Json, retries: int | None = None) -> AsyncGenerator[Json, None]:
         head = {
             "id": f"chatcmpl-{uuid4().hex}",
             "object": "chat.completion.chunk",
@@ -31,6 +31,9 @@ class EchoModel:
             await asyncio.sleep(PAUSE_SECONDS)
             yield head | _choices({"content": word})
         yield head | _choices({}, "stop")
+
+    async def catalogue(self) -> list[Json]:
+        return [{"id": self.name, "object": "model", "created": 0, "owned_by": "chatledger"}]
 
     async def aclose(self) -> None:
         """There is nothing to release."""

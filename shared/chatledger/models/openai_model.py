@@ -2,11 +2,11 @@
 
 import asyncio
 import re
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 import aiohttp
 import httpx2
@@ -17,9 +17,12 @@ from chatledger.domain.values import Json, encode
 from chatledger.errors import Misconfigured
 from chatledger.models.attempt import Attempt, no_first_token
 from chatledger.models.chunks import reported
+from chatledger.models.cleaning import expect
 from chatledger.models.errors import ProviderDisconnected, ProviderError
 from chatledger.models.retries import retry_after, retry_delay
 from chatledger.settings import Settings
+
+T = TypeVar("T")
 
 CONNECT_SECONDS = 10
 MAX_CONNECTIONS = 100_000  # The transport reads "no limit" as aiohttp's default, which is 100.
@@ -51,14 +54,17 @@ class OpenAIModel:
             ),
         )
 
-    async def stream(self, body: Json) -> AsyncGenerator[Json, None]:
+    async def stream(self, body: Json, retries: int | None = None) -> AsyncGenerator[Json, None]:
+        retries = self._settings.provider_retries if retries is None else retries
         content, clock = encode(body), asyncio.get_running_loop().time
         deadline = clock() + self._settings.first_token_seconds
         for retries_taken in count():
             attempt, failure = Attempt(deadline, self._settings.silence_seconds), None
             try:
                 async with (
-                    aclosing(await self._post(content, deadline)) as response,
+                    aclosing(
+                        await self._request(partial(self._post, content), deadline)
+                    ) as response,
                     aclosing(response.aiter_bytes()) as data,
                     aclosing(attempt.chunks(partial(_read, data))) as chunks,
                 ):
@@ -68,7 +74,7 @@ class OpenAIModel:
             except ProviderError as error:
                 failure = error
             delay = retry_delay(failure, retries_taken)
-            spent = retries_taken == self._settings.provider_retries or clock() + delay > deadline
+            spent = retries_taken == retries or clock() + delay > deadline
             if attempt.spoken or spent:
                 break
             await asyncio.sleep(delay)
@@ -77,20 +83,37 @@ class OpenAIModel:
         if failure:
             raise self._without_key(failure)
 
+    async def catalogue(self) -> list[Json]:
+        deadline = asyncio.get_running_loop().time() + CONNECT_SECONDS
+        try:
+            listing = await self._request(self._list, deadline)
+        except ProviderError as error:
+            raise self._without_key(error) from None
+        return expect(expect(listing, dict, "the list of models").get("data"), list, "data")
+
     async def aclose(self) -> None:
         await self._client.close()
 
-    async def _post(self, content: bytes, deadline: float) -> httpx2.Response:
+    async def _post(self, content: bytes) -> httpx2.Response:
+        return await self._client.post(
+            "/chat/completions",
+            cast_to=httpx2.Response,
+            content=content,
+            options=self._options(),
+            stream=True,
+        )
+
+    async def _list(self) -> object:
+        return await self._client.get("/models", cast_to=object, options=self._options())
+
+    def _options(self) -> openai.RequestOptions:
         headers = {} if self._key else {"Authorization": openai.omit}
+        return {"headers": headers, "security": {"bearer_auth": True}}
+
+    async def _request(self, send: Callable[[], Awaitable[T]], deadline: float) -> T:
         try:
             async with asyncio.timeout_at(deadline):
-                return await self._client.post(
-                    "/chat/completions",
-                    cast_to=httpx2.Response,
-                    content=content,
-                    options={"headers": headers, "security": {"bearer_auth": True}},
-                    stream=True,
-                )
+                return await send()
         except openai.APIStatusError as error:
             wait = retry_after(error.response.headers)
             raise reported(error.body, error.status_code, wait) from None

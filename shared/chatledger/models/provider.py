@@ -11,12 +11,15 @@ class Model(Protocol):
     def name(self) -> str | None:
         """The model to ask for when a turn names none."""
 
-    def stream(self, body: Json) -> AsyncGenerator[Json, None]:
+    def stream(self, body: Json, retries: int | None = None) -> AsyncGenerator[Json, None]:
         """Send a chat completion request as it is, and yield the chunks of the answer.
 
         Ends normally only when the answer is whole, and else raises `ProviderError`. Closing or
-        cancelling it closes the upstream connection.
+        cancelling it closes the upstream connection. `retries` overrides the setting.
         """
+
+    async def catalogue(self) -> list[Json]:
+        """The models on offer, as `GET /v1/models` lists them."""
 
     async def aclose(self) -> None:
         """Release the connections."""

@@ -1,38 +1,70 @@
-"""The model that a ledger calls, made on first use because the openai SDK is slow to import."""
+"""The providers that the operator has set up. A project names one, and never holds its key."""
 
-from chatledger.errors import Misconfigured
+from pydantic import SecretStr
+
+from chatledger.errors import InvalidInput, Misconfigured
 from chatledger.models.echo import EchoModel
 from chatledger.models.provider import Model
 from chatledger.settings import Settings
 
+_KNOWN_URLS = {
+    "openai": "https://api.openai.com/v1",
+    "dashscope": "https://dashscope.aliyuncs.com/compatible-mode/v1",
+    "deepseek": "https://api.deepseek.com/v1",
+    "ollama": "http://localhost:11434/v1",
+}
+
 
 class Providers:
-    """Holds the model that was given, or makes the one that the settings name."""
+    """Each is made on first use, because the openai SDK is slow to import."""
 
     def __init__(self, settings: Settings, given: Model | None = None) -> None:
         self._settings = settings
-        self._default = given
+        self._made: dict[str | None, Model] = {None: given} if given else {}
 
     def default(self) -> Model:
-        """The operator's provider."""
-        if self._default is None:
-            self._default = self._make()
-        return self._default
+        """The one at `OPENAI_BASE_URL`."""
+        return self.named(None)
+
+    def named(self, name: str | None) -> Model:
+        """The one that a project names."""
+        if name not in self._made:
+            self._made[name] = _make(self._settings if name is None else self._settings_of(name))
+        return self._made[name]
+
+    def require(self, name: str) -> None:
+        """Refuse a name that the operator has not set up."""
+        if name not in self._settings.providers:
+            names = ", ".join(self._settings.providers) or "none"
+            raise InvalidInput(
+                f"no provider is named {name[:80]!r} (set up here: {names}): "
+                "add it with CHATLEDGER_PROVIDERS__<NAME>__BASE_URL and __API_KEY"
+            )
 
     async def close(self) -> None:
-        """Close its connections."""
-        if self._default is not None:
-            await self._default.aclose()
+        """Close their connections."""
+        for model in self._made.values():
+            await model.aclose()
 
-    def _make(self) -> Model:
-        settings = self._settings
-        if settings.openai_base_url or settings.openai_api_key:
-            from chatledger.models.openai_model import OpenAIModel
+    def _settings_of(self, name: str) -> Settings:
+        self.require(name)
+        provider = self._settings.providers[name]
+        if not (url := provider.base_url or _KNOWN_URLS.get(name)):
+            raise Misconfigured(f"CHATLEDGER_PROVIDERS__{name.upper()}__BASE_URL is not set")
+        # Nothing is inherited, so the default provider's key can never be sent to another.
+        key = provider.api_key or SecretStr("")
+        own = {"openai_base_url": url, "openai_api_key": key, "model": provider.model}
+        return self._settings.model_copy(update=own)
 
-            return OpenAIModel(settings)
-        if settings.model == "echo":
-            return EchoModel()
-        raise Misconfigured(
-            "no model is set up: set OPENAI_API_KEY or OPENAI_BASE_URL, and CHATLEDGER_MODEL "
-            "(or CHATLEDGER_MODEL=echo alone, to try things out)"
-        )
+
+def _make(settings: Settings) -> Model:
+    if settings.openai_base_url or settings.openai_api_key:
+        from chatledger.models.openai_model import OpenAIModel
+
+        return OpenAIModel(settings)
+    if settings.model == "echo":
+        return EchoModel()
+    raise Misconfigured(
+        "no model is set up: set OPENAI_API_KEY or OPENAI_BASE_URL, and CHATLEDGER_MODEL "
+        "(or CHATLEDGER_MODEL=echo alone, to try things out)"
+    )

@@ -3,6 +3,7 @@
 import json
 from codecs import BOM_UTF8
 from collections.abc import Iterator
+from typing import Any
 
 from chatledger.domain.values import MAX_BYTES, Json
 from chatledger.models.choice import as_fragments
@@ -45,7 +46,7 @@ class ChunkReader:
             raise ProviderDisconnected("the provider's stream ended in the middle of a chunk")
         yield from self._end_event()
         if not self.done and self._stray and (not self._saw_data or self._stray.startswith(b"{")):
-            yield _as_chunk(_object(_parse(self._stray), "neither an event stream nor JSON"))
+            yield Whole.of(_object(_parse(self._stray), "neither an event stream nor JSON"))
             self.done = True
 
     def _end_line(self) -> Iterator[Json]:
@@ -107,17 +108,24 @@ def _error(data: bytes) -> Json:
     return {"error": data.decode(errors="replace").strip() or "no reason given"}
 
 
-def _as_chunk(completion: Json) -> Json:
-    """A whole completion, from a server that would not stream, as one chunk."""
-    choices = [
-        {name: value for name, value in choice.items() if name != "message"}
-        | {
-            "delta": as_fragments(
-                expect(choice.get("message", choice.get("delta")), dict, "message")
-            )
-        }
-        for choice in choices_of(completion)
-    ]
-    if not choices:
-        return {"error": completion.get("error") or {"message": "no choices", **completion}}
-    return completion | {"object": "chat.completion.chunk", "choices": choices}
+class Whole(dict[str, Any]):
+    """A completion that was not streamed, as one chunk. It remembers what it was."""
+
+    completion: Json
+
+    @classmethod
+    def of(cls, completion: Json) -> Json:
+        choices = [
+            {name: value for name, value in choice.items() if name != "message"}
+            | {
+                "delta": as_fragments(
+                    expect(choice.get("message", choice.get("delta")), dict, "message")
+                )
+            }
+            for choice in choices_of(completion)
+        ]
+        if not choices:
+            return {"error": completion.get("error") or {"message": "no choices", **completion}}
+        chunk = cls(completion, object="chat.completion.chunk", choices=choices)
+        chunk.completion = completion
+        return chunk

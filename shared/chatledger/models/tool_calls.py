@@ -109,6 +109,18 @@ class ToolCalls:
             if (rest := call.seam.finish())
         ]
 
+    def leftovers(self) -> Json:
+        return {
+            "indexes": [[index, call.position] for index, call in self._by_index.items()],
+            "call_halves": [[c.position, ord(c.seam.held)] for c in self._calls if c.seam.held],
+        }
+
+    def resume(self, calls: list[Json], leftovers: Json) -> None:
+        self.feed(calls, None)
+        self._by_index = {index: self._calls[at] for index, at in leftovers.get("indexes", ())}
+        for position, half in leftovers.get("call_halves", ()):
+            self._calls[position].seam.held = chr(half)
+
     def _add(self, fragment: _Fragment, completion_id: object) -> Json:
         call = self._continued_by(fragment) or _Call(len(self._calls))
         news = call.add(fragment)

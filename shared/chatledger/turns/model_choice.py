@@ -9,7 +9,7 @@ from chatledger.runtime import Runtime
 
 def choose_model(runtime: Runtime, project: Project, params: Json) -> tuple[Model, Json]:
     """The provider, and the request's body but for its messages. A null removes a parameter."""
-    model = runtime.providers.default()
+    model = runtime.providers.named(project.provider)
     body = {
         "model": project.model or model.name,
         "stream": True,

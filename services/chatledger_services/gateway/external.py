@@ -1,0 +1,86 @@
+"""The writes of a turn whose model the caller runs. Any gateway can take any of them."""
+
+import json
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Request, Response
+from pydantic import Field
+
+from chatledger.domain.answers import Call
+from chatledger.domain.events import Status
+from chatledger.domain.values import Json
+from chatledger.errors import InvalidInput
+from chatledger.turns.external import ExternalTurn
+from chatledger_services.gateway.bodies import (
+    Body,
+    CompletionsRequest,
+    JsonResponse,
+    read_object,
+    takes,
+)
+from chatledger_services.gateway.dependencies import CONVERSATION, TheChat
+from chatledger_services.gateway.turns import outcome
+
+router = APIRouter(prefix=CONVERSATION + "/turns/{turn}", tags=["external turns"])
+
+
+class DeltaBody(Body):
+    """One piece of the answer."""
+
+    seq: Annotated[int, Field(ge=0)]
+    """Counts up by one, from 0 or 1. A number that is sent again is ignored."""
+    text: str | None = None
+    chunk: Json | None = None
+    """A chunk as an OpenAI-compatible server streams it."""
+
+
+class EndBody(Body):
+    """How the turn ended. With no answer given, the answer is the deltas so far."""
+
+    status: Status = "completed"
+    content: Any = None
+    message: Json | None = None
+    model: str | None = None
+    usage: Json | None = None
+    finish_reason: str | None = None
+    error: str | None = None
+
+    def answer(self) -> Json | None:
+        """The whole answer, if it was given."""
+        if self.content is None:
+            return self.message
+        if self.message is not None:
+            raise InvalidInput("give `content` or `message`, not both")
+        return {"role": "assistant", "content": self.content}
+
+
+@router.post("/deltas", openapi_extra=takes(DeltaBody))
+async def record_delta(request: Request, chat: TheChat, turn: str) -> Response:
+    """Record a piece of the answer, and show it only then. 409 once the turn has ended."""
+    # JavaScript cuts strings inside an emoji, and only this parser lets the halves through.
+    body = await DeltaBody.read(request, json.loads)
+    if (body.text is None) == (body.chunk is None):
+        raise InvalidInput("give either `text` or `chunk`")
+    await ExternalTurn(chat, turn).delta(body.seq, [body.chunk or body.text or ""])
+    return JsonResponse({"seq": body.seq})
+
+
+@router.post("/heartbeat", status_code=204)
+async def renew_lease(chat: TheChat, turn: str) -> None:
+    """Keep the turn alive while the model is silent. 409 once it has ended."""
+    await ExternalTurn(chat, turn).heartbeat()
+
+
+@router.post("/request", status_code=204, openapi_extra=takes(CompletionsRequest))
+async def declare_request(request: Request, chat: TheChat, turn: str) -> None:
+    """Declare the body that you really sent to the model, so that replay can show it."""
+    await ExternalTurn(chat, turn).declare(await read_object(request))
+
+
+@router.post("/end", openapi_extra=takes(EndBody))
+async def end_turn(request: Request, chat: TheChat, turn: str) -> Response:
+    """End the turn. 409 if it has already ended in another way."""
+    body = await EndBody.read(request)
+    call = Call(body.model, body.usage, body.finish_reason)
+    ending = await ExternalTurn(chat, turn).end(body.status, body.answer(), call, body.error)
+    return JsonResponse(outcome(ending))

@@ -1,0 +1,109 @@
+"""The OpenAI-compatible routes. A client changes its `base_url`, and nothing else."""
+
+import json
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Annotated
+from urllib.parse import quote, unquote_to_bytes
+
+import structlog
+from fastapi import APIRouter, Header, Request, Response
+
+from chatledger import Chat, Ledger, LedgerError
+from chatledger.domain.ids import new_id
+from chatledger.domain.values import Json, encode
+from chatledger.errors import InvalidInput
+from chatledger.models.completions import completion_of
+from chatledger.models.errors import ProviderError
+from chatledger.models.sse import Whole
+from chatledger.turns.proxy import Answer, History, forward
+from chatledger_services.gateway.bodies import CompletionsRequest, JsonResponse, read_object, takes
+from chatledger_services.gateway.dependencies import TheLedger, TheLifecycle, logged
+from chatledger_services.gateway.event_stream import EventStream
+from chatledger_services.gateway.frames import one_line
+from chatledger_services.gateway.openai_errors import openai_error, openai_error_response
+from chatledger_services.gateway.waiting import while_connected
+
+router = APIRouter(prefix="/v1", tags=["OpenAI-compatible"])
+
+
+@router.post("/chat/completions", openapi_extra=takes(CompletionsRequest))
+async def chat_completions(
+    request: Request,
+    ledger: TheLedger,
+    lifecycle: TheLifecycle,
+    x_conversation_id: Annotated[str | None, Header()] = None,
+    x_chatledger_history: Annotated[History, Header()] = "client",
+    x_stainless_retry_count: Annotated[int, Header(include_in_schema=False)] = 0,
+) -> Response:
+    """Pass a request on to the provider, and record it as a turn."""
+    body = await read_object(request)
+    chat = logged(_conversation(ledger, x_conversation_id, body))
+    is_retry = x_stainless_retry_count > 0
+    answer = await forward(chat, body, x_chatledger_history, is_retry=is_retry)
+    async with lifecycle.admitting():
+        await answer.start()
+    structlog.contextvars.bind_contextvars(turn_id=answer.turn_id)
+    headers = {"X-Conversation-Id": quote(chat.id, safe=":@|+="), "X-Turn-Id": answer.turn_id}
+    try:
+        if not body.get("stream"):
+            whole = await while_connected(request.receive, _completion(chat, answer))
+            return Response(_json(whole), headers=headers, media_type="application/json")
+        # The status line waits for the first chunk, so that a refusal keeps the provider's status.
+        first = await while_connected(request.receive, anext(answer.chunks, []))
+    except LedgerError as error:
+        return openai_error_response(error, headers)
+    return EventStream(_frames(first, answer), headers)
+
+
+@router.get("/models")
+async def list_models(ledger: TheLedger, project: str = "default") -> Response:
+    """The models of a project's provider."""
+    model = ledger.runtime.providers.named((await ledger.projects.get(project)).provider)
+    try:
+        models = await model.catalogue()
+    except ProviderError as error:
+        if error.status != 404 or model.name is None:
+            raise
+        models = [{"id": model.name, "object": "model", "created": 0, "owned_by": "unknown"}]
+    return JsonResponse({"object": "list", "data": models})
+
+
+def _conversation(ledger: Ledger, named: str | None, body: Json) -> Chat:
+    if named is None:
+        user = str(body.get("user") or "anonymous").replace("/", "%2F")
+        return ledger.conversation(user=user, project="default", session=new_id())
+    try:  # Header values reach us as Latin-1, and some clients can send only ASCII.
+        return ledger.conversation(unquote_to_bytes(named.encode("latin-1")).decode())
+    except UnicodeDecodeError:
+        raise InvalidInput("X-Conversation-Id must be UTF-8, percent-encoded or not") from None
+
+
+async def _completion(chat: Chat, answer: Answer) -> Json:
+    chunks = [chunk async for group in answer.chunks for chunk in group]
+    if len(chunks) == 1 and isinstance(chunks[0], Whole):
+        return chunks[0].completion
+    return completion_of(await (await chat.attach(answer.turn_id)).ending())
+
+
+async def _frames(first: list[Json], answer: Answer) -> AsyncGenerator[bytes]:
+    async with aclosing(answer.chunks) as groups:
+        try:
+            yield _data(first)
+            async for group in groups:
+                yield _data(group)
+        except LedgerError as error:
+            yield _data([openai_error(error)[1]])
+        else:
+            yield b"data: [DONE]\n\n"
+
+
+def _data(chunks: list[Json]) -> bytes:
+    return one_line(b"".join([b"data: %b\n\n" % _json(chunk) for chunk in chunks]))
+
+
+def _json(value: Json) -> bytes:
+    try:
+        return encode(value)
+    except UnicodeEncodeError:  # Half an emoji, which only an escape can spell.
+        return json.dumps(value).encode()

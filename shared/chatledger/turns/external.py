@@ -1,0 +1,144 @@
+"""Turns whose model runs in another program, which reports each piece by a separate call."""
+
+import asyncio
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from chatledger.chat import Chat
+from chatledger.domain.answers import Call
+from chatledger.domain.decide import Decision
+from chatledger.domain.events import Status
+from chatledger.domain.external import OWNER_PREFIX, RecordNumberedDelta, external_turn
+from chatledger.domain.messages import MessagesLike, as_answer, as_messages
+from chatledger.domain.preview import preview
+from chatledger.domain.recorded import RecordedEvent
+from chatledger.domain.turn_end import Complete, End
+from chatledger.domain.turn_steps import Declare
+from chatledger.domain.values import Json, storable
+from chatledger.errors import InvalidInput, TurnEnded
+from chatledger.models.errors import ProviderError
+from chatledger.models.resuming import read_on
+from chatledger.turns.outcomes import outcome_of
+from chatledger.turns.sends import TurnOptions, prepare_owner
+
+_LEASES = 3
+"""An external lease is this many ordinary ones, since a silent model renews nothing."""
+
+
+@dataclass(frozen=True, slots=True)
+class ExternalStart:
+    """What to send to the model, and how long the turn lives without word from its caller."""
+
+    turn_id: str
+    messages: list[Json]
+    lease_seconds: float
+
+
+async def start_external(chat: Chat, question: MessagesLike, options: TurnOptions) -> ExternalStart:
+    """Record the question, and wait until the turn has started. It is safe to repeat."""
+    owner = await prepare_owner(chat, question, options)
+    send = owner.send = replace(owner.send, owner=OWNER_PREFIX + owner.send.owner)
+    if (await owner.admit()).outcome == "repeated":
+        state = owner.snapshot.state
+        holder = external_turn(state, send.turn_id).owner
+        request = preview(state, send.prompt, datetime.now(UTC))
+    else:
+        try:
+            holder, request = send.owner, await owner.wait()
+        except BaseException as error:
+            await asyncio.shield(owner.end_in_background(outcome_of(error)))
+            raise
+        chat.runtime.leases.release(holder)  # From here on, only the caller's word renews it.
+    turn = ExternalTurn(chat, send.turn_id)
+    return ExternalStart(send.turn_id, request.messages, turn.renew(holder))
+
+
+@dataclass(frozen=True, slots=True)
+class ExternalTurn:
+    """A running external turn. Each call renews its lease."""
+
+    chat: Chat
+    turn_id: str
+
+    async def delta(self, seq: int, chunks: list[Any]) -> None:
+        """Record text or OpenAI chunks under the next number. A number sent again is ignored."""
+        try:
+            command = RecordNumberedDelta(self.turn_id, seq, partial(read_on, chunks))
+            self.renew(await self.chat.execute(command))
+        except ProviderError as error:
+            raise InvalidInput(f"delta {seq} was not recorded, because {error}") from None
+
+    async def heartbeat(self) -> None:
+        """Say that the model is still being waited for."""
+        state = (await self.chat.runtime.loader.current(self.chat.conversation)).state
+        self.renew(external_turn(state, self.turn_id).owner)
+
+    async def declare(self, body: Json) -> None:
+        """Record the request that was really sent."""
+        if "messages" not in body:
+            raise InvalidInput("a request needs `messages`")
+        params = storable({k: v for k, v in body.items() if k != "messages"}, "the request")
+        self.renew(
+            await self.chat.execute(_Declare(self.turn_id, params, as_messages(body["messages"])))
+        )
+
+    async def end(
+        self, status: Status, answer: MessagesLike | None, call: Call, error: str | None
+    ) -> RecordedEvent:
+        """End the turn, and return its ending. Ending it the same way again is no error."""
+        if answer is not None and status != "completed":
+            raise InvalidInput("only a completed turn is given its answer whole: send deltas")
+        message = None if answer is None else as_answer(answer)
+        checked = Call(*storable([call.model, call.usage, call.finish_reason], "usage"))
+        try:
+            await self.chat.execute(_End(self.turn_id, status, message, checked, error))
+        except TurnEnded:
+            if (ending := await self._ending()).status != status:
+                raise
+            return ending
+        return await self._ending()
+
+    def renew(self, owner: str) -> float:
+        """Answer for the caller for a while. Returns the seconds until the lease can lapse."""
+        runtime = self.chat.runtime
+        lease = runtime.settings.lease_seconds
+        runtime.leases.acquire(owner)
+        asyncio.get_running_loop().call_later((_LEASES - 1) * lease, runtime.leases.release, owner)
+        return _LEASES * lease
+
+    async def _ending(self) -> RecordedEvent:
+        return await (await self.chat.attach(self.turn_id)).ending()
+
+
+@dataclass(frozen=True, slots=True)
+class _Declare:
+    turn_id: str
+    params: Json
+    messages: list[Json]
+
+    def decide(self, decision: Decision) -> str:
+        turn = external_turn(decision.state, self.turn_id)
+        Declare(turn.id, turn.owner, self.params, self.messages, (), turn.call).decide(decision)
+        return turn.owner
+
+
+@dataclass(frozen=True, slots=True)
+class _End:
+    turn_id: str
+    status: Status
+    message: Json | None
+    call: Call
+    error: str | None
+
+    def decide(self, decision: Decision) -> None:
+        turn = external_turn(decision.state, self.turn_id)
+        given = {name: value for name, value in self.call.fields.items() if value}
+        call = replace(turn.call, **given)
+        if self.message is not None:
+            Complete(turn.id, turn.owner, self.message, call).decide(decision)
+            return
+        reason = {"completed": None, "cancelled": "requested", "failed": "error"}[self.status]
+        error = {"message": self.error[:2000]} if self.error else None
+        End(turn.id, self.status, reason, error, turn.owner, call).decide(decision)

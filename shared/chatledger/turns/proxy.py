@@ -1,0 +1,164 @@
+"""Passing a chat completions request on to the provider, and recording it as a turn."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import replace
+from itertools import takewhile
+from typing import Literal, Protocol
+
+from chatledger.chat import Chat
+from chatledger.domain.ids import new_id
+from chatledger.domain.messages import INSTRUCTION_ROLES, as_messages, text_of
+from chatledger.domain.projects import MemoryPolicy, Project
+from chatledger.domain.prompt import Prompt
+from chatledger.domain.receipts import fingerprint
+from chatledger.domain.recorded import RecordedEvent
+from chatledger.domain.turn_start import Send
+from chatledger.domain.values import Json, storable
+from chatledger.errors import InvalidInput, TurnEnded, Unavailable
+from chatledger.models.completions import completion_of
+from chatledger.models.errors import ProviderTimeout
+from chatledger.models.provider import Model
+from chatledger.models.sse import Whole
+from chatledger.runtime import Runtime
+from chatledger.turns.outcomes import DISCONNECTED, INTERRUPTED, Outcome, outcome_of
+from chatledger.turns.owner import Owner
+from chatledger.turns.sends import prepare_owner
+
+History = Literal["client", "ledger"]
+
+_UNTOUCHED = Project(memory=MemoryPolicy(max_tokens=None, summary=False))
+
+
+class Answer(Protocol):
+    """Call `start`, then read `chunks`: the provider's own, each group once the log has it.
+
+    Closing `chunks` early cancels the turn, since this protocol has no way to resume one.
+    """
+
+    turn_id: str
+    chunks: AsyncGenerator[list[Json]]
+
+    async def start(self) -> None:
+        """Record the question, and ask the model."""
+
+
+async def forward(chat: Chat, body: Json, history: History, *, is_retry: bool) -> Answer:
+    """Prepare the turn for a request, or find the one that has answered it."""
+    runtime = chat.runtime
+    if not isinstance(body.get("messages"), list) or not body["messages"]:
+        raise InvalidInput("`messages` must be a list that is not empty")
+    params = storable({k: v for k, v in body.items() if k != "messages"}, "the request")
+    project = await runtime.projects.get(chat.conversation.project)
+    model = runtime.providers.named(project.provider)
+    messages = as_messages(body["messages"])
+    if history == "client":
+        prompt = Prompt(_UNTOUCHED, "sent", params)
+        send = Send(new_id(), new_id(), fingerprint(body), messages, prompt, whole_history=True)
+        owner = Owner(runtime, chat.conversation, send, chat.actor)
+    else:
+        owner = await _with_memory(chat, project, model, params, messages)
+    if is_retry and (earlier := await _earlier_attempt(chat, owner.send.fingerprint)):
+        if earlier.status == "completed":
+            return _Stored(earlier)
+        if history == "ledger" and "parent" in earlier.data:  # The question is stored already.
+            owner.send = replace(owner.send, input=(), parent_id=earlier.data["parent"])
+    return _Relay(runtime, owner, model)
+
+
+async def _with_memory(
+    chat: Chat, project: Project, model: Model, params: Json, messages: list[Json]
+) -> Owner:
+    """Clients send their system prompt every time, so it is the turn's and not a message."""
+    leading = list(takewhile(lambda message: message["role"] in INSTRUCTION_ROLES, messages))
+    instructions = "\n\n".join(map(text_of, leading)) if leading else None
+    params = {"model": project.model or model.name, **project.params, **params}
+    if not params.get("stream"):
+        params.pop("stream_options", None)
+    owner = await prepare_owner(chat, messages[len(leading) :], {"system_prompt": instructions})
+    prompt = replace(owner.send.prompt, source="sent", params=params)
+    owner.send = replace(owner.send, prompt=prompt, fingerprint=fingerprint([params, messages]))
+    return owner
+
+
+async def _earlier_attempt(chat: Chat, asked: str) -> RecordedEvent | None:
+    """The SDK's retries carry no key, but a retry asks what the latest turn asked."""
+    receipts = (await chat.runtime.loader.current(chat.conversation)).state.receipts
+    if not (receipts and receipts[-1].is_turn and receipts[-1].fingerprint == asked):
+        return None
+    return await (await chat.attach(receipts[-1].key)).ending()
+
+
+class _Stored:
+    """An answer that an earlier attempt got, but that never reached the client."""
+
+    def __init__(self, ending: RecordedEvent) -> None:
+        self.turn_id = ending.turn_id or ""
+        self.chunks = self._once(Whole.of(completion_of(ending)))
+
+    async def start(self) -> None:
+        """There is nothing left to ask."""
+
+    @staticmethod
+    async def _once(chunk: Json) -> AsyncGenerator[list[Json]]:
+        yield [chunk]
+
+
+class _Relay:
+    """The turn is a task of the ledger, so a slow client delays no write and a drain sees it."""
+
+    def __init__(self, runtime: Runtime, owner: Owner, model: Model) -> None:
+        self.turn_id = owner.send.turn_id
+        self.chunks = self._read()
+        self._runtime = runtime
+        self._owner = owner
+        self._model = model
+        self._durable: asyncio.Queue[list[Json] | Exception | None] = asyncio.Queue()
+        self._outcome: Outcome | None = INTERRUPTED
+
+    async def start(self) -> None:
+        await self._owner.admit()
+        self._running = self._runtime.turns.spawn(self._run())
+
+    async def _read(self) -> AsyncGenerator[list[Json]]:
+        try:
+            while (item := await self._durable.get()) is not None:
+                if isinstance(item, Exception):
+                    raise item
+                yield item
+        finally:
+            if self._outcome is INTERRUPTED:  # It is still running.
+                self._outcome = DISCONNECTED
+                self._running.cancel()
+
+    async def _run(self) -> None:
+        failure = None
+        try:
+            await self._record()
+            self._outcome = None
+        except Exception as error:
+            self._outcome, failure = outcome_of(error), error
+        finally:
+            await self._owner.end_quietly(self._outcome)
+            self._durable.put_nowait(failure or self._unless_completed())
+
+    async def _record(self) -> None:
+        request, seconds = await self._owner.wait(), self._runtime.settings.turn_seconds
+        source = self._model.stream(request.body, retries=0)  # The client has retries of its own.
+        try:
+            async with asyncio.timeout(seconds), aclosing(self._owner.record(source)) as arrivals:
+                async for arrival in arrivals:
+                    if arrival.chunks:
+                        self._durable.put_nowait(arrival.chunks)
+        except TimeoutError:
+            raise ProviderTimeout(f"the turn took longer than {seconds:g} s") from None
+
+    def _unless_completed(self) -> Exception | None:
+        """A client takes a stream that merely stops for a whole answer, so it must be told."""
+        ending = self._owner.ending
+        if ending is None or ending.reason == INTERRUPTED.reason:
+            return Unavailable(f"turn {self.turn_id!r} was interrupted: try again")
+        if ending.type != "turn.completed":
+            return TurnEnded(f"turn {self.turn_id!r} was stopped: {ending.reason}")
+        return None

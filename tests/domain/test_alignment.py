@@ -1,0 +1,57 @@
+from datetime import UTC, datetime
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from chatledger.domain.alignment import align
+from chatledger.domain.decide import decide
+from chatledger.domain.state import Conversation
+from chatledger.domain.writes import Add
+
+
+def talk(*texts, first="user"):
+    roles = ["user", "assistant"] if first == "user" else ["assistant", "user"]
+    return [{"role": roles[at % 2], "content": text} for at, text in enumerate(texts)]
+
+
+def holding(messages):
+    return decide(Conversation("u:p:s"), Add(messages), datetime.now(UTC))[0].state
+
+
+STORED = holding(talk("q1", "a1", "q2", "a2", "q3", "a3"))
+
+
+@given(st.lists(st.sampled_from(["yes", "no"]), min_size=3, max_size=15), st.integers(2, 15))
+def test_a_trimmed_history_adds_its_last_message_however_often_that_was_said(texts, kept):
+    *earlier, new = talk(*texts[: len(texts) - 1 + len(texts) % 2])
+    state = holding(earlier)
+    assert align(state, [*earlier, new][-kept:]) == (state.head, [new])
+
+
+def test_an_edit_branches_where_it_differs():
+    assert align(STORED, talk("q1", "a1", "new")) == (2, talk("new"))
+
+
+def test_an_edit_is_seen_even_when_every_answer_is_the_same():
+    assert align(holding(talk("q1", "ok", "q2", "ok")), talk("q1", "ok", "new")) == (2, talk("new"))
+
+
+def test_an_edit_in_place_branches_with_all_that_follows():
+    edited = talk("q1", "a1", "new", "a2", "q3", "a3", "q4")
+    assert align(STORED, edited) == (2, edited[2:])
+
+
+def test_the_same_history_again_adds_nothing():
+    assert align(STORED, talk("q1", "a1", "q2", "a2", "q3")) == (5, [])
+
+
+def test_a_summary_in_place_of_the_start_is_not_a_divergence():
+    assert align(STORED, talk("summary", "a2", "q3", "a3", "q4")) == (6, talk("q4"))
+
+
+def test_a_tool_result_that_the_client_has_shortened_is_not_a_divergence():
+    call = {"role": "assistant", "content": None, "tool_calls": [{"id": "c"}]}
+    result = {"role": "tool", "tool_call_id": "c", "content": "long"}
+    state = holding([*talk("q"), call, result, *talk("a", first="assistant")])
+    resent = [*talk("q"), call | {"content": ""}, result | {"content": "[cut]"}]
+    assert align(state, [*resent, *talk("a", "q2", first="assistant")]) == (4, talk("q2"))

@@ -1,0 +1,27 @@
+import json
+import subprocess
+import sys
+
+SCRIPT = """
+import logging, structlog
+from chatledger_services.logs import set_up_logs
+
+set_up_logs()
+structlog.contextvars.bind_contextvars(request_id="r1")
+logging.getLogger("nats.aio.client").error("chatter")
+try:
+    secret = "my " + "diary"
+    raise ValueError(secret)
+except ValueError:
+    logging.getLogger("chatledger.turns").exception("it broke", extra={"turn_id": "t1"})
+    structlog.get_logger("chatledger_services.gateway").exception("so did this")
+"""
+
+
+def test_logs_are_json_with_ids_and_without_chatter_or_the_text_of_errors():
+    logs = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, check=True).stderr
+    first, second = map(json.loads, logs.splitlines())
+    assert (first["event"], first["turn_id"], first["request_id"]) == ("it broke", "t1", "r1")
+    assert first["exception"].startswith("ValueError\n")
+    assert second["exception"].startswith("ValueError\n")
+    assert b"diary" not in logs

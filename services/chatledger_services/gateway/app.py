@@ -25,6 +25,7 @@ from chatledger_services.gateway import (
     window,
 )
 from chatledger_services.gateway.access import Access
+from chatledger_services.gateway.ai_sdk import routes as ai_sdk
 from chatledger_services.gateway.lifecycle import Lifecycle
 from chatledger_services.gateway.openai_errors import error_response
 from chatledger_services.gateway.openapi import PROBLEMS, Gateway
@@ -35,6 +36,7 @@ from chatledger_services.gateway.urls import StrictUrls
 _ROUTERS = (
     turns.router,
     simple_stream.router,
+    ai_sdk.router,
     external.router,
     proxy.router,
     events.router,

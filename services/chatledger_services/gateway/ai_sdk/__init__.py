@@ -1,0 +1,1 @@
+"""The Vercel AI SDK's UI message protocol, on top of turns."""

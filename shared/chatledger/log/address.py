@@ -1,5 +1,6 @@
 """Where things live in NATS."""
 
+import re
 from typing import NamedTuple
 
 from chatledger.domain.ids import ConversationId
@@ -7,6 +8,7 @@ from chatledger.domain.ids import ConversationId
 BLOB_STREAM = "CHAT_BLOBS"
 LIVE_PREFIX = "chatledger.live."
 """The server repeats each stored commit on a core subject: this, then the commit's subject."""
+_KEY = re.compile("[0-9a-f]{32}")
 
 
 class Address(NamedTuple):
@@ -27,9 +29,19 @@ def partition_address(partition: int) -> Address:
     return Address(partition, f"CHAT_{partition}", f"chat.{partition}.>")
 
 
+def partition_of(key: str, partitions: int) -> int:
+    """The partition of the conversation with this key."""
+    return int(key[:8], 16) % partitions
+
+
+def is_key_in(partition: int, partitions: int, token: str) -> bool:
+    """Whether the last token of a subject could be the key of a conversation of this partition."""
+    return bool(_KEY.fullmatch(token)) and partition_of(token, partitions) == partition
+
+
 def conversation_address(conversation: ConversationId, partitions: int) -> Address:
     """The one literal subject of a conversation."""
-    partition = int(conversation.key[:8], 16) % partitions
+    partition = partition_of(conversation.key, partitions)
     subject = f"chat.{partition}.{conversation.project}.{conversation.key}"
     return Address(partition, f"CHAT_{partition}", subject)
 

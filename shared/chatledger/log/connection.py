@@ -5,6 +5,8 @@ import logging
 import ssl
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
+from urllib.parse import unquote
 
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
@@ -73,6 +75,7 @@ class Connection:
                     flush_timeout=REQUEST_SECONDS,
                     tls=_tls(self._settings),
                     user_credentials=credentials,
+                    **_login(self._servers[0]),
                     error_cb=self._note,
                     disconnected_cb=self._dropped,
                     reconnected_cb=self._returned,
@@ -198,6 +201,14 @@ def _keeping_cancellation() -> Iterator[None]:
     finally:
         if task.cancelling() > before:
             raise asyncio.CancelledError
+
+
+def _login(url: str) -> dict[str, Any]:
+    """The URL's user and password, or its token. nats-py would not percent-decode them."""
+    name, colon, password = url.split("://", 1)[-1].rpartition("@")[0].partition(":")
+    if colon:
+        return {"user": unquote(name), "password": unquote(password)}
+    return {"token": unquote(name) or None}
 
 
 def _tls(settings: Settings) -> ssl.SSLContext | None:

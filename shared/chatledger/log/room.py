@@ -44,7 +44,9 @@ class Room:
             if age > _STALE_SECONDS or self._written > spare / 8:  # Others are writing as well.
                 self._read_soon()
             return
-        if age > _STALE_WHEN_FULL_SECONDS or self._written:
+        if self._reading:  # It may have begun before the last writes, and count them twice.
+            await asyncio.shield(self._reading)
+        if self._written or time.monotonic() - self._read_at > _STALE_WHEN_FULL_SECONDS:
             await asyncio.shield(self._read_soon())
         if size > self._least(streams):
             raise LogFull(

@@ -10,12 +10,14 @@ _MAX_NAME_LENGTH = 4096
 _MAX_ROLE_LENGTH = 32
 
 
-def check_names(commit: Commit) -> None:
+def check_columns(commit: Commit) -> None:
     """Refuse what is stored as it is and no column can hold: it would fail its whole batch."""
     names = [commit.actor]
     for event in commit.events:
         fields = vars(event)
         names += [fields[name] for name in ("turn_id", "owner", "reason") if fields.get(name)]
+        if event.type == "head.moved" and not 0 <= event.to <= commit.position.version:
+            raise commit.damaged("is impossible: it moves the head to no message")
         if (message := fields.get("message")) is not None:
             role = message.get("role")
             if type(role) is not str or len(role) > _MAX_ROLE_LENGTH:

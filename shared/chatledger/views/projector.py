@@ -5,10 +5,10 @@ from typing import Self
 
 from sqlalchemy import Connection
 
-from chatledger.log.address import partition_address
+from chatledger.log.address import is_key_in, partition_address
 from chatledger.log.commit import Commit, Damaged, Record
 from chatledger.log.log import Log
-from chatledger.views.cells import check_names, text_cell
+from chatledger.views.cells import check_columns
 from chatledger.views.database import Database
 from chatledger.views.generations import Checkpoint
 from chatledger.views.lane import Lane
@@ -58,7 +58,7 @@ class Projector:
         for record in records:
             try:
                 commit = await self._log.open(record)
-                check_names(commit)
+                check_columns(commit)
             except Damaged as damage:
                 opened.append((record, damage))
                 continue
@@ -72,7 +72,9 @@ class Projector:
     async def _transact(self, opened: Opened) -> None:
         last = opened[-1][0]
         lanes = [lane for lane in self._lanes if lane.seq < last.seq]
-        keys = {text_cell(record.key) for record, _ in opened}
+        # A stray subject must not make us load, and then write back, another partition's row.
+        tokens, partitions = {record.key for record, _ in opened}, self._log.shape.partitions
+        keys = [token for token in tokens if is_key_in(self._partition, partitions, token)]
         missing = [(lane, lane.open_cached(keys)) for lane in lanes]
         if any(absent for _, absent in missing):
             await self._database.read(_open_stored, missing)

@@ -1,0 +1,89 @@
+"""Shorthand for tests that work below a ledger's public surface."""
+
+import asyncio
+import json
+from contextlib import asynccontextmanager
+
+import chatledger
+from chatledger.log.commit import HEADER, START, write_header
+from chatledger.log.progress import ask_consumer, progress_subject
+from tests.rig.waiting import eventually
+
+ID = "ada:shop:first"
+VIEWS = ("memory", "history")
+
+
+def connect(url, **settings):
+    return chatledger.connect(nats_url=url, **settings)
+
+
+async def texts(chat, **query):
+    return [item["content"] for item in (await chat.history(**{"limit": 1000} | query)).items]
+
+
+async def logged(chat):
+    """The text of each added message, as the log has it."""
+    added = [event async for event in chat.events() if event.type == "message.added"]
+    return [event.data["message"]["content"] for event in added]
+
+
+def address_of(chat):
+    return chat.runtime.log.address(chat.conversation)
+
+
+async def head_of(chat):
+    return await chat.runtime.log.head(address_of(chat))
+
+
+async def publish(ledger, subject, body, header=None):
+    """Store a message as any NATS client could."""
+    await ledger.runtime.log.connection.request(subject, body, header and {HEADER: header})
+
+
+async def forge(chat, *events, after=None, subject=None, **fields):
+    """Store a commit with a good checksum, by default as the next of the chain."""
+    if after is None:
+        head = await head_of(chat)
+        after = (await chat.runtime.log.open(head)).position if head else START
+    body = {"conversation": chat.id, "time": "2030-01-01T00:00:00Z", "actor": "someone"}
+    data = json.dumps(body | {"events": events} | fields).encode()
+    await publish(chat, subject or address_of(chat).subject, data, write_header(after, data))
+
+
+def added(number, text="forged", **fields):
+    message = {"role": "user", "content": text}
+    event = {"type": "message.added", "id": number, "parent": number - 1, "message": message}
+    return event | fields
+
+
+@asynccontextmanager
+async def consuming(ledger, views=VIEWS, partitions=None):
+    """Run consumers inside the block, which begins once they answer readers."""
+    runtime = ledger.runtime
+    running = asyncio.create_task(ledger.consume(views, partitions))
+
+    async def answering():
+        pointer, _ = await runtime.store.progress(runtime.store.views[views[-1]])
+        for partition in partitions or runtime.log.partitions:
+            subject = progress_subject(pointer.database_id, views[-1], partition)
+            if not await ask_consumer(runtime.log.connection, subject, 0, 10):
+                return False
+        return True
+
+    try:
+        await eventually(answering)
+        yield running
+    finally:
+        running.cancel()
+        await asyncio.wait([running])
+    assert running.cancelled(), running.exception()
+
+
+async def consumed(ledger, timeout=30):
+    """Wait for the consumers. Unlike a read, this does none of their work."""
+
+    async def no_lag():
+        views = (await ledger.status())["views"]
+        return all(name in views and not views[name]["lag"] for name in VIEWS)
+
+    await eventually(no_lag, timeout)

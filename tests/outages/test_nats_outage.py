@@ -1,0 +1,106 @@
+import asyncio
+import shutil
+from contextlib import aclosing
+
+import psutil
+import pytest
+
+import chatledger
+from chatledger.errors import LogUnavailable
+from tests.log.ledgers import ID, connect, consumed, consuming, logged, texts
+from tests.rig.waiting import eventually
+
+
+async def is_healthy(ledger):
+    return (await ledger.status())["healthy"]
+
+
+@pytest.mark.parametrize(("fail", "recover"), [("kill", "start"), ("pause", "resume")])
+async def test_requests_are_refused_and_all_recovers(ledger, chat, nats_server, fail, recover):
+    async with consuming(ledger), aclosing(chat.events(follow=True)) as followed:
+        await chat.add("before")
+        await anext(followed)
+        getattr(nats_server, fail)()
+        doubtful = ledger.conversation("bob:shop:first")
+        requests = doubtful.add("x" * 100_000), chat.window(), chat.history()
+        for outcome in await asyncio.gather(*requests, return_exceptions=True):
+            assert isinstance(outcome, LogUnavailable)
+        await eventually(lambda: not ledger.runtime.log.connection.is_up)
+        with pytest.raises(LogUnavailable, match="unreachable"):
+            await chat.add("refused")
+        assert not await is_healthy(ledger)
+
+        getattr(nats_server, recover)()
+        await eventually(lambda: is_healthy(ledger))
+        await chat.add("after")
+        assert (await anext(followed)).version == 2
+        await consumed(ledger)
+        assert await texts(chat) == await logged(chat) == ["before", "after"]
+
+
+async def test_an_open_turn_waits_out_a_restart(chat, nats_server):
+    async with chat.turn("Hi") as turn:
+        nats_server.kill()
+        completing = asyncio.create_task(turn.complete("Hello"))
+        await eventually(lambda: not chat.runtime.log.connection.is_up)
+        nats_server.start()
+        await completing
+    assert await texts(chat) == ["Hi", "Hello"]
+
+
+async def test_closing_does_not_wait_for_a_frozen_server(nats_server):
+    async with connect(nats_server.url, partitions=1) as ledger, consuming(ledger):
+        await ledger.conversation(ID).add("Hi")
+        await consumed(ledger)
+        nats_server.pause()
+        client = ledger.runtime.log.connection.client
+        client._transport.write(b"PONG\r\n" * 5_000_000)  # More than the sockets can hold.
+
+
+async def test_a_killed_embedded_server_is_started_again(tmp_path):
+    async with chatledger.connect() as ledger:
+        chat = ledger.conversation(ID)
+        await chat.add("before")
+        [server] = [
+            process
+            for process in psutil.process_iter(["name", "cwd"])
+            if process.info["name"] == "nats-server" and str(tmp_path) in str(process.info["cwd"])
+        ]
+        server.kill()
+        await eventually(lambda: ledger.runtime.log.connection.client.stats["reconnects"])
+        await chat.add("after")
+        assert await texts(chat) == ["before", "after"]
+
+
+@pytest.mark.parametrize("restored", [True, False])
+async def test_a_log_that_is_replaced_under_a_running_ledger_wins(
+    ledger, chat, nats_server, tmp_path, restored
+):
+    async def replace(change):
+        nats_server.stop()
+        change()
+        reconnected.clear()
+        nats_server.start()
+        await reconnected.wait()
+
+    async def note():
+        reconnected.set()
+
+    def swap():
+        shutil.rmtree(store)
+        if restored:
+            shutil.copytree(tmp_path / "backup", store)
+
+    store, reconnected = nats_server.folder / "jetstream", asyncio.Event()
+    ledger.runtime.log.connection.on_return.append(note)
+    await chat.add("kept")
+    await replace(lambda: shutil.copytree(store, tmp_path / "backup"))
+    async with consuming(ledger):
+        await chat.add("lost")
+        await ledger.conversation("bob:shop:lost").add("lost")
+        await consumed(ledger)
+        await replace(swap)
+        await chat.add("new")
+        assert await texts(chat) == (["kept", "new"] if restored else ["new"])
+        assert [item["id"] for item in (await ledger.conversations()).items] == [ID]
+        assert (await ledger.verify()).problems == []

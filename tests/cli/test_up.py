@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -17,8 +18,12 @@ from tests.rig.waiting import eventually_sync
 CHAT = "/api/conversations/ada:shop:first"
 
 
-def python_children(up):
-    return [p for p in up.descendants() if is_alive(p) and p.name().startswith("python")]
+def consumers_of(up, view):
+    found = []
+    for process in up.descendants():
+        with suppress(psutil.NoSuchProcess):
+            found += [process] if view in process.cmdline() else []
+    return found
 
 
 def nats_servers():
@@ -43,7 +48,8 @@ def test_a_newcomer_gets_an_answer_and_ctrl_c_leaves_nothing_behind():
         assert f"already running on {Path.cwd() / 'my chats'} ({up.url})" in second.stderr
 
         family = up.descendants()
-        assert len(family) == 2
+        assert {*nats_servers(), *consumers_of(up, "history")} <= set(family)
+        assert len(family) >= 2
         assert up.stop(signal.SIGINT) == 0
         assert not any(map(is_alive, family))
         assert "你好" not in str([json.loads(line) for line in up.stderr.splitlines()])
@@ -51,9 +57,9 @@ def test_a_newcomer_gets_an_answer_and_ctrl_c_leaves_nothing_behind():
 
 def test_a_dead_consumer_is_replaced_and_sigterm_leaves_nothing_behind():
     with Service("up") as up:
-        [first] = eventually_sync(lambda: python_children(up))
+        [first] = eventually_sync(lambda: consumers_of(up, "history"))
         first.kill()
-        eventually_sync(lambda: set(python_children(up)) - {first})
+        eventually_sync(lambda: set(consumers_of(up, "history")) - {first})
         family = up.descendants()
         assert up.stop() == 0
         assert not any(map(is_alive, family))
@@ -63,13 +69,14 @@ def test_a_dead_consumer_is_replaced_and_sigterm_leaves_nothing_behind():
 def test_a_crash_in_mid_answer_keeps_the_shown_text_and_ends_the_turn(provider, scripted):
     provider.queue("Half an ans", Gate(), "wer")
     with Service("up", env=scripted | {"CHATLEDGER_LEASE_SECONDS": "1"}) as up:
-        children = eventually_sync(lambda: python_children(up))
+        eventually_sync(lambda: consumers_of(up, "history"))
         question = {"content": "Hi", "stream": True}
         with httpx.stream(
             "POST", f"{up.url}{CHAT}/turns", json=question, headers=up.headers, timeout=30
         ) as answer:
             lines = answer.iter_lines()
             assert any("Half an ans" in line for line in lines)
+            children = set(up.descendants()) - set(nats_servers())
             up.kill()
             lines.close()
         up.start()

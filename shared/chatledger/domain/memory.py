@@ -76,6 +76,8 @@ def _refolded(state: Conversation, head: int) -> Memory:
             memory = remember(memory, entry)
         if old.summary and old.summary.through == entry.id:
             memory = replace(memory, summary=old.summary)
+        if old.anchor and old.anchor[0] == entry.id:
+            memory = replace(memory, anchor=old.anchor)
     return memory
 
 
@@ -83,7 +85,9 @@ def _evict(memory: Memory) -> Memory:
     """Drop the oldest steps, but for those that are pinned or important."""
     recent = memory.recent
     cut = _EVICTED_AT_ONCE if len(recent) > MAX_RECENT else 0
-    while _size(recent[cut:]) > MAX_RECENT_BYTES:
+    size = _size(recent[cut:])
+    while size > MAX_RECENT_BYTES:
+        size -= recent[cut].size
         cut += 1
     while cut < len(recent) - 1 and recent[cut].role == "tool":
         cut += 1

@@ -19,6 +19,8 @@ MEDIA_TOKENS = 1600
 
 _LONGEST_TOKEN = 16
 _SAMPLE = 2**20
+_FRAMED = ("role", "content")
+_SHOWN_TO_THE_MODEL = ("tools", "functions", "response_format")
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,10 +38,10 @@ class Meter:
 
     def message_cost(self, message: Json) -> int:
         """The tokens of a message's content and of every other field but its role."""
-        content = message.get("content")
-        media = sum("text" not in part for part in content) if isinstance(content, list) else 0
+        media = _media(message.get("content"))
         rest = [value for name, value in message.items() if value and name not in _FRAMED]
-        fields = self.count(encode(rest).decode()) if rest else 0
+        # A call's arguments are JSON inside a string, which the model reads without the escapes.
+        fields = self.count(encode(rest).decode().replace('\\"', '"')) if rest else 0
         return MESSAGE_TOKENS + self.count(text_of(message)) + media * MEDIA_TOKENS + fields
 
     def params_cost(self, params: Json) -> int:
@@ -66,18 +68,42 @@ class Meter:
         return result
 
     def _cut(self, entry: Entry, most: int) -> Entry:
-        text = text_of(entry.sent)
-        length = min(len(text), most * _LONGEST_TOKEN)
+        length = min(len(encode(entry.sent)), most * _LONGEST_TOKEN)
         while True:
-            note = f"\n[shortened to fit: {len(text) - length:,} more characters are left out]"
-            short = Made(entry.id, entry.parent, entry.sent | {"content": text[:length] + note})
+            short = Made(entry.id, entry.parent, _cut_message(entry.sent, length))
             if (cost := self.cost(short)) <= most or length == 0:
                 return short
             length = min(length - 1, length * most // cost)
 
 
-_FRAMED = ("role", "content")
-_SHOWN_TO_THE_MODEL = ("tools", "functions", "response_format")
+def _media(content: object) -> int:
+    return sum("text" not in part for part in content) if isinstance(content, list) else 0
+
+
+def _cut_message(message: Json, length: int) -> Json:
+    """Its text, and the arguments of each of its calls, keep `length` characters."""
+    short = message.copy()
+    if content := message.get("content"):
+        media = "\n[shortened to fit: media is left out]" if _media(content) else ""
+        short["content"] = _cut_text(text_of(message), length) + media
+    if calls := message.get("tool_calls"):
+        short["tool_calls"] = [_cut_call(call, length) for call in calls]
+    return short
+
+
+def _cut_call(call: Json, length: int) -> Json:
+    match call:
+        case {"function": {"arguments": str(arguments)}} if len(arguments) > length:
+            # Some providers refuse arguments that are not a JSON object.
+            short = encode({"shortened": _cut_text(arguments, length)}).decode()
+            return call | {"function": call["function"] | {"arguments": short}}
+    return call
+
+
+def _cut_text(text: str, length: int) -> str:
+    if (left_out := len(text) - length) <= 0:
+        return text
+    return f"{text[:length]}\n[shortened to fit: {left_out:,} more characters are left out]"
 
 
 @lru_cache(maxsize=64)

@@ -13,6 +13,7 @@ from chatledger.domain.requests import Request
 from chatledger.domain.state import Conversation, Entry, Made, Summary
 from chatledger.domain.strategies import Strategy
 from chatledger.domain.template import render
+from chatledger.domain.tools import steps_backwards
 from chatledger.domain.values import Json
 from chatledger.domain.window import Limits, Selector
 from chatledger.errors import OverBudget
@@ -48,7 +49,7 @@ class Prompt:
             memory, self._limits(state, budget - fixed, summary), self.meter, self.strategy
         )
         if not selector.hold_newest() and (state.running or memory.recent[-1].role == "user"):
-            needed = fixed + self.meter.cost(memory.recent[-1])
+            needed = fixed + sum(map(self.meter.cost, next(steps_backwards(memory.recent))))
             raise _over_budget(state, "the newest message and the system prompt", needed, budget)
         selector.hold_pins()
         if summary and selector.reserve(message := _system(_SUMMARY_HEADING + summary.text)):
@@ -58,8 +59,8 @@ class Prompt:
 
         entries, tokens, start = selector.finish()
         if quoted:  # As late as possible, so that all before it can come from the provider's cache.
-            asked = [at for at, entry in enumerate(entries) if entry.role == "user"]
-            entries.insert(asked[-1] if asked else 0, quoted)
+            asked = (at for at in reversed(range(len(entries))) if entries[at].role == "user")
+            entries.insert(next(asked, 0), quoted)
         anchor = None if start is None else (min(start, state.last_id), budget)
         return Request(self.source, self.params, leading + entries, fixed + tokens, anchor)
 

@@ -17,6 +17,9 @@ from chatledger.domain.values import Json
 MOST_TOKENS = 16_000
 """What one call may fold, and so the bound on a summary, when the project sets no budget."""
 
+_LEAD = 4
+"""How many more messages may come while a summary is being written."""
+
 _INSTRUCTIONS = (
     "You keep the running summary of a conversation, which will take the place of its older "
     "messages. Keep names, numbers, ids, decisions, preferences and open questions. Write in the "
@@ -86,7 +89,7 @@ class Summarise:
     def _to_fold(self, fresh: Sequence[Entry], room: int) -> Sequence[Entry]:
         """Past `after` messages; or sooner, if the budget would evict messages unsummarised."""
         costs = [min(self.meter.cost(entry), room // 2) for entry in fresh]
-        cramped = len(fresh) > 4 and sum(costs) * (len(fresh) + 2) > room * len(fresh)
+        cramped = len(fresh) > 4 and sum(costs) * (len(fresh) + _LEAD) > room * len(fresh)
         if len(fresh) <= self.policy.after and not cramped:
             return ()
         cut = max(len(fresh) - self.policy.keep, 0)

@@ -64,17 +64,20 @@ class Selector:
             return True
         if len(step) > self.limits.messages and step[-1].id <= self.limits.own_after:
             return True  # It is over the message limit, which is no error: it is left out.
-        question = self._question()
-        room = self.limits.tokens - self.meter.cost(step[0])
+        room, question = self.limits.tokens, self._question()
         if question is not None and question is not step[0]:
             room -= min(self.meter.cost(question), room // 2)
-        share = min(self.limits.result_tokens, max(room, 0) // max(len(step) - 1, 1))
-        return self._hold(self._shortened(step, share), self.limits.tokens, maxsize)
+        if self._hold(self._squeezed(step, room), self.limits.tokens, maxsize):
+            return True
+        if len(step) == 1:
+            return False
+        step = [self.meter.shortened(step[0], room // 2), *step[1:]]  # The call is too long too.
+        return self._hold(self._squeezed(step, room), self.limits.tokens, maxsize)
 
     def hold_pins(self) -> None:
-        """Take the running turn's question, and the pins, latest first."""
+        """Take the question that is being answered, and the pins, latest first."""
         question = self._question()
-        if question is not None and self.limits.own_after < maxsize:
+        if question is not None and self._is_answering():
             self._hold((question,), self.limits.tokens, maxsize)
         for pin in reversed(self.memory.pins):
             self._hold_marked(pin, self.limits.tokens, self.limits.messages)
@@ -108,23 +111,28 @@ class Selector:
         """The steps that fit, each with the tokens used so far; and whether tokens ran out."""
         limits, held, cost = self.limits, self._held, self.meter.cost
         tokens, messages, turns = self._tokens, self._messages, 0
+        counted = min(limits.messages, limits.turns) < maxsize
         run: list[tuple[Step, int]] = []
         for candidate in steps:
             first = candidate[0]
-            if turns >= limits.turns and first.id <= limits.own_after:
-                break
-            if (step := held.get(first.id)) is None:
-                if len(candidate) == 1:
-                    step, tokens = candidate, tokens + cost(first)
-                else:
-                    step = self._shortened(candidate, limits.result_tokens)
-                    tokens += sum(map(cost, step))
-                messages += len(step)
-                if messages > limits.messages and step[-1].id <= limits.own_after:
+            if first.id in held:
+                step, added = held[first.id], 0
+            elif (added := len(candidate)) == 1:
+                step, tokens = candidate, tokens + cost(first)
+            else:
+                step, price = candidate, sum(map(cost, candidate))
+                if price > limits.result_tokens:
+                    step = self._shortened(step, limits.result_tokens)
+                    price = sum(map(cost, step))
+                tokens += price
+            if counted:
+                messages += added
+                too_many = turns >= limits.turns or (added and messages > limits.messages)
+                if too_many and step[-1].id <= limits.own_after:
                     break
-                if tokens > limits.tokens:
-                    return run, True
-            turns += first.role == "user"
+                turns += first.role == "user"
+            if tokens > limits.tokens:
+                return run, True
             run.append((step, tokens))
         return run, False
 
@@ -149,6 +157,16 @@ class Selector:
     def _question(self) -> Entry | None:
         return next((entry for entry in reversed(self.memory.recent) if entry.role == "user"), None)
 
+    def _is_answering(self) -> bool:
+        """A turn runs; or a caller is in a tool loop of its own, and did not ask for the last N."""
+        in_tool_loop = self.memory.recent[-1].role == "tool" and self.limits.messages == maxsize
+        return self.limits.own_after < maxsize or in_tool_loop
+
+    def _squeezed(self, step: Step, room: int) -> Step:
+        call, *results = map(self.meter.cost, step)
+        share = _fair_share(results, max(room - call, 0))
+        return self._shortened(step, min(share, self.limits.result_tokens))
+
     def _shortened(self, step: Step, most: int) -> Step:
         return [step[0], *(self.meter.shortened(result, most) for result in step[1:])]
 
@@ -168,3 +186,12 @@ class Selector:
         self._held[step[0].id] = step
         self._tokens, self._messages = totals
         return True
+
+
+def _fair_share(costs: list[int], room: int) -> int:
+    """The most that each may cost if all are to fit. What a small one leaves goes to the rest."""
+    for served, cost in enumerate(sorted(costs)):
+        if cost > (share := room // (len(costs) - served)):
+            return share
+        room -= cost
+    return maxsize

@@ -1,15 +1,20 @@
 """Getting a conversation's state: from the cache, else from a snapshot, and then the log's tail."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, asynccontextmanager, suppress
+from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
 
 from chatledger.domain.ids import ConversationId
+from chatledger.errors import Misconfigured
 from chatledger.fold import Snapshot, fold_through
 from chatledger.log.commit import Damaged
 from chatledger.log.log import Log
 from chatledger.lru import weighed_cache
+
+if TYPE_CHECKING:
+    from chatledger.redis_snapshots import RedisSnapshots
 
 _CACHE_BYTES = 128 * 2**20
 
@@ -19,9 +24,12 @@ StoredSnapshot = Callable[[ConversationId], Awaitable[Snapshot | None]]
 class Loader:
     """A snapshot is only ever a head start: without one the tail is longer, the state the same."""
 
-    def __init__(self, log: Log, stored: StoredSnapshot) -> None:
+    def __init__(
+        self, log: Log, stored: StoredSnapshot | None, redis: "RedisSnapshots | None" = None
+    ) -> None:
         self._log = log
         self._stored = stored
+        self._redis = redis
         self._cache: LRUCache[str, Snapshot] = weighed_cache(_CACHE_BYTES)
 
     def cached(self, conversation: ConversationId) -> Snapshot | None:
@@ -31,6 +39,14 @@ class Loader:
     def keep(self, conversation: ConversationId, snapshot: Snapshot) -> None:
         """Remember a snapshot that the log has just confirmed."""
         self._cache[conversation.key] = snapshot
+        if self._redis:
+            self._redis.offer(conversation.key, snapshot)
+
+    async def erase(self, key: str) -> None:
+        """Remove this process's copy of a conversation and Redis's, or raise `Unavailable`."""
+        self._cache.pop(key, None)
+        if self._redis:
+            await self._redis.delete(key)
 
     def forget_all(self) -> None:
         """Trust nothing that was learnt before now."""
@@ -45,7 +61,7 @@ class Loader:
             self._cache.pop(conversation.key, None)
             return empty
         if known is None and head.parse_header().first_version > 1:
-            known = await self._stored(conversation)
+            known = await self._head_start(conversation)
             if known is not None and known.position.seq > head.seq:  # The view saw a later write.
                 head = await self._log.head(self._log.address(conversation)) or head
         snapshot = None
@@ -55,6 +71,28 @@ class Loader:
         elif known is not None and known.position.digest == head.digest:
             snapshot = known
         snapshot = snapshot or await fold_through(self._log, empty, head)
-        if (latest := self.cached(conversation)) is None or latest is known:
+        latest = self.cached(conversation)
+        if latest is None or (latest is known and snapshot is not known):
             self.keep(conversation, snapshot)
         return snapshot
+
+    async def _head_start(self, conversation: ConversationId) -> Snapshot | None:
+        if self._redis and (snapshot := await self._redis.load(conversation.key)):
+            return snapshot if snapshot.state.id == str(conversation) else None
+        return await self._stored(conversation) if self._stored else None
+
+
+@asynccontextmanager
+async def open_loader(
+    log: Log, stored: StoredSnapshot | None, redis_url: str | None, redis_ttl_seconds: int
+) -> AsyncIterator[Loader]:
+    """A loader whose cold loads ask Redis and then `stored`, as far as each is given."""
+    if redis_url is None:
+        yield Loader(log, stored)
+        return
+    try:
+        from chatledger.redis_snapshots import RedisSnapshots
+    except ModuleNotFoundError:
+        raise Misconfigured("CHATLEDGER_REDIS_URL needs: pip install 'chatledger[redis]'") from None
+    async with aclosing(RedisSnapshots(log, redis_url, redis_ttl_seconds)) as redis:
+        yield Loader(log, stored, redis)

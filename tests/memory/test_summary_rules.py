@@ -1,0 +1,86 @@
+import pytest
+
+from chatledger.domain.branches import Pop
+from chatledger.domain.chores import CLAIM_SECONDS
+from chatledger.domain.writes import Clear
+from tests.memory.story import Story, calling, contents, exchanges, policy, result, user, words
+
+DEFAULT = policy()
+
+
+def test_past_twenty_messages_all_but_ten_are_folded():
+    story = Story(*exchanges(10))
+    assert story.claim(DEFAULT) is None
+    story.add(user("q"), user("more"))
+    story.settle(story.claim(DEFAULT), "so far")
+    assert story.events[0].messages == list(range(1, 13))
+    summary, *rest = contents(story.window(DEFAULT).messages)
+    assert summary.endswith("so far")
+    assert rest == [*contents(exchanges(10)[12:]), "q", "more"]
+
+
+def test_the_next_summary_builds_on_the_last():
+    story = Story(*exchanges(11))
+    story.settle(story.claim(DEFAULT), "the first part")
+    story.add(*exchanges(6))
+    job = story.claim(DEFAULT)
+    assert "the first part" in job.request.messages[-1]["content"]
+    story.settle(job, "both parts")
+    assert (story.events[0].first, story.events[0].through) == (1, 24)
+
+
+def test_a_summary_never_parts_a_call_from_its_result():
+    story = Story(user("q"), user("again"), calling("c"), result("c"), user("next"))
+    assert story.claim(policy(summary={"after": 3, "keep": 2})).entries[-1].id == 2
+
+
+def test_long_messages_are_summarised_before_the_budget_evicts_them():
+    assert Story(*exchanges(4, 200)).claim(policy(max_tokens=1600))
+
+
+def test_a_claim_keeps_others_out_until_it_lapses():
+    story = Story(*exchanges(11))
+    assert story.claim(DEFAULT)
+    assert story.claim(DEFAULT) is None
+    story.wait(CLAIM_SECONDS)
+    assert story.claim(DEFAULT)
+
+
+@pytest.mark.parametrize(
+    ("answer", "reason"),
+    [
+        ({"text": " \n"}, "empty"),
+        ({"text": "The user", "finish_reason": "length"}, "cut_off"),
+        ({"text": "The user", "failure": "timeout"}, "timeout"),
+        ({"text": words(20_000)}, "too_long"),
+    ],
+)
+def test_an_unusable_summary_is_not_stored(answer, reason):
+    story = Story(*exchanges(11))
+    story.settle(story.claim(DEFAULT), **answer)
+    assert [(event.type, event.reason) for event in story.events] == [("model.failed", reason)]
+    assert story.state.memory.summary is None
+
+
+def test_each_failure_doubles_the_wait():
+    story = Story(*exchanges(11))
+    for seconds in (1, 2, 4):
+        assert story.settle(story.claim(DEFAULT), "") == seconds
+        assert story.claim(DEFAULT) is None
+        story.wait(seconds)
+
+
+@pytest.mark.parametrize("commands", [[Clear()], [Pop()] * 11])
+def test_a_summary_of_messages_that_have_left_memory_is_refused(commands):
+    story = Story(*exchanges(11))
+    job = story.claim(DEFAULT)
+    for command in commands:
+        story.when(command)
+    story.settle(job, "so far")
+    assert story.events[0].reason == "outdated"
+
+
+def test_going_back_before_a_summary_drops_it():
+    story = Story(*exchanges(11))
+    story.settle(story.claim(DEFAULT), "so far")
+    assert contents(story.ask(DEFAULT, user("new"), parent_id=2).messages) == ["q0", "a0", "new"]

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
 from chatledger.recall.service import MAX_HITS
-from chatledger_services.gateway.bodies import Body, JsonResponse
+from chatledger_services.gateway.bodies import Body, JsonResponse, takes
 from chatledger_services.gateway.dependencies import TheLedger
 
 router = APIRouter(prefix="/api", tags=["recall"])
@@ -39,7 +39,7 @@ async def read_profile(ledger: TheLedger, project: str, user: str) -> Response:
     return JsonResponse(await ledger.profile(project=project, user=user))
 
 
-@router.patch("/profile", openapi_extra=CorrectionBody.openapi())
+@router.patch("/profile", openapi_extra=takes(CorrectionBody))
 async def correct_profile(request: Request, ledger: TheLedger, project: str, user: str) -> Response:
     """Add and retract facts, as one event. Returns the profile after it."""
     body = await CorrectionBody.read(request)

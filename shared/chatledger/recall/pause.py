@@ -2,6 +2,10 @@
 
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from chatledger.errors import Unavailable
 
 logger = logging.getLogger(__name__)
 
@@ -17,6 +21,14 @@ class Pause:
 
     def __bool__(self) -> bool:
         return time.monotonic() < self._until
+
+    @contextmanager
+    def on_outage(self) -> Iterator[None]:
+        """An outage ends the block and begins the pause, and is not raised."""
+        try:
+            yield
+        except Unavailable as error:
+            self.begin(error)
 
     def begin(self, error: Exception) -> None:
         """Note a failure."""

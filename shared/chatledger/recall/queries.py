@@ -87,7 +87,7 @@ def changes_of(sql: Connection, generation: int, scope_key: str, record_key: str
 
 
 def _messages(
-    sql: Connection, generation: int, keys: Collection[str], wanted: list[ColumnElement[bool]]
+    sql: Connection, generation: int, keys: Collection[str], wanted: Sequence[ColumnElement[bool]]
 ) -> list[Message]:
     c, m = conversations.c, messages.c
     query = select(messages, c.conversation, c.scope_key).where(

@@ -70,7 +70,7 @@ class Quoter:
         query = shortened(question)
         # More than are needed, since forks and greetings repeat themselves.
         hits = await self._search.hits(
-            Scope.of(asker), query, 3 * count, self._seconds / 2, excluding=asker.key
+            Scope.of(asker), query, 3 * count, self._seconds / 2, asker.key
         )
         distinct: dict[str, Message] = {}
         for message, _ in hits:

@@ -48,12 +48,12 @@ class Search:
         self._meaning = meaning
 
     async def hits(
-        self, scope: Scope, query: str, limit: int, vector_seconds: float, excluding: str = ""
+        self, scope: Scope, query: str, limit: int, vector_seconds: float, asker: str = ""
     ) -> list[Hit]:
-        """The best messages first, outside the conversation whose key is `excluding`."""
+        """The best messages first, outside the conversation whose key is `asker`."""
         index, meaning = await self._indexes.current(scope.key), self._meaning
-        nearest = await meaning.nearest(index, query, excluding, vector_seconds) if meaning else []
-        words = index.words.search(terms(query), excluding=excluding)
+        nearest = await meaning.nearest(index, query, asker, vector_seconds) if meaning else []
+        words = index.words.search(terms(query), excluding=asker)
         if not (ranked := dict(rank(query, words, nearest, limit))):
             return []
         # Text always comes from the view, so no cache can show what has been erased.

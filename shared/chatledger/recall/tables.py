@@ -24,7 +24,7 @@ class PgVector(UserDefinedType[str]):
 
     cache_ok = True
 
-    def get_col_spec(self) -> str:
+    def get_col_spec(self, **_: Any) -> str:
         return "vector"
 
 

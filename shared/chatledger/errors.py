@@ -106,6 +106,18 @@ class Closed(Conflict):
     code = "closed"
 
 
+class Erased(Conflict):
+    """The conversation has been erased. Its id can never be used again."""
+
+    code = "erased"
+
+
+class Held(Conflict):
+    """The conversation is under legal hold. Nothing was erased."""
+
+    code = "held"
+
+
 class Quarantined(Conflict):
     """A commit of this conversation does not parse or does not chain."""
 
@@ -134,6 +146,12 @@ class ViewUnavailable(Unavailable):
     """The views' database does not answer, or has not yet reached the log's head."""
 
     code = "view_unavailable"
+
+
+class ArchiveUnavailable(Unavailable):
+    """The place that holds archives does not answer."""
+
+    code = "archive_unavailable"
 
 
 class UpgradeNeeded(LedgerError):

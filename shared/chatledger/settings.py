@@ -45,6 +45,14 @@ class Settings(BaseSettings):
     replicas: int | None = Field(default=None, ge=1, le=5)
 
     database_url: SecretStr | None = None
+    sql_snapshots: bool = True
+    redis_url: SecretStr | None = None
+    redis_ttl_seconds: int = Field(default=86_400, ge=1)
+
+    encryption_key: SecretStr | None = None
+    previous_encryption_key: SecretStr | None = None
+    archive_url: str | None = None
+    erasure_list: Path | None = None
 
     model: str | None = None
     openai_base_url: str | None = Field(default=None, validation_alias="openai_base_url")

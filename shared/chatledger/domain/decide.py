@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 from chatledger.domain.events import Event
 from chatledger.domain.evolve import evolve
 from chatledger.domain.state import Conversation
+from chatledger.errors import Erased
 
 Answer_co = TypeVar("Answer_co", covariant=True)
 
@@ -36,5 +37,7 @@ def decide(
     state: Conversation, command: Command[Answer_co], now: datetime
 ) -> tuple[Decision, Answer_co]:
     """Decide `command`. A conversation's time never runs backwards, whatever the clocks say."""
+    if state.erased:
+        raise Erased(f"{state.id} has been erased, for good: start a new session")
     decision = Decision(state, max(now, state.updated_at or now))
     return decision, command.decide(decision)

@@ -257,6 +257,64 @@ class ProjectDeleted(BaseEvent):
     type: Literal["project.deleted"] = "project.deleted"
 
 
+class FeedbackGiven(BaseEvent):
+    """Someone rated or commented on a message."""
+
+    type: Literal["feedback.given"] = "feedback.given"
+    id: int
+    rating: Annotated[int, Field(ge=-100, le=100)] | None = None
+    comment: Annotated[str, Field(max_length=10_000)] | None = None
+
+
+class ConversationHeld(BaseEvent):
+    """The conversation is under legal hold, and cannot be erased."""
+
+    type: Literal["conversation.held"] = "conversation.held"
+    reason: str | None = None
+
+
+class ConversationReleased(BaseEvent):
+    """The hold is lifted."""
+
+    type: Literal["conversation.released"] = "conversation.released"
+    reason: str | None = None
+
+
+class ConversationArchived(BaseEvent):
+    """The commits of versions `first` to `through` have moved to the file with this hash."""
+
+    type: Literal["conversation.archived"] = "conversation.archived"
+    sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+    first: int
+    through: int
+    location: str | None = None
+    """Where the file was put, if not in the ledger's own archive."""
+
+
+class ConversationErased(BaseEvent):
+    """The tombstone. It names the conversation only by its key, and nothing may follow it."""
+
+    type: Literal["conversation.erased"] = "conversation.erased"
+    reason: Literal["requested", "retention", "restored"] = "requested"
+
+
+class Act(BaseEvent):
+    """Something done to the ledger as a whole. It holds no user id, message text or secret."""
+
+    type: Literal[
+        "ledger.exported",
+        "ledger.sealed",
+        "ledger.backed_up",
+        "ledger.restored",
+        "ledger.key_rotated",
+        "key.created",
+        "key.revoked",
+        "account.created",
+        "account.changed",
+    ]
+    details: Json = {}
+
+
 Ending = TurnCompleted | TurnCancelled | TurnFailed
 Event = Annotated[
     MessageAdded
@@ -277,7 +335,13 @@ Event = Annotated[
     | Forked
     | ConversationClosed
     | ProjectSet
-    | ProjectDeleted,
+    | ProjectDeleted
+    | FeedbackGiven
+    | ConversationHeld
+    | ConversationReleased
+    | ConversationArchived
+    | ConversationErased
+    | Act,
     Field(discriminator="type"),
 ]
 

@@ -1,7 +1,6 @@
 """`evolve`: the state after an event. Writers, views, replay and verify all use this one."""
 
 from datetime import datetime
-from typing import assert_never
 
 from msgspec.structs import replace
 
@@ -68,8 +67,10 @@ def evolve(state: Conversation, event: Event) -> Conversation:  # noqa: C901 (on
         case "state.set":
             slots = {k: v for k, v in (state.slots | event.values).items() if v is not None}
             return replace(state, slots=slots)
-        case "conversation.forked":
-            return state
+        case "conversation.held" | "conversation.released":
+            return replace(state, held=event.type == "conversation.held")
+        case "conversation.erased":
+            return Conversation(state.id, state.version, erased=True)
         case "conversation.closed":
             return replace(state, closed=True, memory=forget(state))
         case "project.set":
@@ -80,8 +81,8 @@ def evolve(state: Conversation, event: Event) -> Conversation:  # noqa: C901 (on
             return replace(state, memory=forget(state))
         case "title.set":
             return replace(state, title=event.title)
-        case _:
-            assert_never(event)
+        case _:  # The other events are for people to read, and no rule depends on them.
+            return state
 
 
 def stamp(state: Conversation, time: datetime) -> Conversation:

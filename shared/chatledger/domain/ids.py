@@ -12,7 +12,8 @@ MAX_ID_LENGTH = 256
 
 PROJECTS = "_projects"
 PROFILES = "_profiles"
-RESERVED_PROJECTS = (PROJECTS, PROFILES)
+ACTS = "_acts"
+RESERVED_PROJECTS = (PROJECTS, PROFILES, ACTS)
 """The ledger keeps its own records as conversations of these projects, which no slug can name.
 
 So they are chained, replayed and verified by the same code as all the others.
@@ -60,6 +61,11 @@ def project_record(project: str) -> ConversationId:
 def profile_record(user: str, project: str) -> ConversationId:
     """Where corrections to a user's profile are recorded."""
     return ConversationId(user, PROFILES, check_project(project))
+
+
+def acts_record() -> ConversationId:
+    """Where administrative acts on the whole ledger are recorded."""
+    return ConversationId("ledger", ACTS, "all")
 
 
 def key_of(text: str) -> str:

@@ -1,7 +1,7 @@
 """A project's settings: its prompt, its model, and what that model remembers."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -79,6 +79,25 @@ class MemoryPolicy(Section):
         return 5 if self.recall is True else int(self.recall or 0)
 
 
+class Price(Section):
+    """What a million tokens cost. Cached ones cost as `input` unless `cached` is given."""
+
+    input: Annotated[float, Field(ge=0)] = 0
+    output: Annotated[float, Field(ge=0)] = 0
+    cached: Annotated[float, Field(ge=0)] | None = None
+
+
+class Theme(Section):
+    """How the chat page looks. Images are `data:` URLs, so the page fetches nothing elsewhere."""
+
+    accent: Annotated[str, Field(pattern=r"^#[0-9a-fA-F]{6}$")] | None = None
+    scheme: Literal["auto", "light", "dark"] = "auto"
+    avatar: Annotated[str, Field(max_length=200_000)] | None = None
+    """An emoji, a few letters, or an image."""
+    background: Annotated[str, Field(max_length=600_000)] | None = None
+    """A colour as `#rrggbb`, or an image."""
+
+
 class Project(Section):
     """Settings shared by a project's conversations. `{{name}}` in the prompt is a variable."""
 
@@ -89,6 +108,15 @@ class Project(Section):
     model: Annotated[str, Field(max_length=256)] | None = None
     params: Json = {}
     memory: MemoryPolicy = MemoryPolicy()
+    prices: dict[str, Price] = {}
+    """By the start of a model's name; the longest match counts, and `*` matches any."""
+    retention_days: Annotated[float, Field(gt=0, le=36_500)] | None = None
+    title: Annotated[str, Field(max_length=200)] | None = None
+    closing: Annotated[str, Field(max_length=10_000)] | None = None
+    """What the chat page shows under a conversation that has been closed."""
+    theme: Theme = Theme()
+    anonymous: StrictBool = False
+    """Whether visitors may chat without an account, each under an identity of their own."""
 
     @model_validator(mode="after")
     def _params_leave_the_ledger_its_part(self) -> Self:

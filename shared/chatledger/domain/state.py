@@ -35,9 +35,11 @@ class Entry(Struct, frozen=True, dict=True):
     def sent(self) -> Json:
         """The message as a model gets it. Recorded requests depend on this: see ASSEMBLER."""
         message = sendable(self.message) if self.generated else self.message
-        if "metadata" not in message:
+        # OpenAI refuses an empty list of calls, which other servers put in their answers.
+        unsent = ("metadata", "tool_calls") if message.get("tool_calls") == [] else ("metadata",)
+        if message.keys().isdisjoint(unsent):
             return message
-        return {name: value for name, value in message.items() if name != "metadata"}
+        return {name: value for name, value in message.items() if name not in unsent}
 
     @cached_property
     def digest(self) -> str:
@@ -158,6 +160,8 @@ class Conversation(Struct, frozen=True, omit_defaults=True):
     active_at: datetime | None = None
     """When the latest message was added."""
     closed: bool = False
+    held: bool = False
+    erased: bool = False
     head: int = 0
     last_id: int = 0
     title: str | None = None

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import os
 import sys
 import time
 from collections.abc import Iterable
@@ -48,19 +49,20 @@ async def supervise(child: Child, settings: Settings) -> None:
 
 
 async def _run(child: Child, settings: Settings) -> int:
-    process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", "chatledger_services.runner.child"),
-        *(str(child.niceness), *child.views),
-        stdin=asyncio.subprocess.PIPE,
-        start_new_session=True,  # Ctrl-C is for the gateway, which needs the views to drain.
-    )
-    assert process.stdin is not None
-    try:
-        process.stdin.write(_as_line(settings))  # Arguments would show secrets to `ps`.
-        return await process.wait()
-    finally:
-        await _stop(process)
-        process.stdin.close()
+    # We hold both ends, so a child that dies before it reads cannot break the pipe.
+    reading, writing = os.pipe()
+    with os.fdopen(reading, "rb") as stdin, os.fdopen(writing, "wb", buffering=0) as lifeline:
+        lifeline.write(_as_line(settings))  # Arguments would show secrets to `ps`.
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "chatledger_services.runner.child"),
+            *(str(child.niceness), *child.views),
+            stdin=stdin,
+            start_new_session=True,  # Ctrl-C is for the gateway, which needs the views to drain.
+        )
+        try:
+            return await process.wait()
+        finally:
+            await _stop(process)
 
 
 async def _stop(process: asyncio.subprocess.Process) -> None:

@@ -2,19 +2,24 @@
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterable, Awaitable, Iterable
-from typing import Any, NamedTuple
+import time
+from collections.abc import AsyncIterable, Awaitable, Iterable, Mapping
+from typing import Any, NamedTuple, NoReturn
+
+from pydantic import BaseModel
 
 from chatledger.domain.answers import Call
 from chatledger.domain.deltas import Delta, join
 from chatledger.domain.values import MAX_BYTES, encode
 from chatledger.errors import InvalidInput, TooLarge
 from chatledger.models.assembly import Assembler
+from chatledger.turns.blocking import BlockingSource
+from chatledger.turns.outcomes import ABANDONED, COMPLETED, Outcome, outcome_of
 
-Chunks = AsyncIterable[Any] | Iterable[Any] | Awaitable[AsyncIterable[Any]]
-"""Text or OpenAI chunks, from an iterable of either kind."""
+Chunks = AsyncIterable[Any] | Iterable[Any] | Awaitable[Any]
+"""Text or OpenAI chunks, from an iterable of either kind. A whole completion will do as well."""
 
-_END = object()
+_TURN_AT_THE_LOOP_SECONDS = 0.005
 
 
 class Arrival(NamedTuple):
@@ -33,11 +38,11 @@ class Intake:
         self._chunks: list[Any] = []
         self._size = 0
         self._news = asyncio.Event()
-        self._error: Exception | None = None
+        self._error: BaseException | None = None
         self._task = asyncio.create_task(self._read(source))
         self._task.add_done_callback(lambda _: self._news.set())
-        self.exhausted = False
-        """Whether the whole stream has been taken."""
+        self.outcome: Outcome = ABANDONED
+        """How the turn would end now, going by what has been taken."""
 
     @property
     def call(self) -> Call:
@@ -56,53 +61,60 @@ class Intake:
             arrival, self._delta, self._chunks = Arrival(self._delta, self._chunks), {}, []
             self._size += len(encode(arrival.delta))
             if self._size > MAX_BYTES:
-                raise TooLarge(f"the answer has passed the limit of {MAX_BYTES:,} bytes")
+                self._fail(TooLarge(f"the answer has passed the limit of {MAX_BYTES:,} bytes"))
             return arrival
         if self._error is not None:
-            raise self._error
-        self.exhausted = True
+            self._fail(self._error)
+        self.outcome = COMPLETED
         return None
 
     async def stop(self) -> None:
         """Stop reading, and close the source."""
         if not self._task.done():
             await asyncio.sleep(0)  # A task that is cancelled before it starts closes nothing.
-            self._task.cancel()
+            if not self._task.cancelling():  # A second cancel would break off the closing.
+                self._task.cancel()
             await asyncio.wait([self._task])
+
+    def _fail(self, error: BaseException) -> NoReturn:
+        self.outcome = outcome_of(error)
+        raise error
 
     async def _read(self, source: Chunks) -> None:
         try:
-            if inspect.isawaitable(source):
-                source = await source
+            chunks = _iterable(await source if inspect.isawaitable(source) else source)
             try:
-                await self._drain(source)
+                await self._drain(chunks)
             finally:
-                await _close(source)
-        except Exception as error:
+                await close_source(chunks)
+        except (Exception, KeyboardInterrupt, SystemExit) as error:
             self._error = error
         self._delta = join(self._delta, self._assembler.finish())
 
-    async def _drain(self, source: Chunks) -> None:
-        if isinstance(source, AsyncIterable):
-            async for chunk in source:
-                self._add(chunk)
-        elif isinstance(source, Iterable):
-            chunks = iter(source)  # It may block, and a blocked loop would let the lease lapse.
-            while (chunk := await asyncio.to_thread(next, chunks, _END)) is not _END:
-                self._add(chunk)
-        else:
-            raise InvalidInput(f"expected text or chunks to iterate, got {type(source).__name__}")
-
-    def _add(self, chunk: Any) -> None:
-        if delta := self._assembler.feed(chunk):
-            self._delta = join(self._delta, delta)
-        self._chunks.append(chunk)
-        self._news.set()
+    async def _drain(self, chunks: AsyncIterable[Any]) -> None:
+        due = time.monotonic()
+        async for chunk in chunks:
+            if delta := self._assembler.feed(chunk):
+                self._delta = join(self._delta, delta)
+            self._chunks.append(chunk)
+            self._news.set()
+            if time.monotonic() > due:  # A source that never awaits would starve the event loop.
+                await asyncio.sleep(0)
+                due = time.monotonic() + _TURN_AT_THE_LOOP_SECONDS
 
 
-async def _close(source: object) -> None:
-    if inspect.isgenerator(source) and source.gi_running:
-        return  # Its thread is still inside it. It closes when that lets go.
+def _iterable(source: object) -> AsyncIterable[Any]:
+    if isinstance(source, AsyncIterable):
+        return source
+    if isinstance(source, str | BaseModel | Mapping):  # An answer that came whole.
+        return BlockingSource([source])
+    if isinstance(source, Iterable):
+        return BlockingSource(source)
+    raise InvalidInput(f"expected text or chunks to iterate, got {type(source).__name__}")
+
+
+async def close_source(source: object) -> None:
+    """Let go of a stream of any kind. A call that was not yet awaited is never made."""
     close = getattr(source, "aclose", None) or getattr(source, "close", None)
     if close is not None and inspect.isawaitable(closing := close()):
         await closing

@@ -4,12 +4,13 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
+from dataclasses import replace
 from typing import TypeVar
 
 from chatledger.domain.answers import Call
 from chatledger.domain.decide import Command
 from chatledger.domain.deltas import Delta
-from chatledger.domain.events import Ending, Event, TurnEnding
+from chatledger.domain.events import STATUS_OF, Ending, Event, TurnEnding
 from chatledger.domain.ids import ConversationId
 from chatledger.domain.requests import Request
 from chatledger.domain.turn_end import Complete, End
@@ -21,10 +22,15 @@ from chatledger.fold import Snapshot
 from chatledger.log.commit import Position
 from chatledger.runtime import Runtime
 from chatledger.turns.afterwards import start_chores
-from chatledger.turns.intake import Arrival, Chunks, Intake
+from chatledger.turns.intake import Arrival, Chunks, Intake, close_source
 from chatledger.turns.outcomes import ABANDONED, COMPLETED, INTERRUPTED, Outcome
 
 Answer = TypeVar("Answer")
+
+_LEASE_ADVICE = (
+    "this process did not answer for a whole lease. If it blocks its event loop, "
+    "move that call to asyncio.to_thread, or use connect_sync"
+)
 
 
 class Owner:
@@ -61,7 +67,9 @@ class Owner:
                 self.conversation, Start(self.send), self._actor
             )
         except BaseException as error:
-            if isinstance(error, Unavailable | asyncio.CancelledError):
+            if isinstance(error, asyncio.CancelledError):
+                runtime.turns.spawn(self._withdraw())
+            elif isinstance(error, Unavailable):
                 self.end_in_background(INTERRUPTED)  # The start may have landed.
             else:
                 self._release()
@@ -92,10 +100,14 @@ class Owner:
 
         When the turn is ended from elsewhere, the source is closed and this stops.
         """
-        if self.draft:  # A second call with nothing added between.
-            await self.extend([])
-        if self.ending is not None:
-            raise TurnEnded(f"turn {self.send.turn_id!r} of {self.conversation} has ended")
+        try:
+            if self.ending is not None:
+                raise self.refusal()
+            if self.draft:  # A second call with nothing added between.
+                await self.extend([])
+        except BaseException:
+            await close_source(source)
+            raise
         intake = self._intake = Intake(source)
         self._watch()
         asked_at: float | None = time.perf_counter()
@@ -128,19 +140,17 @@ class Owner:
         await self._write(Declare(send.turn_id, send.owner, params, messages, given, call))
 
     async def complete(self, message: Json, call: Call | None = None) -> None:
-        """End the turn with a whole answer."""
-        send, streamed = self.send, await self._close_call()
-        self.ending = await self._write(
-            Complete(send.turn_id, send.owner, message, call or streamed)
-        )
+        """End the turn with a whole answer. What `call` leaves out is taken from the stream."""
+        send, call = self.send, await self._close_call(call)
+        self.ending = await self._write(Complete(send.turn_id, send.owner, message, call))
 
-    async def end(self, outcome: Outcome | None = None) -> None:
+    async def end(self, outcome: Outcome | None = None, call: Call | None = None) -> None:
         """End the turn, unless it has ended. By default, as far as its stream was read."""
         try:
             if self.ending is None:
-                unread = self._intake is not None and not self._intake.exhausted
-                status, reason, error = outcome or (ABANDONED if unread else COMPLETED)
-                send, call = self.send, await self._close_call()
+                as_read = self._intake.outcome if self._intake else COMPLETED
+                status, reason, error = outcome or as_read
+                send, call = self.send, await self._close_call(call)
                 position = self.snapshot.position
                 end = End(send.turn_id, status, reason, error, send.owner, call)
                 if ending := await self._write(end):
@@ -161,6 +171,23 @@ class Owner:
         """End the turn even if the calling task is being cancelled."""
         return self._runtime.turns.spawn(self.end_quietly(outcome))
 
+    def refusal(self) -> TurnEnded:
+        """The error for a write that comes after the ending, with what ended the turn."""
+        ending, text = self.ending, f"turn {self.send.turn_id!r} of {self.conversation} has ended"
+        if ending is None:
+            return TurnEnded(text)
+        advice = f": {_LEASE_ADVICE}" if ending.reason == INTERRUPTED.reason else ""
+        return TurnEnded(f"{text} ({ending.reason or STATUS_OF[ending.type]}){advice}")
+
+    async def _withdraw(self) -> None:
+        """A start that was cancelled may still land after any read, so see it through first."""
+        try:
+            with suppress(LedgerError):
+                await self._write(Start(self.send))
+                await self.end(ABANDONED)
+        finally:
+            self._release()
+
     async def _write(self, command: Command[Answer]) -> Answer:
         runtime = self._runtime
         try:
@@ -169,15 +196,16 @@ class Owner:
             )
         except TurnEnded:
             await self._learn_ending(self.snapshot.position)
-            raise
+            raise self.refusal() from None
         return answer
 
-    async def _close_call(self) -> Call:
+    async def _close_call(self, told: Call | None = None) -> Call:
         if (intake := self._intake) is None:
-            return Call()
+            return told or Call()
         self._intake = None
         await intake.stop()
-        return intake.call
+        known = {name: fact for name, fact in told.fields.items() if fact} if told else {}
+        return replace(intake.call, **known)
 
     def _watch(self) -> None:
         """Follow the conversation, to stop the model as soon as someone else ends the turn."""

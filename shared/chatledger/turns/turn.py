@@ -6,6 +6,8 @@ from contextlib import aclosing
 from types import TracebackType
 from typing import Any, Literal, Self
 
+from pydantic import BaseModel
+
 from chatledger.domain.answers import Call
 from chatledger.domain.deltas import as_message
 from chatledger.domain.events import STATUS_OF, Status
@@ -47,7 +49,14 @@ class Turn:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        await (self._owner.end() if error is None else self._fail(error))
+        if error is not None:
+            await self._fail(error)
+            return
+        try:
+            await self._owner.end()
+        except asyncio.CancelledError as cancellation:
+            await self._fail(cancellation)
+            raise
 
     @property
     def id(self) -> str:
@@ -76,12 +85,15 @@ class Turn:
     async def stream(self, source: Chunks) -> AsyncGenerator[str]:
         """Record text or OpenAI chunks, and yield the text once the log has it.
 
-        If the turn is cancelled, the source is closed and the loop ends.
+        If the turn is cancelled, the source is closed and the loop ends. If it was given up
+        for dead, `TurnEnded` is raised, so that half an answer is never taken for a whole one.
         """
         async with aclosing(self._owner.record(source)) as arrivals:
             async for arrival in arrivals:
                 if text := arrival.delta.get("text"):
                     yield text
+        if self.status == "failed":
+            raise self._owner.refusal()
 
     async def add(self, messages: MessagesLike) -> None:
         """Add tool results, or other messages, after the answer so far. Updates `messages`."""
@@ -101,17 +113,20 @@ class Turn:
         answer: str | MessageLike | None = None,
         *,
         model: str | None = None,
-        usage: Mapping[str, Any] | None = None,
+        usage: Mapping[str, Any] | BaseModel | None = None,
     ) -> None:
         """End the turn with a whole answer, or with what was streamed."""
+        if isinstance(usage, BaseModel):  # Such as the openai SDK's `completion.usage`.
+            usage = usage.model_dump(mode="json", exclude_unset=True)
+        facts = [model, dict(usage) if usage else None]
+        call = Call(*storable(facts, "usage")) if model or usage else None
         if answer is None:
-            await self._owner.end()
+            await self._owner.end(call=call)
             return
         message, *more = as_messages(answer, role="assistant") or [{}]
         if more or message.get("role") != "assistant":
             raise InvalidInput("an answer is one message, with the role assistant")
-        facts = storable([model, usage and dict(usage)], "usage") if model or usage else None
-        await self._owner.complete(message, facts and Call(*facts))
+        await self._owner.complete(message, call)
 
     async def _fail(self, error: BaseException) -> None:
         # Shielded, because web frameworks cancel a request's task again at every await.

@@ -1,0 +1,62 @@
+"""An owner that dies, freezes, or blocks its own event loop."""
+
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import chatledger
+from chatledger.errors import TurnEnded
+from tests.turns.reading import endings, remembered, streamed
+
+OWNER = """
+import sys, chatledger
+
+def model():
+    yield "Hel"
+    input()
+    yield "lo"
+
+with chatledger.connect_sync(nats_url=sys.argv[1]) as ledger:
+    with ledger.conversation(sys.argv[2]).turn("First") as turn:
+        list(turn.stream(model()))
+"""
+
+
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
+async def test_the_next_send_ends_the_turn_of_a_lost_owner(open_chat, nats_url, fault):
+    chat = await open_chat(lease_seconds=0.3)
+    command = [sys.executable, "-c", OWNER, nats_url, chat.id]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as owner:
+        try:
+            await streamed(chat, "Hel")
+            owner.send_signal(fault)
+            await (await chat.send("Second")).ending()
+        finally:
+            owner.send_signal(signal.SIGCONT)
+        _, complaint = owner.communicate(b"\n")
+    assert (b"TurnEnded" in complaint) == (fault == signal.SIGSTOP)
+    assert (await endings(chat))[0] == ("failed", "interrupted", "Hel")
+    assert await remembered(chat) == ["First", "Hel", "Second", "re: Second"]
+
+
+async def test_a_caller_that_blocks_its_loop_for_a_lease_is_told_why_it_lost_its_turn(
+    chat, settings
+):
+    with chatledger.connect_sync(**settings, lease_seconds=0.2) as elsewhere:
+        async with chat.turn("Hi") as turn:
+            elsewhere.conversation(chat.id).attach(turn.id).ending()
+            with pytest.raises(TurnEnded, match="blocks its event loop"):
+                await anext(turn.stream(["Hello"]))
+    assert await endings(chat) == [("failed", "interrupted", "")]
+
+
+async def test_a_caller_that_only_waits_keeps_its_turn(chat, open_chat):
+    elsewhere = await open_chat(lease_seconds=0.3)
+    async with chat.turn("Hi") as turn:
+        await elsewhere.attach(turn.id)
+        for _ in range(2):
+            await elsewhere.runtime.leases.lapse("a name that nobody holds")
+        await turn.complete("Hello")
+    assert await endings(chat) == [("completed", None, "Hello")]

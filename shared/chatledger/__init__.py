@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from chatledger.domain.recorded import RecordedEvent
     from chatledger.ledger import Ledger, connect
     from chatledger.settings import Settings
+    from chatledger.sync import SyncChat, SyncLedger, connect_sync
     from chatledger.turns.reply import Reply
     from chatledger.turns.turn import Turn
     from chatledger.views.pages import Page
@@ -25,9 +26,12 @@ __all__ = [
     "RecordedEvent",
     "Reply",
     "Settings",
+    "SyncChat",
+    "SyncLedger",
     "Turn",
     "Window",
     "connect",
+    "connect_sync",
     "errors",
 ]
 
@@ -40,9 +44,12 @@ _HOMES = {
     "RecordedEvent": "domain.recorded",
     "Reply": "turns.reply",
     "Settings": "settings",
+    "SyncChat": "sync",
+    "SyncLedger": "sync",
     "Turn": "turns.turn",
     "Window": "chat",
     "connect": "ledger",
+    "connect_sync": "sync",
 }
 
 

@@ -1,0 +1,108 @@
+"""LangChain's messages in OpenAI's shapes, and back."""
+
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
+from typing import Any, cast
+
+from langchain_core.messages import (
+    AIMessage,
+    AnyMessage,
+    BaseMessage,
+    ToolMessage,
+    convert_to_messages,
+    convert_to_openai_messages,
+)
+
+from chatledger.domain.messages import as_messages
+from chatledger.domain.values import Json, storable
+
+ID = "langchain_id"
+
+# A model's other settings may hold keys, or objects that are not JSON.
+_DECLARED = (
+    *("model", "tools", "tool_choice", "parallel_tool_calls", "temperature", "top_p", "seed"),
+    *("stop", "max_tokens", "max_completion_tokens", "reasoning_effort", "response_format"),
+    *("frequency_penalty", "presence_penalty"),
+)
+
+
+def unanswered(messages: Sequence[BaseMessage]) -> list[Json]:
+    """What came after the model last spoke: a question, or tool results. Each names its id."""
+    new = list(takewhile(lambda message: not isinstance(message, AIMessage), reversed(messages)))
+    return [
+        each | {"metadata": {ID: message.id}} if message.id else each
+        for message in reversed(new)
+        for each in chat_shaped([message])
+    ]
+
+
+def chat_shaped(messages: Sequence[BaseMessage]) -> list[Json]:
+    """Checked copies, as ChatOpenAI would send them."""
+    shaped = []
+    for message in messages:
+        for each in convert_to_openai_messages([message]):
+            if isinstance(message, ToolMessage):
+                each.pop("name", None)
+            shaped.append(each | {"content": each["content"] or None} if _calls(each) else each)
+    return as_messages(shaped)
+
+
+def from_window(window: Sequence[Json], held: Sequence[BaseMessage]) -> list[AnyMessage]:
+    """The window as LangChain's messages.
+
+    A tool call that the agent still holds stays the agent's own object: it may carry signed
+    reasoning that its provider wants back.
+    """
+    originals = {_calls_of(each): each for each in held if _calls_of(each)}
+    messages = convert_to_messages(window)
+    return cast(list[AnyMessage], [originals.get(_calls_of(each), each) for each in messages])
+
+
+def declared_params(settings: Mapping[str, Any]) -> Json:
+    """The part of a model's settings that belongs in a request."""
+    given = {name: settings.get(name) for name in _DECLARED}
+    plain = {k: v for k, v in given.items() if isinstance(v, str | int | float | list | dict)}
+    params: Json = storable(plain, "the request")
+    return params
+
+
+def last_chunk(answer: AIMessage, streamed: str) -> Json:
+    """A chunk with all that the answer holds besides the text that was streamed."""
+    facts, blocks = answer.response_metadata, answer.content_blocks
+    calls = _calls(convert_to_openai_messages([answer])[-1])
+    delta = {
+        "content": answer.text[len(streamed) :] if answer.text.startswith(streamed) else "",
+        "reasoning": "".join(b.get("reasoning", "") for b in blocks if b["type"] == "reasoning"),
+        "tool_calls": [call | {"index": index} for index, call in enumerate(calls)],
+    }
+    reason = facts.get("finish_reason") or facts.get("stop_reason")
+    return {
+        "model": facts.get("model_name"),
+        "usage": _usage(answer),
+        "choices": [{"index": 0, "delta": delta, "finish_reason": reason}],
+    }
+
+
+def _usage(answer: AIMessage) -> Json | None:
+    if not (counts := answer.usage_metadata):
+        return None
+    usage: Json = {
+        "prompt_tokens": counts["input_tokens"],
+        "completion_tokens": counts["output_tokens"],
+        "total_tokens": counts["total_tokens"],
+    }
+    if cached := counts.get("input_token_details", {}).get("cache_read"):
+        usage["prompt_tokens_details"] = {"cached_tokens": cached}
+    if reasoning := counts.get("output_token_details", {}).get("reasoning"):
+        usage["completion_tokens_details"] = {"reasoning_tokens": reasoning}
+    return usage
+
+
+def _calls(message: Json) -> list[Json]:
+    return message.get("tool_calls") or []
+
+
+def _calls_of(message: BaseMessage) -> str:
+    """Call ids repeat within a conversation, so a call is known by its arguments too."""
+    calls = message.tool_calls if isinstance(message, AIMessage) else []
+    return "".join(repr((call["id"], call["name"], call["args"])) for call in calls)

@@ -1,0 +1,120 @@
+"""One run of an agent, as one turn. Everything here happens on the ledger's loop."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
+
+from chatledger.chat import Chat
+from chatledger.domain.values import Json
+from chatledger.errors import LedgerError
+from chatledger.integrations.langchain.messages import ID
+from chatledger.turns.intake import Arrival
+from chatledger.turns.outcomes import Outcome
+from chatledger.turns.owner import Owner
+from chatledger.turns.sends import TurnOptions, prepare_owner
+
+
+class Run:
+    """Middleware is not told when a graph stops between steps, as at its recursion limit.
+
+    So a turn with no model or tool at work for a whole lease is ended. If the agent does go on,
+    as after a person's approval, it goes on in a new turn.
+    """
+
+    def __init__(self, chat: Chat, options: TurnOptions, forget: Callable[["Run"], None]) -> None:
+        self._chat = chat
+        self._options = options
+        self._forget = forget
+        self._owner: Owner | None = None
+        self._chunks: asyncio.Queue[str | Json | None] = asyncio.Queue()
+        self._arrivals: AsyncGenerator[Arrival] | None = None
+        self._steps = 0
+        self._idle: asyncio.TimerHandle | None = None
+
+    def step_in(self) -> None:
+        """A model or a tool sets to work."""
+        self._steps += 1
+        if self._idle is not None:
+            self._idle.cancel()
+
+    def step_out(self) -> None:
+        """It has finished."""
+        self._steps -= 1
+        if not self._steps:
+            runtime = self._chat.runtime
+            self._idle = asyncio.get_running_loop().call_later(
+                runtime.settings.lease_seconds, lambda: runtime.turns.spawn(self.end_quietly(None))
+            )
+
+    async def add(self, new: list[Json]) -> list[Json]:
+        """Record a question or tool results. Returns the window that follows them."""
+        if (owner := self._owner) is None:
+            owner = await self._start(new)
+        else:
+            await self._stop_recording()
+            await owner.extend(new)
+        return owner.request.messages if owner.request else []
+
+    async def declare(self, params: Json, messages: list[Json]) -> None:
+        """A model call begins."""
+        assert self._owner is not None
+        await self._stop_recording()
+        await self._owner.declare(params, messages)
+
+    async def feed(self, chunk: str | Json | None) -> None:
+        """Return once the log has the chunk. None ends the model call."""
+        assert self._owner is not None
+        self._arrivals = self._arrivals or self._owner.record(_read(self._chunks))
+        self._chunks.put_nowait(chunk)
+        while await anext(self._arrivals, None) and chunk is None:
+            pass
+        if self._owner.ending is not None:
+            raise self._owner.refusal()
+
+    async def end(self, outcome: Outcome | None = None) -> None:
+        """End the turn, if one is open."""
+        self._forget(self)
+        if self._idle is not None:
+            self._idle.cancel()
+        if self._owner is not None:
+            await self._owner.end(outcome)
+
+    async def end_quietly(self, outcome: Outcome | None) -> None:
+        """Like `end`, for a caller with another error to report."""
+        with suppress(LedgerError):
+            await self.end(outcome)
+
+    async def fail(self, outcome: Outcome) -> None:
+        """End the turn, even if the calling task is being cancelled."""
+        await asyncio.shield(self._chat.runtime.turns.spawn(self.end_quietly(outcome)))
+
+    async def _start(self, new: list[Json]) -> Owner:
+        """What an earlier attempt has recorded must not be in memory twice."""
+        chat, options = self._chat, self._options
+        state = (await chat.runtime.loader.current(chat.conversation)).state
+        parents = {_id(entry.message): entry.parent for entry in state.memory.entries}
+        parents.pop(None, None)
+        if unseen := [message for message in new if _id(message) not in parents]:
+            new = unseen
+        elif new:
+            options = options | {"parent_id": parents[_id(new[0])]}
+        owner = await prepare_owner(chat, new, options)
+        await owner.admit()
+        self._owner = owner
+        await owner.wait()
+        return owner
+
+    async def _stop_recording(self) -> None:
+        arrivals, self._arrivals, self._chunks = self._arrivals, None, asyncio.Queue()
+        if arrivals is not None:
+            await arrivals.aclose()
+
+
+async def _read(chunks: asyncio.Queue[str | Json | None]) -> AsyncGenerator[str | Json]:
+    while (chunk := await chunks.get()) is not None:
+        yield chunk
+
+
+def _id(message: Json) -> str | None:
+    found = (message.get("metadata") or {}).get(ID)
+    return found if isinstance(found, str) else None

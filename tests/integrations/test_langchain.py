@@ -1,0 +1,171 @@
+"""`LedgerMiddleware`, in real agents that are called both ways."""
+
+import asyncio
+
+import httpx2
+import openai
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelRetryMiddleware
+from langchain_core.tools import tool
+from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.errors import GraphRecursionError
+from langgraph.types import Command
+
+from chatledger.errors import InvalidInput, TurnEnded
+from chatledger.integrations.langchain import LedgerMiddleware
+from tests.rig.provider import USAGE, Gate, Status, ToolCall
+from tests.rig.waiting import eventually
+from tests.turns.reading import endings, events_of, remembered, streamed
+
+OSLO = ToolCall("weather", '{"city": "Oslo"}')
+both_ways = pytest.mark.parametrize("way", ["sync", "async"])
+
+
+@tool
+def weather(city: str) -> str:
+    """Tell the weather."""
+    if city == "Atlantis":
+        raise LookupError("no such city")
+    return f"Sun in {city}"
+
+
+@tool(return_direct=True)
+def goodbye() -> str:
+    """End the chat."""
+    return "Bye"
+
+
+@pytest.fixture
+async def build(provider):
+    with httpx2.Client() as client:
+        async with httpx2.AsyncClient() as async_client:
+            model = ChatOpenAI(
+                model="scripted",
+                base_url=provider.url,
+                api_key="secret-key",
+                max_retries=0,
+                http_client=client,
+                http_async_client=async_client,
+            )
+            yield lambda source, *others, **more: create_agent(
+                model, [weather, goodbye], middleware=[*others, LedgerMiddleware(source)], **more
+            )
+
+
+def run(agent, question, way="async", config=None):
+    given = {"messages": [question]} if isinstance(question, str) else question
+    if way == "sync":
+        return asyncio.to_thread(agent.invoke, given, config)
+    return agent.ainvoke(given, config)
+
+
+@both_ways
+async def test_a_run_is_one_turn_and_the_next_remembers_it(build, chat, sync_ledger, provider, way):
+    source = sync_ledger.conversation(chat.id) if way == "sync" else chat
+    agent = build(source, system_prompt="Be brief")
+    provider.queue(OSLO, ToolCall("weather", '{"city": "Rome"}', "call_2"))
+    provider.queue("Sunny")
+    await run(agent, "Weather?", way)
+    await run(agent, "Thanks", way)
+
+    said = ["Weather?", None, "Sun in Oslo", "Sun in Rome", "Sunny", "Thanks"]
+    body = provider.requests[-1].body
+    assert [message["content"] for message in body["messages"]] == ["Be brief", *said]
+    assert await remembered(chat) == [*said, "re: Thanks"]
+    assert await endings(chat) == [("completed", None, "Sunny"), ("completed", None, "re: Thanks")]
+    events = [event async for event in chat.events()]
+    assert [event.data["usage"] for event in events if "usage" in event.data] == [USAGE] * 3
+    declared = [event.data for event in events if event.data.get("source") == "declared"]
+    assert declared[0]["params"] == {"model": "scripted", "tools": body["tools"]}
+    assert declared[-1]["messages"][1:] == [[1, 6]]
+    assert "secret-key" not in str(events)
+
+
+@both_ways
+async def test_a_token_is_in_the_log_before_the_agent_shows_it(build, chat, provider, way):
+    provider.queue("Hel", gate := Gate(), "lo")
+    agent, given = build(chat), {"messages": ["Hi"]}
+    if way == "sync":
+        tokens = agent.stream(given, stream_mode="messages")
+        first, _ = await asyncio.to_thread(next, tokens)
+    else:
+        tokens = agent.astream(given, stream_mode="messages")
+        first, _ = await anext(tokens)
+    assert [event.text for event in await events_of(chat, "turn.delta")] == [first.text] == ["Hel"]
+    gate.open()
+    _ = await asyncio.to_thread(list, tokens) if way == "sync" else [t async for t in tokens]
+    [ending] = await events_of(chat, "turn.completed")
+    assert (ending.data["message"]["content"], ending.data["usage"]) == ("Hello", USAGE)
+    assert provider.requests[0].body["stream_options"] == {"include_usage": True}
+
+
+@both_ways
+async def test_an_error_of_the_model_or_a_tool_fails_the_turn(build, chat, provider, way):
+    provider.queue(Status(400))
+    provider.queue(ToolCall("weather", '{"city": "Atlantis"}'))
+    for error in (openai.BadRequestError, LookupError):
+        with pytest.raises(error):
+            await run(build(chat), "Hi", way)
+    assert await endings(chat) == [("failed", "error", ""), ("failed", "error", None)]
+
+
+async def test_a_cancelled_task_cancels_the_turn(build, chat, provider):
+    provider.queue(gate := Gate())
+    running = asyncio.create_task(run(build(chat), "Hi"))
+    await eventually(lambda: gate.arrivals)
+    running.cancel()
+    assert await eventually(lambda: endings(chat)) == [("cancelled", "abandoned", "")]
+
+
+async def test_a_cancel_from_elsewhere_stops_the_agent(build, chat, provider):
+    provider.queue("Hel", gate := Gate(), "lo", OSLO)
+    tokens = build(chat).astream({"messages": ["Hi"]}, stream_mode="messages")
+    await anext(tokens)
+    await streamed(chat, "Hel")
+    await chat.cancel()
+    gate.open()
+    with pytest.raises(TurnEnded):
+        await anext(tokens)
+    assert await endings(chat) == [("cancelled", "requested", "Hel")]
+
+
+async def test_a_retry_does_not_ask_twice(build, chat, provider):
+    for step in (Status(500), OSLO, Status(500), "Sunny"):
+        provider.queue(step)
+    await run(build(chat, ModelRetryMiddleware(initial_delay=0, jitter=False)), "Hi")
+    assert await remembered(chat) == ["Hi", None, "Sun in Oslo", "Sunny"]
+
+
+async def test_a_tool_can_have_the_last_word(build, chat, provider):
+    provider.queue(ToolCall("goodbye"))
+    await run(build(chat), "Hi")
+    assert await remembered(chat) == ["Hi", None, "Bye"]
+    assert len(await endings(chat)) == 1
+
+
+async def test_a_graph_that_stops_between_steps_frees_the_conversation(
+    build, open_ledger, conversation, provider
+):
+    chat = (await open_ledger(lease_seconds=0.2)).conversation(conversation)
+    provider.default = lambda _: [OSLO]
+    with pytest.raises(GraphRecursionError):
+        await run(build(chat), "Hi", config={"recursion_limit": 2})
+    assert await eventually(lambda: endings(chat))
+
+
+async def test_a_thread_is_a_conversation_and_goes_on_after_an_approval(
+    build, open_ledger, conversation, provider
+):
+    ledger, config = await open_ledger(lease_seconds=0.2), {"thread_id": conversation}
+    chat, approval = ledger.conversation(conversation), HumanInTheLoopMiddleware({"weather": True})
+    agent = build(ledger, approval, checkpointer=InMemorySaver())
+    provider.queue(OSLO)
+    await run(agent, "Hi", config=config)
+    await eventually(lambda: endings(chat))
+    await run(agent, Command(resume={"decisions": [{"type": "approve"}]}), config=config)
+    await run(agent, "Thanks", config=config)
+    assert await remembered(chat) == ["Hi", None, "Sun in Oslo", "re: Hi", "Thanks", "re: Thanks"]
+    with pytest.raises(InvalidInput, match="thread_id"):
+        await run(build(ledger), "Hi")

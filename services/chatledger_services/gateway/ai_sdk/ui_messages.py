@@ -1,0 +1,129 @@
+"""The SDK's UI messages, and the messages in OpenAI's shape that each stands for."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic.alias_generators import to_camel
+
+from chatledger.domain.values import Json, encode
+
+UI_ID = "ui_message_id"
+"""The key in a stored message's `metadata` that holds the id its UI message had."""
+
+_ANSWERED = ("output-available", "output-error", "output-denied")
+_NEEDS = {"text": ("text",), "file": ("url", "media_type"), "dynamic-tool": ("tool_name",)}
+
+
+class Part(BaseModel):
+    """One part of a UI message. Kinds that no model reads are kept in the metadata."""
+
+    model_config = ConfigDict(extra="allow", strict=True, alias_generator=to_camel)
+
+    type: str
+    text: str | None = None
+    url: str | None = None
+    media_type: str | None = None
+    filename: str | None = None
+    tool_call_id: str | None = None
+    tool_name: str | None = None
+    state: str | None = None
+    input: Any = None
+    output: Any = None
+    error_text: str | None = None
+
+    @model_validator(mode="after")
+    def _has_what_its_type_needs(self) -> "Part":
+        for name in _NEEDS.get(self.type, ()) + (("tool_call_id",) if self.is_call else ()):
+            if getattr(self, name) is None:
+                raise ValueError(f"this kind of part needs `{to_camel(name)}`")
+        return self
+
+    @property
+    def is_call(self) -> bool:
+        """Whether it is a tool call, which also holds its result once there is one."""
+        return self.type == "dynamic-tool" or self.type.startswith("tool-")
+
+    @property
+    def is_content(self) -> bool:
+        """Whether it is text or a file."""
+        return self.type in ("text", "file")
+
+
+class UiMessage(BaseModel):
+    """A message as `useChat` holds it. An assistant's may span several model calls."""
+
+    model_config = ConfigDict(strict=True)
+
+    id: str = Field(min_length=1)
+    role: Literal["system", "user", "assistant"]
+    parts: list[Part]
+    metadata: Any = None
+
+    def stored(self) -> list[Json]:
+        """A message for each step, followed by the results of that step's tool calls."""
+        return [each for step in self._steps() for each in (self._message(step), *_results(step))]
+
+    def last_results(self) -> list[Json]:
+        """The tool results of the last step."""
+        steps = self._steps()
+        return _results(steps[-1]) if steps else []
+
+    def _steps(self) -> list[list[Part]]:
+        steps: list[list[Part]] = [[]]
+        for part in self.parts:
+            if part.type == "step-start":
+                steps.append([])
+            else:
+                steps[-1].append(part)
+        return [step for step in steps if step]
+
+    def _message(self, step: list[Part]) -> Json:
+        # The client's metadata has a key of its own, so that it cannot pin a message.
+        metadata: Json = {UI_ID: self.id}
+        if self.metadata is not None:
+            metadata["ui_metadata"] = self.metadata
+        if others := [part for part in step if not (part.is_content or part.is_call)]:
+            metadata["ui_parts"] = [p.model_dump(by_alias=True, exclude_unset=True) for p in others]
+        message: Json = {"role": self.role, "content": _content(step), "metadata": metadata}
+        if calls := [_call(part) for part in step if part.is_call]:
+            message |= {"content": message["content"] or None, "tool_calls": calls}
+        return message
+
+
+def _content(step: list[Part]) -> str | list[Json]:
+    match [part for part in step if part.is_content]:
+        case []:
+            return ""
+        case [Part(type="text", text=str(text))]:
+            return text
+        case parts:
+            return [_content_part(part) for part in parts]
+
+
+def _content_part(part: Part) -> Json:
+    if part.type == "text":
+        return {"type": "text", "text": part.text}
+    if str(part.media_type).startswith("image/"):
+        return {"type": "image_url", "image_url": {"url": part.url}}
+    return {"type": "file", "file": {"filename": part.filename or "file", "file_data": part.url}}
+
+
+def _call(part: Part) -> Json:
+    name = part.tool_name or part.type.removeprefix("tool-")
+    arguments = encode({} if part.input is None else part.input).decode()
+    function = {"name": name, "arguments": arguments}
+    return {"id": part.tool_call_id, "type": "function", "function": function}
+
+
+def _results(step: list[Part]) -> list[Json]:
+    return [
+        {"role": "tool", "tool_call_id": part.tool_call_id, "content": _output(part)}
+        for part in step
+        if part.is_call and part.state in _ANSWERED
+    ]
+
+
+def _output(part: Part) -> str:
+    if part.state != "output-available":
+        return part.error_text or "The tool was not run."
+    return part.output if isinstance(part.output, str) else encode(part.output).decode()

@@ -83,3 +83,14 @@ async def test_headers_that_mimic_the_server_do_not_stop_a_partition(nats_url):
         await ledger.conversation(ID).add("Hi")
         await consumed(ledger, timeout=10)
         assert len((await ledger.status())["quarantine"]) == 1
+
+
+async def test_subjects_that_are_not_text_do_not_stop_a_partition(nats_url, postgresql):
+    settings = {"database_url": postgresql.new_database(), "partitions": 1}
+    async with connect(nats_url, **settings) as ledger, consuming(ledger):
+        for token in (b"n\0l", b"\xff\xfe"):
+            frame = b"PUB chat.0.shop.%b 1\r\nx\r\n" % token
+            ledger.runtime.log.connection.client._transport.write(frame)
+        await ledger.conversation(ID).add("Hi")
+        await consumed(ledger, timeout=10)
+        assert len((await ledger.status())["quarantine"]) == 2

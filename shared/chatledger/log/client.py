@@ -1,6 +1,7 @@
-"""The nats-py client, with the two ways closed in which it stays down for good."""
+"""The nats-py client, without the ways in which it stays down for good."""
 
 from nats.aio.client import Client
+from nats.aio.msg import Msg
 from nats.errors import Error as NatsError
 
 
@@ -11,6 +12,14 @@ class PersistentClient(Client):
         """Drop the socket now. An orderly close waits until a frozen server has read it all."""
         if writer := getattr(self._transport, "_io_writer", None):
             writer.transport.abort()
+
+    def _build_message(
+        self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: dict[str, str] | None
+    ) -> Msg:
+        # A stream stores a subject that is not UTF-8, and each delivery would end the read loop.
+        readable = subject if subject.isascii() else subject.decode(errors="replace").encode()
+        message: Msg = super()._build_message(sid, readable, reply, data, headers)
+        return message
 
     async def _process_op_err(self, e: Exception) -> None:
         if self.is_connected:

@@ -37,6 +37,11 @@ def align(state: Conversation, history: Sequence[Json]) -> Alignment:
     return Alignment(preamble[-1].id, said) if preamble else Alignment(0, history)
 
 
+def beyond_head(state: Conversation, messages: Sequence[Json]) -> Sequence[Json]:
+    """`messages`, without those at their start that repeat the end of the active branch."""
+    return messages[_known_up_to_head(state, [gist(message) for message in messages]) :]
+
+
 def gist(message: Json) -> tuple[object, ...]:
     """What a message says, without what clients add, drop or respell when they send it back."""
     content = message.get("content")

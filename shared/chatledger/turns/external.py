@@ -77,8 +77,8 @@ class ExternalTurn:
 
     async def declare(self, body: Json) -> None:
         """Record the request that was really sent."""
-        if "messages" not in body:
-            raise InvalidInput("a request needs `messages`")
+        if not isinstance(body.get("messages"), list):
+            raise InvalidInput("a request needs a list of `messages`")
         params = storable({k: v for k, v in body.items() if k != "messages"}, "the request")
         self.renew(
             await self.chat.execute(_Declare(self.turn_id, params, as_messages(body["messages"])))

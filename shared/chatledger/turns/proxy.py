@@ -1,13 +1,14 @@
 """Passing a chat completions request on to the provider, and recording it as a turn."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from itertools import takewhile
 from typing import Literal, Protocol
 
 from chatledger.chat import Chat
+from chatledger.domain.alignment import beyond_head
 from chatledger.domain.ids import new_id
 from chatledger.domain.messages import INSTRUCTION_ROLES, as_messages, text_of
 from chatledger.domain.projects import MemoryPolicy, Project
@@ -76,7 +77,10 @@ async def _with_memory(
     params = {"model": project.model or model.name, **project.params, **params}
     if not params.get("stream"):
         params.pop("stream_options", None)
-    owner = await prepare_owner(chat, messages[len(leading) :], {"system_prompt": instructions})
+    new: Sequence[Json] = messages[len(leading) :]
+    if len(new) > 1:  # Agents resend the question and their calls with each tool result.
+        new = beyond_head((await chat.runtime.loader.current(chat.conversation)).state, new)
+    owner = await prepare_owner(chat, new, {"system_prompt": instructions})
     prompt = replace(owner.send.prompt, source="sent", params=params)
     owner.send = replace(owner.send, prompt=prompt, fingerprint=fingerprint([params, messages]))
     return owner

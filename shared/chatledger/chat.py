@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, TypeVar, Unpack
 
 from chatledger.domain.branches import Fork, Pop, Switch
+from chatledger.domain.custody import GiveFeedback
 from chatledger.domain.decide import Command
 from chatledger.domain.ids import ConversationId, check_name, new_id
 from chatledger.domain.keeping import Pin, SetState
@@ -118,7 +119,10 @@ class Chat:
 
     async def merge(self, transcript: Transcript) -> int:
         """Import the messages of `transcript` that are not here yet. Returns how many."""
-        return await self.execute(Merge(transcript.checked()))
+        try:
+            return await self.execute(Merge(transcript.checked()))
+        finally:  # An import would push live conversations out of the cache, and fill it.
+            self.runtime.loader.forget(self.conversation.key)
 
     async def window(
         self,
@@ -173,6 +177,18 @@ class Chat:
         if not 0 < len(title) <= MAX_TITLE:
             raise InvalidInput(f"a title has from 1 to {MAX_TITLE} characters")
         await self.execute(SetTitle(storable(title, "the title")))
+
+    async def feedback(
+        self, message_id: int, *, rating: int | None = None, comment: str | None = None
+    ) -> int:
+        """Rate a message, as with 1 or -1, or comment on it. Returns the new version."""
+        if rating is None and comment is None:
+            raise InvalidInput("feedback needs a rating or a comment")
+        if rating is not None and (type(rating) is not int or abs(rating) > 100):
+            raise InvalidInput("a rating is a whole number from -100 to 100")
+        if comment is not None and len(storable(comment, "the comment")) > 10_000:
+            raise InvalidInput("a comment has at most 10,000 characters")
+        return await self.execute(GiveFeedback(message_id, rating, comment))
 
     async def pop(self) -> Json | None:
         """Take the newest message off the active branch, and return it."""

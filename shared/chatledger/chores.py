@@ -20,6 +20,7 @@ _ACTOR = "ledger"
 _CALLS_AT_ONCE = 16
 _LONGEST_WAIT_SECONDS = 16
 """After a longer back-off, it is the conversation's next turn that tries again."""
+_MOST_CHARACTERS = 16_000
 _GRACE_SECONDS = 3
 
 
@@ -74,7 +75,9 @@ class Chores:
             ):
                 async for chunk in it:
                     text += assembler.feed(chunk).get("text", "")
-            failure = None
+                    if len(text) > _MOST_CHARACTERS:  # It is in a loop, and would go on billing.
+                        break
+            failure = "too_long" if len(text) > _MOST_CHARACTERS else None
         except ProviderError as error:
             failure = error.code
         except TimeoutError:

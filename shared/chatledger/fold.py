@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from chatledger.domain.evolve import ImpossibleEvent, entry_of, evolve, stamp
 from chatledger.domain.ids import ConversationId
 from chatledger.domain.state import Conversation, TreeNeeded
-from chatledger.log.commit import START, Commit, Position, Record
+from chatledger.log.commit import START, Commit, Damaged, Position, Record
 from chatledger.log.log import Log
 
 
@@ -55,12 +55,24 @@ async def fold_through(log: Log, snapshot: Snapshot, head: Record) -> Snapshot:
     return snapshot
 
 
+async def fold_to(log: Log, conversation: str, version: int) -> Snapshot:
+    """The snapshot at the end of the commit that holds `version`, from the log alone."""
+    snapshot, address = (
+        Snapshot.empty(conversation),
+        log.address(ConversationId.parse(conversation)),
+    )
+    async for commit in log.read_versions(address, last=version):
+        snapshot = await fold(log, snapshot, commit)
+    return snapshot
+
+
 async def with_tree(log: Log, snapshot: Snapshot) -> Conversation:
     """The snapshot's state, lent every message that the conversation had by then."""
-    state, position = snapshot
-    address = log.address(ConversationId.parse(state.id))
-    tree = []
+    state, tree = snapshot.state, []
     if state.last_id:
-        async for commit in log.read(address, START, await log.record_at(address, position.seq)):
+        address = log.address(ConversationId.parse(state.id))
+        async for commit in log.read_versions(address, last=state.version):
+            if commit.is_tombstone:
+                raise Damaged(commit.subject, commit.position.seq, "has erased what came before")
             tree += [entry for event in commit.events if (entry := entry_of(event))]
     return replace(state, tree=tuple(tree))

@@ -6,7 +6,7 @@ from chatledger.domain.ids import ConversationId
 from chatledger.domain.state import Conversation
 from chatledger.domain.tree import children
 from chatledger.domain.values import Json, clone, decode
-from chatledger.errors import NotFound
+from chatledger.errors import Conflict, NotFound
 from chatledger.runtime import Runtime
 from chatledger.views.cells import time_cell, time_text
 from chatledger.views.database import Row
@@ -81,12 +81,13 @@ async def _message(runtime: Runtime, conversation: ConversationId, row: Row) -> 
     """A row's message and its size. One too large for a row is read from the log."""
     if row["body"] is not None:
         return decode(row["body"]), len(row["body"])
-    log = runtime.log
-    commit = await log.open(await log.record_at(log.address(conversation), row["seq"]))
-    entry = entry_of(commit.events[row["version"] - commit.first_version])
-    if entry is None:
-        raise commit.damaged(f"does not hold message {row['id']}")
-    return entry.message, entry.size
+    log, version = runtime.log, row["version"]
+    async for commit in log.read_versions(log.address(conversation), version, version):
+        if not commit.is_tombstone and (
+            entry := entry_of(commit.events[version - commit.first_version])
+        ):
+            return entry.message, entry.size
+    raise Conflict(f"the log no longer holds message {row['id']} of {conversation}")
 
 
 def _item(row: Row, summary: Row, query: MessageQuery) -> Json:

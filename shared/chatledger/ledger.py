@@ -5,33 +5,31 @@ from contextlib import asynccontextmanager, nullcontext
 from datetime import datetime
 from typing import Any
 
+from chatledger.analytics.api import Analytics
+from chatledger.audit.api import Auditing
 from chatledger.chat import Chat
-from chatledger.domain.ids import ConversationId, check_name, check_project
+from chatledger.custody import Custody
+from chatledger.domain.ids import ConversationId, check_project
 from chatledger.domain.meter import Tokenizer
 from chatledger.domain.profiles import Correct
 from chatledger.domain.strategies import Strategy
 from chatledger.domain.values import Json
-from chatledger.embedded import prepare_data_dir
 from chatledger.errors import InvalidInput
+from chatledger.housekeeping import keep_house
 from chatledger.models.provider import Model
 from chatledger.projects import Projects
 from chatledger.recall.scope import Scope
 from chatledger.recall.view import RECALL
-from chatledger.runtime import Runtime, open_runtime
+from chatledger.runtime import open_runtime
 from chatledger.settings import Settings, load_settings
 from chatledger.status import read_status
 from chatledger.views.conversation_query import ConversationQuery, conversation_page
 from chatledger.views.pages import Page
 from chatledger.views.rebuild import OnProgress, rebuild
-from chatledger.views.verify import Verdict, verify
 
 
-class Ledger:
+class Ledger(Custody, Auditing, Analytics):
     """A connection to the log and its views. Get one from `connect`."""
-
-    def __init__(self, runtime: Runtime, actor: str) -> None:
-        self.runtime = runtime
-        self.actor = check_name(actor, "actor", allow="/")
 
     @property
     def projects(self) -> Projects:
@@ -120,12 +118,6 @@ class Ledger:
         store = self.runtime.store
         return await rebuild(store, store.named(views), on_progress)
 
-    async def verify(self, on_progress: OnProgress | None = None) -> Verdict:
-        """Check that every chain holds, and that the views equal a replay of the log."""
-        await self.catch_up()
-        scratch_dir = prepare_data_dir(self.runtime.settings)
-        return await verify(self.runtime.store, scratch_dir, on_progress)
-
 
 @asynccontextmanager
 async def connect(
@@ -142,10 +134,13 @@ async def connect(
 
     Keyword arguments override settings, as in `connect(data_dir="chats")`. Events name `actor`.
     `provider` takes the place of the configured model. Projects can name `tokenizers` and
-    `strategies`. A long-running server passes `serving`, and then also
-    ends the turns of processes that have died.
+    `strategies`. A long-running server passes `serving`, and then also ends the turns of
+    processes that have died, and erases what is past its retention.
     """
     settings = load_settings(**(dict(settings or ()) | overrides))
     plugins = tokenizers or {}, strategies or {}
     async with open_runtime(settings, provider, *plugins, serving=serving) as runtime:
+        # A program on the embedded log may be the only process there is, so it does every job.
+        if serving or settings.nats_url is None:
+            keep_house(runtime)
         yield Ledger(runtime, actor)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from cachetools import LRUCache
 
 from chatledger.domain.ids import ConversationId
+from chatledger.domain.state import Conversation
 from chatledger.errors import Misconfigured
 from chatledger.fold import Snapshot, fold_through
 from chatledger.log.commit import Damaged
@@ -48,6 +49,10 @@ class Loader:
         if self._redis:
             await self._redis.delete(key)
 
+    def forget(self, key: str) -> None:
+        """Drop this process's copy of a conversation."""
+        self._cache.pop(key, None)
+
     def forget_all(self) -> None:
         """Trust nothing that was learnt before now."""
         self._cache.clear()
@@ -60,6 +65,10 @@ class Loader:
         if head is None:
             self._cache.pop(conversation.key, None)
             return empty
+        if head.is_tombstone:
+            self._cache.pop(conversation.key, None)
+            position = (await self._log.open(head)).position
+            return Snapshot(Conversation(empty.state.id, position.version, erased=True), position)
         if known is None and head.parse_header().first_version > 1:
             known = await self._head_start(conversation)
             if known is not None and known.position.seq > head.seq:  # The view saw a later write.

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from typing import Any
 
 import msgspec
 from redis import RedisError
@@ -50,7 +51,9 @@ class RedisSnapshots:
         if not self._paused:
             with suppress(Unavailable, msgspec.DecodeError, UnicodeDecodeError):
                 async with self._answering(_READ_SECONDS):
-                    data = await self._redis.get(self._name(key))
+                    data: Any = await self._redis.get(self._name(key))
+                if data and (keyring := self._log.keyring):
+                    data = keyring.views.open(data, self._name(key))
                 return msgspec.json.decode(data, type=Snapshot) if data else None
         return None
 
@@ -96,7 +99,10 @@ class RedisSnapshots:
         pipeline, weight = self._redis.pipeline(transaction=False), 0
         while self._unwritten and weight < _MOST_WEIGHT // 8:
             name, snapshot = self._unwritten.popitem()
-            pipeline.set(name, encode(snapshot), ex=self._ttl_seconds)
+            data, keyring = encode(snapshot), self._log.keyring
+            pipeline.set(
+                name, keyring.views.seal(data, name) if keyring else data, ex=self._ttl_seconds
+            )
             weight += snapshot.weight
         await pipeline.execute()
 

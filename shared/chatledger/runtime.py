@@ -1,8 +1,7 @@
 """The parts of a running ledger, and the one function that wires them."""
 
-import asyncio
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
 from chatledger.chores import Chores
@@ -10,14 +9,15 @@ from chatledger.domain.ids import PROJECTS, ConversationId
 from chatledger.domain.meter import Tokenizer
 from chatledger.domain.strategies import Strategy
 from chatledger.embedded import EmbeddedServer
-from chatledger.errors import LedgerError
-from chatledger.loader import Loader
-from chatledger.log.changes import on_change
+from chatledger.encryption import Keyring
+from chatledger.loader import Loader, open_loader
+from chatledger.log.changes import on_change, on_erasure
 from chatledger.log.connection import Connection
 from chatledger.log.leases import Leases
 from chatledger.log.live import Live
 from chatledger.log.log import Log
 from chatledger.log.streams import ensure_streams
+from chatledger.log.vault import Vault
 from chatledger.metrics import Metrics
 from chatledger.models.provider import Model
 from chatledger.models.providers import Providers
@@ -30,14 +30,12 @@ from chatledger.tasks import Tasks
 from chatledger.views.database import Database
 from chatledger.views.engines import database_url
 from chatledger.views.freshness import Freshness
-from chatledger.views.health import open_turns
 from chatledger.views.history import HistoryView
 from chatledger.views.memory import MemoryView
 from chatledger.views.reader import ViewReader
 from chatledger.views.store import ViewStore
 from chatledger.writer import Writer
 
-_HOUSEKEEPING_SECONDS = 2
 _LAST_WORDS_SECONDS = 1
 
 
@@ -48,6 +46,7 @@ class Runtime:
     settings: Settings
     metrics: Metrics
     log: Log
+    vault: Vault
     live: Live
     leases: Leases
     loader: Loader
@@ -81,23 +80,29 @@ async def open_runtime(
 ) -> AsyncIterator[Runtime]:
     """Connect everything, and take it apart again in the right order.
 
-    A `serving` process answers other people: it keeps house, and never waits long for a view.
+    A `serving` process answers other people: it never waits long for a view.
     """
     async with AsyncExitStack() as stack:
-        connection = await _connect(settings, stack)
-        log = Log(connection, settings, await ensure_streams(connection, settings))
-        database, providers = Database(database_url(settings)), Providers(settings, provider)
+        connection = await open_connection(settings, stack)
+        shape, vault = await ensure_streams(connection, settings), Vault(connection)
+        keyring = await Keyring.open(vault, settings)
+        log = Log(connection, settings, shape, keyring)
+        database = Database(database_url(settings), keyring)
+        providers = Providers(settings, provider)
         tasks, turns, metrics = Tasks(), Tasks(), Metrics()
         for close in (database.close, providers.close, tasks.close):
             stack.push_async_callback(close)
 
-        # A program on the embedded log may be the only process there is, so it does every job.
-        alone = settings.nats_url is None and not serving
         store = ViewStore(log, database, [MemoryView(), HistoryView(), RecallView()])
         freshness = Freshness(store, tasks)
-        patient = alone and settings.database_url is None
+        patient = settings.nats_url is None and settings.database_url is None and not serving
         views = ViewReader(store, freshness, None if patient else settings.view_wait_seconds)
-        live, loader = Live(log, tasks), Loader(log, views.snapshot)
+        stored = views.snapshot if settings.sql_snapshots else None
+        redis_url = settings.redis_url.get_secret_value() if settings.redis_url else None
+        loader = await stack.enter_async_context(
+            open_loader(log, stored, redis_url, settings.redis_ttl_seconds)
+        )
+        live = Live(log, tasks)
         writer = Writer(log, loader, live, metrics)
         leases = Leases(connection, settings.lease_seconds)
         await leases.start(tasks)
@@ -115,11 +120,19 @@ async def open_runtime(
             store.distrust()
             await log.rediscover()
 
+        def forget_erased(key: str) -> None:
+            loader.forget(key)
+            recall.indexes.forget(key)
+            if keyring is not None:
+                keyring.forget(key)
+
         connection.on_return.append(doubt_everything)
-        runtime = Runtime(
+        await on_erasure(connection, forget_erased)
+        yield Runtime(
             settings=settings,
             metrics=metrics,
             log=log,
+            vault=vault,
             live=live,
             leases=leases,
             loader=loader,
@@ -135,12 +148,10 @@ async def open_runtime(
             tasks=tasks,
             turns=turns,
         )
-        if alone or serving:
-            tasks.spawn(_keep_house(runtime))
-        yield runtime
 
 
-async def _connect(settings: Settings, stack: AsyncExitStack) -> Connection:
+async def open_connection(settings: Settings, stack: AsyncExitStack) -> Connection:
+    """Connect to the NATS server that is configured, or else to the embedded one."""
     if settings.nats_url is not None:
         connection = Connection(settings.nats_url.get_secret_value(), settings)
     else:
@@ -156,15 +167,3 @@ async def _connect(settings: Settings, stack: AsyncExitStack) -> Connection:
     stack.push_async_callback(connection.close)
     await connection.open()
     return connection
-
-
-async def _keep_house(runtime: Runtime) -> None:
-    """Find the turns that nobody is ending, and fill the views if no consumer does."""
-    pause = min(_HOUSEKEEPING_SECONDS, runtime.settings.lease_seconds / 5)
-    while True:
-        await asyncio.sleep(pause)
-        with suppress(LedgerError, TimeoutError):  # Readers and `status` report an outage.
-            async with asyncio.timeout(pause):
-                await runtime.freshness.reach_end(runtime.store.named(["history", "memory"]))
-        with suppress(LedgerError):
-            runtime.reaper.review(await runtime.views.as_it_stands("history", open_turns))

@@ -9,7 +9,10 @@ import typer
 
 from chatledger import LedgerError
 from chatledger_services.cli import (
+    analytics_commands,
+    audit_commands,
     chat,
+    custody_commands,
     import_,
     migrate,
     projects,
@@ -45,6 +48,8 @@ def build_app() -> typer.Typer:
     app.command()(verify.verify)
     app.command()(migrate.migrate)
     app.add_typer(projects.commands(), name="projects")
+    for group in (audit_commands, analytics_commands, custody_commands):
+        group.register(app)
     return app
 
 

@@ -10,8 +10,11 @@ from starlette.middleware import Middleware
 from chatledger import Ledger
 from chatledger.embedded import admin_key
 from chatledger_services.gateway import (
+    analytics,
+    audit,
     branches,
     conversations,
+    custody,
     events,
     external,
     health,
@@ -19,6 +22,7 @@ from chatledger_services.gateway import (
     metrics,
     projects,
     proxy,
+    recall,
     simple_stream,
     state,
     turns,
@@ -32,6 +36,7 @@ from chatledger_services.gateway.openapi import PROBLEMS, Gateway
 from chatledger_services.gateway.request_log import RequestLog
 from chatledger_services.gateway.settings import load_gateway_settings
 from chatledger_services.gateway.urls import StrictUrls
+from chatledger_services.web import routes as pages
 
 _ROUTERS = (
     turns.router,
@@ -46,6 +51,11 @@ _ROUTERS = (
     branches.router,
     conversations.router,
     projects.router,
+    recall.router,
+    audit.router,
+    analytics.router,
+    custody.router,
+    pages.router,
     health.router,
     metrics.router,
 )

@@ -35,6 +35,7 @@ _STATUS: Mapping[type, int] = {
     Unauthorized: 401,
     errors.NotFound: 404,
     errors.Conflict: 409,
+    errors.Erased: 410,
     errors.TooLarge: 413,
     errors.QueueFull: 429,
     errors.LedgerError: 500,
@@ -84,7 +85,7 @@ def _describe(error: Exception) -> Json:
             return _problem(status, error.code, str(error))
     # An unexpected error's text may quote a message, so only its kind and place are kept.
     stack = [f"{at.filename}:{at.lineno}" for at in traceback.extract_tb(error.__traceback__)]
-    structlog.contextvars.bind_contextvars(error=type(error).__name__, stack=stack[-8:])
+    structlog.contextvars.bind_contextvars(error=type(error).__name__, frames=stack[-8:])
     return _problem(500, "internal_error", "the gateway failed: find X-Request-Id in its log")
 
 

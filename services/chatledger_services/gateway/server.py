@@ -21,12 +21,15 @@ def listen(host: str, port: int) -> socket.socket:
     """Take a port, or say why not. Port 0 takes any that is free."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except (OSError, OverflowError) as error:
         cause = str(error).partition(" (while")[0]
         raise Misconfigured(
             f"cannot listen on {host}:{port} ({cause}): choose another --port or --host"
         ) from None
+    # Connections inherit it. asyncio would not set it on a socket that it did not make.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 class Server(uvicorn.Server):

@@ -34,11 +34,13 @@ class Hold:
 class GiveFeedback:
     """Rate or comment on a message. A later one takes the place of an earlier."""
 
-    feedback: FeedbackGiven
+    message_id: int
+    rating: int | None
+    comment: str | None
 
     def decide(self, decision: Decision) -> int:
-        require_message(decision.state, self.feedback.id)
-        decision.emit(self.feedback)
+        message_id = require_message(decision.state, self.message_id)
+        decision.emit(FeedbackGiven(id=message_id, rating=self.rating, comment=self.comment))
         return decision.state.version
 
 

@@ -298,20 +298,23 @@ class ConversationErased(BaseEvent):
     reason: Literal["requested", "retention", "restored"] = "requested"
 
 
+ActType = Literal[
+    "ledger.exported",
+    "ledger.sealed",
+    "ledger.backed_up",
+    "ledger.restored",
+    "ledger.key_rotated",
+    "key.created",
+    "key.revoked",
+    "account.created",
+    "account.changed",
+]
+
+
 class Act(BaseEvent):
     """Something done to the ledger as a whole. It holds no user id, message text or secret."""
 
-    type: Literal[
-        "ledger.exported",
-        "ledger.sealed",
-        "ledger.backed_up",
-        "ledger.restored",
-        "ledger.key_rotated",
-        "key.created",
-        "key.revoked",
-        "account.created",
-        "account.changed",
-    ]
+    type: ActType
     details: Json = {}
 
 

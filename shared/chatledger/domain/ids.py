@@ -53,6 +53,13 @@ class ConversationId:
         return cls(*parts)
 
 
+def parse_conversation(text: str) -> ConversationId:
+    """An id that a caller gave. The ledger's own records are not conversations."""
+    conversation = ConversationId.parse(text)
+    check_project(conversation.project)
+    return conversation
+
+
 def project_record(project: str) -> ConversationId:
     """Where a project's settings are recorded."""
     return ConversationId("ledger", PROJECTS, check_project(project))

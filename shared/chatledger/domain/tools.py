@@ -57,7 +57,7 @@ def steps_backwards(entries: Sequence[Entry]) -> Iterator[Step]:
 def _valid(step: Step) -> Step:
     first = step[0]
     if len(step) == 2 and first.role == "assistant":  # The usual case, and a hot one.
-        asked = first.sent.get("tool_calls") or ()
+        asked = first.sent.get("tool_calls") or []
         if len(asked) == 1 and asked[0].get("id") == step[1].message.get("tool_call_id"):
             return step
     results, unanswered = _pair(step)

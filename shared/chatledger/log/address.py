@@ -6,6 +6,7 @@ from typing import NamedTuple
 from chatledger.domain.ids import ConversationId
 
 BLOB_STREAM = "CHAT_BLOBS"
+VAULT_STREAM = "CHAT_VAULT"
 LIVE_PREFIX = "chatledger.live."
 """The server repeats each stored commit on a core subject: this, then the commit's subject."""
 _KEY = re.compile("[0-9a-f]{32}")
@@ -22,6 +23,11 @@ class Address(NamedTuple):
     def key(self) -> str:
         """The key of the conversation on this subject."""
         return self.subject.rpartition(".")[2]
+
+    @property
+    def project(self) -> str:
+        """The project of the conversation on this subject."""
+        return self.subject.split(".")[2]
 
 
 def partition_address(partition: int) -> Address:
@@ -41,9 +47,18 @@ def is_key_in(partition: int, partitions: int, token: str) -> bool:
 
 def conversation_address(conversation: ConversationId, partitions: int) -> Address:
     """The one literal subject of a conversation."""
-    partition = partition_of(conversation.key, partitions)
-    subject = f"chat.{partition}.{conversation.project}.{conversation.key}"
-    return Address(partition, f"CHAT_{partition}", subject)
+    return key_address(conversation.project, conversation.key, partitions)
+
+
+def key_address(project: str, key: str, partitions: int) -> Address:
+    """The subject of a conversation that is known only by its key."""
+    partition = partition_of(key, partitions)
+    return Address(partition, f"CHAT_{partition}", f"chat.{partition}.{project}.{key}")
+
+
+def blobs_address(key: str) -> Address:
+    """Every chunk of every blob of the conversation with this key."""
+    return Address(0, BLOB_STREAM, f"chatblob.{key}.*.*")
 
 
 def blob_subject(key: str, name: str, chunk: int) -> str:

@@ -10,6 +10,7 @@ from chatledger.log.append import append
 from chatledger.log.commit import Record
 from chatledger.log.connection import PATIENCE_SECONDS, Connection
 from chatledger.log.read import last_record
+from chatledger.log.shred import shred_paced
 
 MAX_INLINE_BYTES = 128 * 1024
 POINTER_PREFIX = b'{"blob":'
@@ -35,24 +36,41 @@ async def put_blob(connection: Connection, key: str, data: bytes) -> bytes:
     return encode(pointer)
 
 
-async def get_blob(connection: Connection, record: Record, pointer_body: bytes) -> bytes:
-    """The blob that `record` points to, checked against its hash."""
-    try:
-        pointer = msgspec.json.decode(pointer_body, type=Pointer)
-    except msgspec.DecodeError:
-        raise record.damaged("has a blob pointer that does not parse") from None
-    if not pointer.blob.replace("-", "").replace("_", "").isalnum():
-        raise record.damaged("names a blob by something that is not a hash")
-    chunks = []
+async def get_blob(connection: Connection, record: Record) -> bytes:
+    """The blob that `record` points to."""
+    pointer, chunks = _pointer(record), []
     for number in range(pointer.chunks):
         chunk = await last_record(connection, _address(record.key, pointer, number))
         if chunk is None:
             raise record.damaged(f"names a blob whose chunk {number} is missing")
         chunks.append(chunk.body)
-    data = b"".join(chunks)
-    if await asyncio.to_thread(sha256, data) != pointer.blob:
+    return b"".join(chunks)
+
+
+def check_blob(record: Record, blob: bytes) -> bytes:
+    """Refuse a blob that is not the one that `record` names."""
+    if sha256(blob) != _pointer(record).blob:
         raise record.damaged("names a blob that does not match its hash")
-    return data
+    return blob
+
+
+async def shred_blob(connection: Connection, record: Record) -> None:
+    """Securely delete the blob that `record` points to, if it points to one."""
+    if record.body.startswith(POINTER_PREFIX):
+        pointer = _pointer(record)
+        for number in range(pointer.chunks):
+            if chunk := await last_record(connection, _address(record.key, pointer, number)):
+                await shred_paced(connection, BLOB_STREAM, [chunk.seq])
+
+
+def _pointer(record: Record) -> Pointer:
+    try:
+        pointer = msgspec.json.decode(record.body, type=Pointer)
+    except msgspec.DecodeError:
+        raise record.damaged("has a blob pointer that does not parse") from None
+    if not pointer.blob.replace("-", "").replace("_", "").isalnum():
+        raise record.damaged("names a blob by something that is not a hash")
+    return pointer
 
 
 def _address(key: str, pointer: Pointer, number: int) -> Address:

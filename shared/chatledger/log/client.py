@@ -1,5 +1,7 @@
 """The nats-py client, without the ways in which it stays down for good."""
 
+import asyncio
+
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.errors import Error as NatsError
@@ -12,6 +14,13 @@ class PersistentClient(Client):
         """Drop the socket now. An orderly close waits until a frozen server has read it all."""
         if writer := getattr(self._transport, "_io_writer", None):
             writer.transport.abort()
+
+    async def stop_reconnecting(self) -> None:
+        """nats-py's own `close` cancels once, and its reconnect loop may swallow that."""
+        self.options["allow_reconnect"] = False
+        while (task := self._reconnection_task) and not task.done():
+            task.cancel()
+            await asyncio.wait([task], timeout=0.05)
 
     def _build_message(
         self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: dict[str, str] | None

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
-from chatledger.domain.events import Event
+from chatledger.domain.events import ConversationArchived, Event
 from chatledger.domain.recorded import RecordedEvent
 from chatledger.domain.values import sha256
 from chatledger.errors import Quarantined, UpgradeNeeded
@@ -18,6 +18,8 @@ from chatledger.errors import Quarantined, UpgradeNeeded
 FORMAT = 1
 HEADER = "Chatledger"
 TRACE_HEADER = "traceparent"
+CLEAR = "-"
+"""The key id of a body that is not encrypted."""
 _NONE = "-"
 _NUMBER = re.compile("[0-9]{1,18}").fullmatch
 
@@ -73,6 +75,11 @@ class Record(Struct, frozen=True):
         """The hash that the next commit names."""
         return sha256(b"%b\n%b" % (self.header.encode(), self.body))
 
+    @property
+    def is_tombstone(self) -> bool:
+        """A tombstone is never encrypted, and names its conversation by the key alone."""
+        return self.body.startswith(b'{"conversation":"%b"' % self.key.encode(errors="replace"))
+
     def damaged(self, cause: str) -> Damaged:
         """The error that says what is wrong with this record."""
         return Damaged(self.subject, self.seq, cause)
@@ -116,12 +123,24 @@ class Commit(Struct, frozen=True):
         """The version of the first event."""
         return self.position.version - len(self.events) + 1
 
+    @property
+    def is_tombstone(self) -> bool:
+        """Whether it erases its conversation."""
+        return self.events[0].type == "conversation.erased"
+
+    @property
+    def archive(self) -> ConversationArchived | None:
+        """The archive that it is the marker of, if it is one."""
+        return event if (event := self.events[0]).type == "conversation.archived" else None
+
     def damaged(self, cause: str) -> Damaged:
         """The error that says what is wrong with this commit."""
         return Damaged(self.subject, self.position.seq, cause)
 
     def check_follows(self, position: Position) -> None:
-        """Refuse a gap, a repeat or a broken chain."""
+        """Refuse a gap, a repeat or a broken chain. A tombstone applies across any of them."""
+        if self.is_tombstone:
+            return
         if self.first_version != position.version + 1:
             raise self.damaged(
                 f"starts at version {self.first_version}, where {position.version + 1} belongs"
@@ -136,12 +155,10 @@ class Commit(Struct, frozen=True):
                 yield RecordedEvent.of(event, self.conversation, version, self.time, self.actor)
 
 
-def write_header(after: Position, stored_body: bytes) -> str:
+def write_header(after: Position, stored_body: bytes, key_id: str = CLEAR) -> str:
     """The header of the commit that follows `after`."""
-    commit_id = secrets.token_urlsafe(9)
-    return (
-        f"{FORMAT} {commit_id} {after.version + 1} {after.digest} {checksum(stored_body)} {_NONE}"
-    )
+    commit_id, version = secrets.token_urlsafe(9), after.version + 1
+    return f"{FORMAT} {commit_id} {version} {after.digest} {checksum(stored_body)} {key_id}"
 
 
 def checksum(stored_body: bytes) -> str:

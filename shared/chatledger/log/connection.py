@@ -93,6 +93,7 @@ class Connection:
         """Disconnect, whether or not the server still answers."""
         self._opened = False
         await self.tasks.close()
+        await self.client.stop_reconnecting()
         with suppress(OSError, RuntimeError, NatsError):  # The socket may be gone already.
             async with asyncio.timeout(_CLOSE_SECONDS):
                 await self.client.close()

@@ -8,11 +8,11 @@ it. So a slow follower costs no memory and delays nobody, and a lost message lea
 import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import aclosing, contextmanager, suppress
 
 from nats.aio.msg import Msg
 
-from chatledger.errors import LedgerError, LogUnavailable
+from chatledger.errors import Erased, LedgerError, LogUnavailable
 from chatledger.log.address import LIVE_PREFIX, Address
 from chatledger.log.commit import HEADER, Commit, Position, Record
 from chatledger.log.log import Log
@@ -55,7 +55,14 @@ class Channel:
         return None
 
     async def follow(self, position: Position) -> AsyncGenerator[Commit]:
-        """Every commit after `position`, for ever. An outage is waited out."""
+        """Every commit after `position`. An outage is waited out, and only erasure ends it."""
+        async with aclosing(self._commits(position)) as commits:
+            async for commit in commits:
+                yield commit
+                if commit.is_tombstone:
+                    raise Erased(f"the conversation {self._address.key} has been erased")
+
+    async def _commits(self, position: Position) -> AsyncGenerator[Commit]:
         while True:
             if commit := self._after(position):
                 commit.check_follows(position)

@@ -1,16 +1,20 @@
 """The log, in terms of commits."""
 
+import asyncio
 import logging
 from collections.abc import AsyncGenerator
-from contextlib import nullcontext
+from contextlib import aclosing, nullcontext, suppress
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
+from chatledger.domain.events import ConversationErased
 from chatledger.domain.ids import ConversationId
-from chatledger.errors import InvalidInput, LogUnavailable
+from chatledger.errors import InvalidInput, LogUnavailable, Misconfigured
 from chatledger.log.address import BLOB_STREAM, Address, conversation_address, partition_address
 from chatledger.log.append import append
 from chatledger.log.blobs import MAX_INLINE_BYTES, POINTER_PREFIX, get_blob, put_blob
 from chatledger.log.commit import (
+    CLEAR,
     START,
     Body,
     Commit,
@@ -18,20 +22,21 @@ from chatledger.log.commit import (
     Position,
     Record,
     assemble,
-    checksum,
-    read_body,
     write_body,
     write_header,
 )
-from chatledger.log.connection import Connection
+from chatledger.log.connection import PATIENCE_SECONDS, Connection
+from chatledger.log.opening import open_record
 from chatledger.log.read import last_record, next_record, seek
 from chatledger.log.room import Room
 from chatledger.log.scan import Scanner
+from chatledger.log.segments import Segments, Stored
 from chatledger.log.streams import Shape, ensure_streams, last_sequence
 from chatledger.settings import Settings
 from chatledger.tracing import tracing_is_on
 
 if TYPE_CHECKING:
+    from chatledger.encryption import Keyring
     from chatledger.log.spans import Spans
 
 logger = logging.getLogger(__name__)
@@ -42,7 +47,15 @@ _FEW_EVENTS = 12
 class Log:
     """Appends and reads commits. Every commit read from a conversation is checked to chain."""
 
-    def __init__(self, connection: Connection, settings: Settings, shape: Shape) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        settings: Settings,
+        shape: Shape,
+        keyring: "Keyring | None" = None,
+    ) -> None:
+        self.keyring = keyring
+        self.segments = Segments(settings)
         self.connection = connection
         self.shape = shape
         self._settings = settings
@@ -93,9 +106,13 @@ class Log:
             streams = (address.stream, BLOB_STREAM) if large else (address.stream,)
             await self._room.require(streams, len(data))
         with self.spans.appending(address, body) if self.spans else nullcontext(None) as trace:
+            key_id = CLEAR
+            if self.keyring is not None:
+                cipher = await self.keyring.find_or_make(address.key)
+                key_id, stored = cipher.id, cipher.seal(data, address.key)
             if large:
-                stored = await put_blob(self.connection, address.key, data)
-            header = write_header(after, stored)
+                stored = await put_blob(self.connection, address.key, stored)
+            header = write_header(after, stored, key_id)
             seq = await append(self.connection, address, after.seq, header, stored, deadline, trace)
         if seq is None:
             return None
@@ -103,17 +120,62 @@ class Log:
         record = Record(address.subject, seq, header, stored)
         return assemble(record, body, after.digest, after.version + 1, len(data))
 
-    async def open(self, record: Record) -> Commit:
-        """Read a record, or raise `Damaged`."""
-        header, data = record.parse_header(), record.body
-        if header.checksum != checksum(data):
-            raise record.damaged("does not match its checksum")
-        if data.startswith(POINTER_PREFIX):
-            data = await get_blob(self.connection, record, data)
-        body = read_body(record, data)
-        if not self.is_home(record.subject, body.conversation):
+    async def bury(
+        self, address: Address, head: Record | None, event: ConversationErased, actor: str
+    ) -> bool:
+        """Put a tombstone after `head`, sound or not. False if that is no longer the head."""
+        after = START
+        if head is not None:
+            after = Position(0, head.seq, head.digest)
+            with suppress(Damaged):
+                after = (await self.open(head)).position
+        body = Body(conversation=address.key, time=datetime.now(UTC), actor=actor, events=[event])
+        data, deadline = write_body(body), asyncio.get_running_loop().time() + PATIENCE_SECONDS
+        header = write_header(after, data)
+        return await append(self.connection, address, after.seq, header, data, deadline) is not None
+
+    async def stored(self, record: Record) -> Stored:
+        """A record with its blob, as they are stored: what a file needs to stand in for it."""
+        points = record.body.startswith(POINTER_PREFIX)
+        blob = await get_blob(self.connection, record) if points else None
+        return Stored(record.header, record.body, blob)
+
+    async def open(self, record: Record, blob: bytes | None = None) -> Commit:
+        """Read a record, or raise `Damaged`. Its `blob` is fetched unless it is given."""
+        header, cipher = record.parse_header(), None
+        if blob is None and record.body.startswith(POINTER_PREFIX):
+            blob = await get_blob(self.connection, record)
+        if header.key_id != CLEAR:
+            if self.keyring is None:
+                raise Misconfigured("this ledger is now encrypted: set CHATLEDGER_ENCRYPTION_KEY")
+            cipher = await self.keyring.find(record.key)
+        commit = open_record(record, header, blob, cipher)
+        if not (commit.is_tombstone or self.is_home(record.subject, commit.conversation)):
             raise record.damaged("belongs to another conversation")
-        return assemble(record, body, header.previous, header.first_version, len(data))
+        return commit
+
+    async def archived(self, marker: Commit, after: int = 0) -> AsyncGenerator[Commit]:
+        """The commits past version `after` that the marker's file holds and the log may lack."""
+        if (event := marker.archive) is None or event.through <= after:
+            return
+        # They have no sequence any more. This one makes a reader go on at the marker.
+        seq = marker.position.seq - 1
+        place = Record(marker.subject, marker.position.seq, "", b"")
+        for stored in await self.segments.read(place, event):
+            record = Record(marker.subject, seq, stored.header, stored.body)
+            if record.parse_header().first_version > after:
+                yield await self.open(record, stored.blob)
+
+    async def unfold(self, record: Record, after: Position) -> AsyncGenerator[Commit]:
+        """The commits from `after` up to and including `record`, each checked to chain."""
+        last = await self.open(record)
+        if last.archive is not None:
+            async for commit in self.archived(last, after.version):
+                commit.check_follows(after)
+                after = commit.position
+                yield commit
+        last.check_follows(after)
+        yield last
 
     async def head(self, address: Address) -> Record | None:
         """The last record of a conversation or a partition."""
@@ -139,21 +201,44 @@ class Log:
         """The records with a sequence in (after, through], a page at a time, unchecked."""
         return self._scanner.pages(address, after, through)
 
+    async def records(self, address: Address) -> AsyncGenerator[Record]:
+        """Every record that is at `address` now, unchecked."""
+        if last := await self.head(address):
+            async for page in self.scan(address, 0, last.seq):
+                for record in page:
+                    yield record
+
     async def read(self, address: Address, after: Position, head: Record) -> AsyncGenerator[Commit]:
-        """A conversation's commits that follow `after`, up to and including `head`."""
+        """A conversation's commits that follow `after`, up to and including `head`.
+
+        Archived commits are spliced in. Of an erased conversation there is only the tombstone.
+        """
         if head.seq <= after.seq:
             return
         # Even a head that seems to come next is no proof that nothing is stored before it.
         few = head.parse_header().first_version - after.version <= _FEW_EVENTS
-        async for page in self._scanner.pages(address, after.seq, head.seq - 1, few=few):
+        through = after.seq if head.is_tombstone else head.seq - 1
+        async for page in self._scanner.pages(address, after.seq, through, few=few):
             for record in page:
-                commit = await self.open(record)
-                commit.check_follows(after)
-                after = commit.position
-                yield commit
-        commit = await self.open(head)
-        commit.check_follows(after)
-        yield commit
+                async for commit in self.unfold(record, after):
+                    after = commit.position
+                    yield commit
+        async for commit in self.unfold(head, after):
+            yield commit
+
+    async def read_versions(
+        self, address: Address, first: int = 1, last: int | None = None
+    ) -> AsyncGenerator[Commit]:
+        """The commits that hold versions `first` to `last`, or to the head."""
+        if (head := await self.head(address)) is None:
+            return
+        start = await self.position_before(address, first, head)
+        async with aclosing(self.read(address, start, head)) as commits:
+            async for commit in commits:
+                if commit.position.version >= first:
+                    yield commit
+                if last is not None and commit.position.version >= last:
+                    return
 
     async def position_before(self, address: Address, version: int, head: Record) -> Position:
         """Where to read from, to get the commit that holds `version` first."""
@@ -162,7 +247,9 @@ class Log:
         seq = await seek(self.connection, address, version, head)
         record = head if seq == head.seq - 1 else await next_record(self.connection, address, seq)
         header = (record or head).parse_header()
-        return Position(header.first_version - 1, seq, header.previous) if seq else START
+        if not seq or header.first_version > version:  # The version is in an archive.
+            return START
+        return Position(header.first_version - 1, seq, header.previous)
 
     def _unread_room(self) -> Room:
         streams = [*(partition_address(number).stream for number in self.partitions), BLOB_STREAM]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from chatledger.domain.ids import new_id
 from chatledger.domain.values import Json
 from chatledger.errors import Misconfigured
-from chatledger.log.address import BLOB_STREAM, LIVE_PREFIX, partition_address
+from chatledger.log.address import BLOB_STREAM, LIVE_PREFIX, VAULT_STREAM, partition_address
 from chatledger.log.connection import Connection, Refused
 from chatledger.settings import Settings
 
@@ -44,6 +44,8 @@ async def ensure_streams(connection: Connection, settings: Settings) -> Shape:
     for partition in range(1, shape.partitions):
         await _ensure(connection, base | _partition(partition))
     await _ensure(connection, base | {"name": BLOB_STREAM, "subjects": ["chatblob.>"]})
+    vault = {"name": VAULT_STREAM, "subjects": ["chatvault.>"], "compression": "none"}
+    await _ensure(connection, base | vault)
     return shape
 
 

@@ -68,6 +68,11 @@ class Indexes:
         """The index as the view stands. A long load goes on after its caller has given up."""
         return await asyncio.shield(self._tasks.spawn(self._refresh(scope_key)))
 
+    def forget(self, key: str) -> None:
+        """Drop the index that holds the conversation with this key."""
+        for scope_key in [name for name, index in self._cache.items() if key in index.counts]:
+            del self._cache[scope_key]
+
     def forget_all(self) -> None:
         """Load each index again when it is next needed."""
         self._cache = weighed_cache(_CACHE_BYTES)

@@ -1,7 +1,7 @@
 """A sentence encoder on ONNX Runtime. Slow to import, so import it late."""
 
 import numpy as np
-import onnxruntime  # type: ignore[import-untyped]
+import onnxruntime
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer, Truncation
 

@@ -5,12 +5,12 @@ Text is stored as JSON, which every database keeps exactly, so a quotation equal
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import BigInteger, Column, Index, Integer, MetaData, Table, Text
 from sqlalchemy.types import TypeEngine, UserDefinedType
 
+from chatledger.views.private import PrivateBytes, PrivateText
 from chatledger.views.tables import (
     Key,
-    LongText,
     Name,
     Time,
     _of_a_conversation,
@@ -60,7 +60,7 @@ messages = _table(
     Column("role", Name, nullable=False),
     Column("created_at", Time, nullable=False),
     Column("text_key", Key, nullable=False),
-    Column("text", LongText, nullable=False),
+    Column("text", PrivateText, nullable=False),
 )
 
 profile_changes = _table(
@@ -70,11 +70,11 @@ profile_changes = _table(
     Column("conversation", Text, nullable=False),
     Column("scope_key", Key, nullable=False),
     Column("created_at", Time, nullable=False),
-    Column("body", LongText, nullable=False),
+    Column("body", PrivateText, nullable=False),
     Index("recall_profile_changes_by_scope", "generation", "scope_key", "created_at"),
 )
 
-vectors = _table("recall_vectors", *_passage_columns(LargeBinary()))
+vectors = _table("recall_vectors", *_passage_columns(PrivateBytes()))
 """It has no generation: a vector is named by its text, so it outlives a rebuild."""
 
 pgvectors = Table("recall_pgvectors", MetaData(), *_passage_columns(PgVector()))

@@ -11,6 +11,7 @@ from chatledger.recall.matches import MessageRef
 from chatledger.recall.queries import Message, TextId
 from chatledger.recall.tables import PgVector, conversations, messages, pgvectors, vectors
 from chatledger.views.database import upsert
+from chatledger.views.private import is_encrypted
 from chatledger.views.view import rows_of
 
 
@@ -93,7 +94,8 @@ def erase_vectors(sql: Connection, keys: Collection[str]) -> None:
 
 
 def _table(sql: Connection) -> Table:
-    postgresql = sql.dialect.name == "postgresql"
+    """A vector gives away much of its text, and pgvector could not compare encrypted ones."""
+    postgresql = sql.dialect.name == "postgresql" and not is_encrypted(sql.dialect)
     found = postgresql and sql.scalar(select(func.to_regclass(pgvectors.name)))
     return pgvectors if found else vectors
 

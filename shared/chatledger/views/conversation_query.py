@@ -8,9 +8,11 @@ from sqlalchemy import ColumnElement, Connection, exists, select
 
 from chatledger.domain.ids import RESERVED_PROJECTS, check_name, check_project, key_of
 from chatledger.domain.values import Json
+from chatledger.errors import InvalidInput
 from chatledger.views.cells import text_cell, time_cell, time_text
 from chatledger.views.database import Row
 from chatledger.views.pages import Page, bad_cursor, check_limit
+from chatledger.views.private import is_encrypted
 from chatledger.views.tables import conversations, messages
 
 
@@ -49,6 +51,10 @@ class ConversationQuery:
 def conversation_page(sql: Connection, generation: int, query: ConversationQuery) -> Page[Json]:
     """One page of the conversations that match."""
     c, limit = conversations.c, check_limit(query.limit)
+    if query.text and is_encrypted(sql.dialect):
+        raise InvalidInput(
+            "an encrypted ledger cannot be searched by text: use recall, for one user"
+        )
     statement = select(conversations).where(c.generation == generation, *query.conditions())
     statement = statement.order_by(c.updated_at.desc(), c.conversation_key.desc())
     rows = [row._asdict() for row in sql.execute(statement.limit(limit + 1))]
@@ -69,6 +75,8 @@ def conversation_item(row: Row) -> Json:
         "version": row["version"],
         "message_count": row["message_count"],
         "open_turns": row["open_turns"],
+        "closed": row["closed_at"] is not None,
+        "held": row["held"],
         "created_at": time_text(row["created_at"]),
         "updated_at": time_text(row["updated_at"]),
     }

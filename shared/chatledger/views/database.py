@@ -4,16 +4,20 @@ import asyncio
 import threading
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, Insert, Table
 from sqlalchemy.dialects import mysql, postgresql, sqlite
 from sqlalchemy.exc import DBAPIError
 
 from chatledger.errors import ViewUnavailable
-from chatledger.views.engines import CONNECTIONS, for_writing, open_engine
+from chatledger.views.engines import CONNECTIONS, for_writing, open_engine, scrub_sqlite
+from chatledger.views.private import encrypt_with
 from chatledger.views.schema import migrate
 from chatledger.views.threads import Threads
+
+if TYPE_CHECKING:
+    from chatledger.encryption import Keyring
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -26,8 +30,10 @@ _SCHEMA_CHECKED = "chatledger_schema_checked"
 class Database:
     """Its schema is brought up to date on each new connection, and after any failure."""
 
-    def __init__(self, url: URL) -> None:
+    def __init__(self, url: URL, keyring: "Keyring | None" = None) -> None:
         self._engine = open_engine(url)
+        if keyring is not None:
+            encrypt_with(self._engine, keyring.views)
         self._writing = for_writing(self._engine)
         writers = 1 if self._engine.name == "sqlite" else CONNECTIONS // 2
         self._writers = Threads(writers, "chatledger-write")
@@ -47,6 +53,11 @@ class Database:
     ) -> T:
         """Run `work`, and commit all of it or none."""
         return await self._run(self._writers, self._writing, lambda sql: work(sql, *args, **kwargs))
+
+    async def scrub(self) -> None:
+        """Leave no trace of deleted rows in a SQLite file. A server's files are its operator's."""
+        if self._engine.name == "sqlite":
+            await self._writers.run(lambda: scrub_sqlite(self._engine))
 
     async def close(self) -> None:
         """Disconnect once the transactions have finished. A frozen server is not waited for."""

@@ -2,6 +2,8 @@
 
 import fcntl
 import os
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +74,21 @@ def for_writing(engine: Engine) -> Engine:
     """Writes are guarded on what they change, and a snapshot would only make them collide."""
     isolation = {} if engine.name == "sqlite" else {"isolation_level": "READ COMMITTED"}
     return engine.execution_options(**{WRITING: True}, **isolation)
+
+
+def scrub_sqlite(engine: Engine) -> None:
+    """Rewrite the file and empty its journal. `secure_delete` misses rows that have moved."""
+    try:
+        with closing(engine.raw_connection()) as connection:
+            cursor = connection.cursor()
+            cursor.execute("VACUUM")
+            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            if any(busy for busy, *_ in cursor.fetchall()):
+                raise ViewUnavailable(
+                    "a long read is keeping the views' journal from being emptied"
+                )
+    except sqlite3.Error as error:
+        raise ViewUnavailable(f"the views' database failed: {error}") from None
 
 
 def _create_if_missing(path: Path) -> None:

@@ -1,12 +1,21 @@
-"""What an operator asks of the views: open turns, and conversations in quarantine."""
+"""What an operator asks of the views: open turns, idle conversations, and quarantine."""
 
+from datetime import datetime
 from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from chatledger.domain.ids import key_of
+from chatledger.domain.ids import (
+    ACTS,
+    PROJECTS,
+    RESERVED_PROJECTS,
+    ConversationId,
+    check_project,
+    key_of,
+)
 from chatledger.domain.values import Json
 from chatledger.log.commit import Damaged
+from chatledger.views.cells import time_cell
 from chatledger.views.tables import conversations, quarantine, turns
 
 
@@ -30,6 +39,37 @@ def open_turns(sql: Connection, generation: int) -> list[OpenTurnRow]:
         c.conversation_key == t.conversation_key,
     )
     return [OpenTurnRow(*row) for row in sql.execute(query)]
+
+
+def idle_conversations(
+    sql: Connection,
+    generation: int,
+    before: datetime,
+    *,
+    project: str | None = None,
+    most: int | None = None,
+    unheld: bool = False,
+) -> list[ConversationId]:
+    """The conversations with no open turn whose last message is older than `before`."""
+    c = conversations.c
+    query = select(c.conversation).where(
+        c.generation == generation,
+        c.project.not_in(RESERVED_PROJECTS)
+        if project is None
+        else c.project == check_project(project),
+        c.updated_at < time_cell(before),
+        c.open_turns == 0,
+        *([~c.held] if unheld else []),
+    )
+    return [*map(ConversationId.parse, sql.scalars(query.limit(most)))]
+
+
+def conversations_of(sql: Connection, generation: int, user: str) -> list[ConversationId]:
+    """Everything that is recorded under a user, the corrections to their profile included."""
+    c = conversations.c
+    theirs = (c.user_key == key_of(user)) & c.project.not_in((PROJECTS, ACTS))
+    query = select(c.conversation).where(c.generation == generation, theirs)
+    return [*map(ConversationId.parse, sql.scalars(query))]
 
 
 def quarantined(sql: Connection, view: str, generation: int) -> list[Json]:

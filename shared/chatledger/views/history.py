@@ -52,6 +52,8 @@ class HistoryProjection:
                     self.row["head_id"] = event.to
                 case "title.set":
                     self.row["title"] = text_cell(event.title, 1000)
+                case "conversation.held" | "conversation.released":
+                    self.row["held"] = event.type == "conversation.held"
                 case "conversation.closed":
                     self.row["closed_at"] = time
                 case "summary.created" | "profile.updated" | "model.failed":
@@ -93,7 +95,6 @@ class HistoryProjection:
                 "id": number,
                 "parent_id": event.parent,
                 "version": version,
-                "seq": commit.position.seq,
                 "turn_id": event.turn_id,
                 "role": message["role"],
                 "status": STATUS_OF.get(event.type, "completed"),
@@ -130,6 +131,7 @@ class HistoryView:
             "created_at": time,
             "updated_at": time,
             "closed_at": None,
+            "held": False,
         }
         return HistoryProjection(first.conversation, START, row)
 

@@ -4,9 +4,10 @@ import logging
 from collections.abc import Collection
 
 from cachetools import LRUCache
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from chatledger.domain.ids import key_of
+from chatledger.log.address import is_key_in
 from chatledger.log.commit import Commit, Damaged, Record
 from chatledger.log.log import Log
 from chatledger.lru import weighed_cache
@@ -38,6 +39,7 @@ class Lane:
         self._cache: LRUCache[str, Projection] = weighed_cache(_CACHE_BYTES)
         self._open: dict[str, Projection] = {}
         self._unsaved_quarantine: list[Row] = []
+        self._unsaved_tombstones: list[Record] = []
 
     def open_cached(self, keys: Collection[str]) -> list[str]:
         """Get ready for commits of these conversations. Returns those that need `open_stored`."""
@@ -52,20 +54,28 @@ class Lane:
     async def apply(self, record: Record, commit: Commit | Damaged, log: Log) -> None:
         """Take in a record. One that is damaged stops its own conversation, and no other."""
         key = record.key
-        if record.seq <= self.seq or text_cell(record.subject) in self._quarantined:
+        known = self._open.get(key)
+        if record.seq <= self.seq:
+            return
+        if isinstance(commit, Commit) and commit.is_tombstone:
+            is_ours = is_key_in(self._partition, log.shape.partitions, key)
+            if is_ours and (known is None or log.is_home(record.subject, known.conversation)):
+                self._bury(record)
+                return
+            commit = record.damaged("is a tombstone on another subject than its conversation's")
+        if text_cell(record.subject) in self._quarantined:
             return
         if isinstance(commit, Damaged):
-            known = self._open.get(key)
             at_home = known and log.is_home(record.subject, known.conversation)
             self._quarantine(
                 record, known.conversation if known and at_home else None, commit.cause
             )
             return
         try:
-            projection = self._open.get(key) or self.view.start(self.generation, key, commit)
-            commit.check_follows(projection.position)
-            self._open[key] = projection
-            await projection.apply(commit, log)
+            if commit.archive is not None:
+                async for earlier in log.archived(commit, known.position.version if known else 0):
+                    await self._take(key, earlier, log)
+            await self._take(key, commit, log)
         except Damaged as damage:
             self._quarantine(record, commit.conversation, damage.cause)
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
@@ -76,6 +86,8 @@ class Lane:
     def save(self, sql: Connection, checkpoint: Checkpoint) -> None:
         """Write the rows and the checkpoint. After a failure the lane must be thrown away."""
         advance(sql, self.view.name, self.generation, self._partition, self.seq, checkpoint)
+        for tombstone in self._unsaved_tombstones:
+            self._delete(sql, tombstone)
         self.view.save(sql, self._open.values())
         insert(sql, quarantine, self._unsaved_quarantine)
 
@@ -84,7 +96,37 @@ class Lane:
         self.seq = checkpoint.seq
         self._cache.update(self._open)
         self._open = {}
+        for row in self._unsaved_quarantine:  # Not before: an overtaken lane sees false damage.
+            details = {name: row[name] for name in ("subject", "seq", "cause")}
+            logger.error("quarantined a conversation", extra={"view": self.view.name, **details})
         self._unsaved_quarantine = []
+        self._unsaved_tombstones = []
+
+    async def _take(self, key: str, commit: Commit, log: Log) -> None:
+        projection = self._open.get(key) or self.view.start(self.generation, key, commit)
+        commit.check_follows(projection.position)
+        self._open[key] = projection
+        await projection.apply(commit, log)
+
+    def _bury(self, tombstone: Record) -> None:
+        """Forget a conversation, also one that stopped at a gap that its erasure made."""
+        subject = text_cell(tombstone.subject)
+        self._open.pop(tombstone.key, None)
+        self._cache.pop(tombstone.key, None)
+        self._quarantined.discard(subject)
+        self._unsaved_quarantine = [q for q in self._unsaved_quarantine if q["subject"] != subject]
+        self._unsaved_tombstones.append(tombstone)
+
+    def _delete(self, sql: Connection, tombstone: Record) -> None:
+        """From every generation, since an interrupted rebuild leaves one that nobody fills."""
+        for table in self.view.tables:
+            bounds = [select(bound(table.c.generation)) for bound in (func.min, func.max)]
+            first, last = (sql.scalar(bound) or 0 for bound in bounds)
+            every = table.c.generation.in_(range(first, last + 1))  # So the primary key is used.
+            sql.execute(table.delete().where(every, table.c.conversation_key == tombstone.key))
+        c = quarantine.c
+        ours = c.view_name == self.view.name
+        sql.execute(quarantine.delete().where(ours, c.subject == text_cell(tombstone.subject)))
 
     def _quarantine(self, record: Record, conversation: str | None, cause: str) -> None:
         subject = text_cell(record.subject)
@@ -101,5 +143,3 @@ class Lane:
                 "cause": text_cell(cause, 1000),
             }
         )
-        details = {"view": self.view.name, "subject": subject, "seq": record.seq}
-        logger.error("quarantined a conversation", extra=details | {"cause": cause})

@@ -11,10 +11,9 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection, Row, bindparam, null, select
 
-from chatledger.domain.ids import ConversationId
 from chatledger.domain.state import Conversation, Entry
 from chatledger.domain.values import decode
-from chatledger.fold import Snapshot, fold, fold_through
+from chatledger.fold import Snapshot, fold, fold_to
 from chatledger.log.commit import Commit, Position
 from chatledger.log.log import Log
 from chatledger.views.cells import json_cell
@@ -48,9 +47,7 @@ class MemoryProjection:
 
     async def apply(self, commit: Commit, log: Log) -> None:
         if self.snapshot is None:
-            address = log.address(ConversationId.parse(self.conversation))
-            head = await log.record_at(address, self.position.seq)
-            self.snapshot = await fold_through(log, Snapshot.empty(self.conversation), head)
+            self.snapshot = await fold_to(log, self.conversation, self.position.version)
         self.snapshot = await fold(log, self.snapshot, commit)
         self.position = commit.position
 

@@ -89,12 +89,13 @@ class ViewReader:
         address = log.address(conversation)
         async with self.waiting(history.name):
             head, waits = await log.head(address), 0
-            while head is not None:
+            while head is not None and not head.is_tombstone:
                 found = await self.as_it_stands(history.name, _read_messages, head, query)
                 if found is None:
                     if (waits := waits + 1) > _MOST_WAITS:
                         raise _mismatch(conversation)
                     await self._freshness.reach(history, address.partition, head.seq)
+                    head = await log.head(address) if waits > 1 else head  # It may be erased.
                 elif found[0]["digest"] == head.digest:
                     return found
                 else:  # The view has seen a later commit, which the log must then have as well.

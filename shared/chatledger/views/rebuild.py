@@ -21,7 +21,7 @@ async def rebuild(
 ) -> int:
     """Fill a new generation, flip to it, and delete the old. Returns the commits it read."""
     log, database = store.log, store.database
-    epoch = log.shape.epoch
+    epoch = store.epoch
     for view in views:
         await store.progress(view)  # A view that is started later would overtake this rebuild.
     targets = [(v, await database.write(generations.allot, v.name, log.partitions)) for v in views]

@@ -31,6 +31,12 @@ class ViewStore:
         self._trusted: set[Pointer] = set()
         self._checking = asyncio.Lock()
 
+    @property
+    def epoch(self) -> str:
+        """Names the log, and the key if there is one: rows from before either are rebuilt."""
+        keyring = self.log.keyring
+        return self.log.shape.epoch + (keyring.views.id if keyring else "")
+
     def named(self, names: Sequence[str] | None) -> list[AnyView]:
         """The views with these names, or all of them."""
         if unknown := set(names or ()) - self.views.keys():
@@ -43,7 +49,7 @@ class ViewStore:
 
     def served(self, sql: Connection, name: str) -> int:
         """The generation to read in this transaction."""
-        pointer = generations.served(sql, name, self.log.shape.epoch)
+        pointer = generations.served(sql, name, self.epoch)
         if pointer not in self._trusted:
             raise Overtaken(f"the {name} view has not been checked against the log")
         return pointer.generation
@@ -72,7 +78,7 @@ class ViewStore:
             pass
 
     async def _fits(self, pointer: Pointer, checkpoints: dict[int, Checkpoint]) -> bool:
-        if pointer.epoch != self.log.shape.epoch or set(checkpoints) != set(self.log.partitions):
+        if pointer.epoch != self.epoch or set(checkpoints) != set(self.log.partitions):
             return False
         for partition, (seq, digest) in checkpoints.items():
             try:
@@ -89,7 +95,7 @@ class ViewStore:
             if generations.pointer(sql, view.name) != stale:
                 raise Overtaken(f"another process has restarted the {view.name} view")
             generation = generations.allot(sql, view.name, self.log.partitions)
-            generations.flip(sql, view.name, generation, self.log.shape.epoch)
+            generations.flip(sql, view.name, generation, self.epoch)
             return generation
 
         await self.log.rediscover()  # It may be this process that is out of date.

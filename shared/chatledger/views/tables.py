@@ -19,6 +19,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import mysql
 
+from chatledger.views.private import PrivateText
+
 MAX_VALUE_BYTES = 2**20
 """A larger value stays in the log alone, so that no database's packet limit can stop a view."""
 
@@ -92,7 +94,7 @@ memory_states = _table(
     *_of_a_conversation(),
     Column("conversation", Text, nullable=False),
     *_position(),
-    Column("state", LongText),
+    Column("state", PrivateText),
 )
 
 memory_messages = _table(
@@ -103,7 +105,7 @@ memory_messages = _table(
     Column("role", Name, nullable=False),
     Column("is_generated", Boolean, nullable=False),
     Column("size", Integer, nullable=False),
-    Column("body", LongText),
+    Column("body", PrivateText),
 )
 
 conversations = _table(
@@ -115,7 +117,7 @@ conversations = _table(
     Column("user_id", Text, nullable=False),
     Column("project", String(64), nullable=False),
     Column("session_id", Text, nullable=False),
-    Column("title", Text),
+    Column("title", PrivateText),
     Column("head_id", Integer, nullable=False),
     Column("message_count", Integer, nullable=False),
     Column("forks", LongText, nullable=False),
@@ -123,6 +125,7 @@ conversations = _table(
     Column("created_at", Time, nullable=False),
     Column("updated_at", Time, nullable=False),
     Column("closed_at", Time),
+    Column("held", Boolean, nullable=False),
     Index("history_conversations_by_time", "generation", "updated_at", "conversation_key"),
     Index("history_conversations_by_user", "generation", "user_key", "updated_at"),
     Index("history_conversations_by_project", "generation", "project", "updated_at"),
@@ -138,7 +141,7 @@ turns = _table(
     Column("actor", Text, nullable=False),
     Column("status", Name, nullable=False),
     Column("reason", Text),
-    Column("error", Text),
+    Column("error", PrivateText),
     *_usage(),
     Column("created_at", Time, nullable=False),
     Column("started_at", Time),
@@ -162,12 +165,11 @@ messages = _table(
     Column("id", Integer, primary_key=True),
     Column("parent_id", Integer, nullable=False),
     Column("version", BigInteger, nullable=False),
-    Column("seq", BigInteger, nullable=False),
     Column("turn_id", Text),
     Column("role", Name, nullable=False),
     Column("status", Name, nullable=False),
     Column("created_at", Time, nullable=False),
-    Column("text", LongText, nullable=False),
-    Column("body", LongText),
-    Column("choices", LongText),
+    Column("text", PrivateText, nullable=False),
+    Column("body", PrivateText),
+    Column("choices", PrivateText),
 )

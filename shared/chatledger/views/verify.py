@@ -49,7 +49,7 @@ async def verify(store: ViewStore, scratch_dir: Path, on_progress: OnProgress | 
     log, views = store.log, list(store.views.values())
     stored = [await store.database.read(_served_census, store, view) for view in views]
     with tempfile.TemporaryDirectory(prefix="verify-", dir=scratch_dir) as folder:
-        scratch = Database(sqlite_url(Path(folder, "replay.db")))
+        scratch = Database(sqlite_url(Path(folder, "replay.db")), log.keyring)
         try:
             targets = [
                 (view, await scratch.write(generations.allot, view.name, log.partitions))

@@ -1,0 +1,7 @@
+"""The commands of custody."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    """Add them to the program."""

@@ -1,0 +1,5 @@
+"""The routes of analytics."""
+
+from fastapi import APIRouter
+
+router = APIRouter(tags=["analytics"])

@@ -1,0 +1,5 @@
+"""The routes of audit."""
+
+from fastapi import APIRouter
+
+router = APIRouter(tags=["audit"])

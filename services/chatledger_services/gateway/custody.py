@@ -1,0 +1,5 @@
+"""The routes of custody."""
+
+from fastapi import APIRouter
+
+router = APIRouter(tags=["custody"])

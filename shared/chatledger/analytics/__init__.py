@@ -1,0 +1,1 @@
+"""Feeding events downstream: feeds, exports, usage and cost."""

@@ -1,0 +1,1 @@
+"""Proving what happened: replay, requests, seals and bundles."""

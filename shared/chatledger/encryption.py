@@ -1,0 +1,154 @@
+"""Encryption at rest: a key for each conversation, wrapped by the operator's master key."""
+
+import asyncio
+import hashlib
+import os
+from base64 import b64decode, b64encode
+from typing import Self
+
+from cachetools import LRUCache
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from chatledger.domain.values import Json, sha256
+from chatledger.errors import Misconfigured
+from chatledger.log.vault import Vault
+from chatledger.settings import Settings
+
+KEYS = "key"
+VIEWS = "views"
+"""Names the key of the views' text, beside the keys of conversations."""
+
+_MASTERS = ("masters", "masters")
+_NONCE_BYTES = 12
+_SHORTEST_SECRET = 16
+_CACHED_KEYS = 20_000
+
+
+class Cipher:
+    """AES-256-GCM under one key. `context` is authenticated, so a ciphertext cannot be moved."""
+
+    def __init__(self, secret: bytes) -> None:
+        self.secret = secret
+        self.id = sha256(b"chatledger key id" + secret)[:8]
+        self._aes = AESGCM(secret)
+
+    def seal(self, data: bytes, context: str) -> bytes:
+        """A random nonce, then the ciphertext and its tag."""
+        nonce = os.urandom(_NONCE_BYTES)
+        return nonce + self._aes.encrypt(nonce, data, context.encode())
+
+    def open(self, sealed: bytes, context: str) -> bytes | None:
+        """The plain bytes, or None if `sealed` was changed or is under another key."""
+        try:
+            return self._aes.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], context.encode())
+        except (InvalidTag, ValueError):
+            return None
+
+
+class Keyring:
+    """The keys in the vault. The first master wraps new ones."""
+
+    def __init__(self, vault: Vault, masters: list[Cipher]) -> None:
+        self._vault = vault
+        self._masters = masters
+        self.views: Cipher
+        self._cache: LRUCache[str, Cipher] = LRUCache(_CACHED_KEYS)
+
+    @classmethod
+    async def open(cls, vault: Vault, settings: Settings) -> Self | None:
+        """None if encryption is off. A missing or wrong key stops the process here."""
+        given = (settings.encryption_key, settings.previous_encryption_key)
+        secrets = [key.get_secret_value().strip() for key in given if key is not None]
+        while True:
+            item = await vault.get(*_MASTERS)
+            if settings.encryption_key is None:
+                if item is None:
+                    return None
+                raise Misconfigured("this ledger is encrypted: set CHATLEDGER_ENCRYPTION_KEY")
+            record: Json = item.value if item else {"salt": os.urandom(16).hex(), "ids": []}
+            masters = [await asyncio.to_thread(_derive, each, record["salt"]) for each in secrets]
+            if not set(record["ids"]) <= {master.id for master in masters}:
+                raise Misconfigured(
+                    "CHATLEDGER_ENCRYPTION_KEY is not this ledger's key. During a rotation, "
+                    "also set CHATLEDGER_PREVIOUS_ENCRYPTION_KEY to the old one"
+                )
+            if masters[0].id in record["ids"]:
+                keyring = cls(vault, masters)
+                keyring.views = await keyring.find_or_make(VIEWS)
+                return keyring
+            record["ids"].append(masters[0].id)
+            await vault.put(*_MASTERS, record, item.revision if item else 0)
+
+    async def find(self, name: str) -> Cipher | None:
+        """A conversation's key, unless it has none or it was destroyed."""
+        if name not in self._cache and (item := await self._vault.get(KEYS, name)):
+            self._cache[name] = self._unwrap(item.value)
+        return self._cache.get(name)
+
+    async def find_or_make(self, name: str) -> Cipher:
+        """A conversation's key. A new one is durable before anything is sealed with it."""
+        while (cipher := await self.find(name)) is None:
+            await self._require_current()
+            await self._vault.put(KEYS, name, self._wrap(name, Cipher(os.urandom(32))))
+        return cipher
+
+    def forget(self, name: str) -> None:
+        """Drop this process's copy of a key."""
+        self._cache.pop(name, None)
+
+    async def destroy(self, name: str) -> bool:
+        """Make everything that was sealed with this key unreadable, wherever a copy lies."""
+        self._cache.pop(name, None)
+        return await self._vault.delete(KEYS, name)
+
+    async def rotate(self) -> int:
+        """Wrap every key with the current master, and retire the other. Returns how many."""
+        current, total = self._masters[0].id, 0
+        while rewrapped := await self._rewrap_all():
+            total += rewrapped
+        if item := await self._vault.get(*_MASTERS):
+            await self._vault.put(*_MASTERS, item.value | {"ids": [current]}, item.revision)
+        return total
+
+    async def _rewrap_all(self) -> int:
+        count = 0
+        async for value, revision in self._vault.items(KEYS):
+            if value["master"] != self._masters[0].id:
+                wrapped = self._wrap(value["name"], self._unwrap(value))
+                count += await self._vault.put(KEYS, value["name"], wrapped, revision)
+        return count
+
+    async def _require_current(self) -> None:
+        """A key wrapped by a retired master would be lost with it."""
+        item = await self._vault.get(*_MASTERS)
+        if item is None or item.value["ids"][-1] != self._masters[0].id:
+            raise _rotated()
+
+    def _wrap(self, name: str, cipher: Cipher) -> Json:
+        master = self._masters[0]
+        wrapped = b64encode(master.seal(cipher.secret, name)).decode()
+        return {"name": name, "master": master.id, "wrapped": wrapped}
+
+    def _unwrap(self, value: Json) -> Cipher:
+        for master in self._masters:
+            if secret := master.open(b64decode(value["wrapped"]), value["name"]):
+                return Cipher(secret)
+        raise _rotated()
+
+
+def _derive(secret: str, salt: str) -> Cipher:
+    if len(secret) < _SHORTEST_SECRET:
+        raise Misconfigured(
+            f"an encryption key needs at least {_SHORTEST_SECRET} characters: "
+            "make one with `openssl rand -base64 32`"
+        )
+    key = hashlib.scrypt(secret.encode(), salt=salt.encode(), n=2**14, r=8, p=1, dklen=32)
+    return Cipher(key)
+
+
+def _rotated() -> Misconfigured:
+    return Misconfigured(
+        "the master key has been rotated: restart this process with the new "
+        "CHATLEDGER_ENCRYPTION_KEY"
+    )

@@ -1,0 +1,20 @@
+"""What every part of `Ledger` stands on."""
+
+from chatledger.domain.custody import RecordAct
+from chatledger.domain.events import Act, ActType
+from chatledger.domain.ids import acts_record, check_name
+from chatledger.domain.values import Json, storable
+from chatledger.runtime import Runtime
+
+
+class Handle:
+    """A running ledger, and the actor that its events name."""
+
+    def __init__(self, runtime: Runtime, actor: str) -> None:
+        self.runtime = runtime
+        self.actor = check_name(actor, "actor", allow="/")
+
+    async def record_act(self, kind: ActType, details: Json) -> None:
+        """Record an administrative act."""
+        act = Act(type=kind, details=storable(details, "an act's details"))
+        await self.runtime.writer.execute(acts_record(), RecordAct(act), self.actor)

@@ -1,0 +1,44 @@
+"""Everything that NATS holds of one conversation, whether or not its chain is sound."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from chatledger.log.address import BLOB_STREAM, Address, blobs_address
+from chatledger.log.commit import Damaged
+from chatledger.log.log import Log
+from chatledger.log.shred import shred_paced
+
+
+@dataclass(slots=True)
+class Holdings:
+    """Sequences in the streams, and the location that each archive marker names."""
+
+    address: Address
+    commits: list[int] = field(default_factory=list)
+    blob_chunks: list[int] = field(default_factory=list)
+    archives: list[str | None] = field(default_factory=list)
+    held: bool = False
+    """Whether the last hold that can be read is still in force."""
+
+
+async def holdings_of(log: Log, address: Address) -> Holdings:
+    """Take stock. A tombstone is not counted."""
+    holdings = Holdings(address)
+    async for record in log.records(address):
+        if record.is_tombstone:
+            continue
+        holdings.commits.append(record.seq)
+        with suppress(Damaged):
+            for event in (await log.open(record)).events:
+                if event.type == "conversation.archived":
+                    holdings.archives.append(event.location)
+                elif event.type in ("conversation.held", "conversation.released"):
+                    holdings.held = event.type == "conversation.held"
+    holdings.blob_chunks = [chunk.seq async for chunk in log.records(blobs_address(address.key))]
+    return holdings
+
+
+async def shred_holdings(log: Log, holdings: Holdings) -> None:
+    """Overwrite it all, slowly enough that other conversations go on."""
+    await shred_paced(log.connection, holdings.address.stream, holdings.commits)
+    await shred_paced(log.connection, BLOB_STREAM, holdings.blob_chunks)

@@ -1,0 +1,87 @@
+"""The vault: secrets that are not events, such as keys and accounts.
+
+It is a stream of its own beside the log. So every process shares it, it is replicated like the
+log, and it stays readable when the views' database is down or deleted.
+"""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable
+from typing import NamedTuple
+
+from nats.aio.msg import Msg
+
+from chatledger.domain.ids import key_of, new_id
+from chatledger.domain.values import Json, decode, encode
+from chatledger.log.address import VAULT_STREAM, Address
+from chatledger.log.append import append
+from chatledger.log.connection import PATIENCE_SECONDS, Connection
+from chatledger.log.read import last_record, next_record
+from chatledger.log.scan import Scanner
+from chatledger.log.shred import shred
+
+
+class Item(NamedTuple):
+    """A value, and the revision to name when replacing it."""
+
+    value: Json
+    revision: int
+
+
+class Vault:
+    """Items of a `kind`, which is a slug, by a `name`, which is any text and is stored hashed."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._scanner = Scanner(connection)
+
+    async def get(self, kind: str, name: str) -> Item | None:
+        """The item, as the stream's leader has it."""
+        record = await last_record(self._connection, _address(kind, name))
+        return Item(decode(record.body), record.seq) if record else None
+
+    async def put(self, kind: str, name: str, value: Json, revision: int = 0) -> bool:
+        """Store `value` if the item is at `revision`, where 0 is absent. Shreds the old one."""
+        deadline = asyncio.get_running_loop().time() + PATIENCE_SECONDS
+        address = _address(kind, name)
+        seq = await append(self._connection, address, revision, new_id(), encode(value), deadline)
+        if seq is not None and revision:
+            await self._shred_below(address, seq)
+            await self._connection.publish(_notices(kind))
+        return seq is not None
+
+    async def delete(self, kind: str, name: str) -> bool:
+        """Shred the item. False if there was none."""
+        if (item := await self.get(kind, name)) is None:
+            return False
+        await self._shred_below(_address(kind, name), item.revision + 1)
+        await self._connection.publish(_notices(kind))
+        return True
+
+    async def items(self, kind: str) -> AsyncGenerator[Item]:
+        """Every item of a kind. One that is being replaced may come twice, the newer last."""
+        address = Address(0, VAULT_STREAM, f"chatvault.{kind}.*")
+        if last := await last_record(self._connection, address):
+            async for page in self._scanner.pages(address, 0, last.seq):
+                for record in page:
+                    yield Item(decode(record.body), record.seq)
+
+    async def on_change(self, kind: str, notify: Callable[[], None]) -> None:
+        """Call `notify` when any process replaces or deletes an item. A notice may be lost."""
+
+        async def receive(_: Msg) -> None:
+            notify()
+
+        await self._connection.subscribe(_notices(kind), receive)
+
+    async def _shred_below(self, address: Address, seq: int) -> None:
+        """Oldest first, so that a crash never leaves an older value as the item."""
+        while (record := await next_record(self._connection, address, 0)) and record.seq < seq:
+            await shred(self._connection, VAULT_STREAM, record.seq)
+
+
+def _address(kind: str, name: str) -> Address:
+    return Address(0, VAULT_STREAM, f"chatvault.{kind}.{key_of(name)}")
+
+
+def _notices(kind: str) -> str:
+    return f"chatledger.vault.{kind}"

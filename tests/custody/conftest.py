@@ -1,0 +1,14 @@
+import pytest
+
+import chatledger
+
+MASTER = "a master key of some length"
+
+
+@pytest.fixture(params=[None, MASTER], ids=["clear", "encrypted"])
+async def ledger(request, provider):
+    """A ledger with default settings, so that all it stores is under `.chatledger`."""
+    async with chatledger.connect(
+        encryption_key=request.param, openai_base_url=provider.url, model="scripted"
+    ) as connected:
+        yield connected

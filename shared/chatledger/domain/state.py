@@ -1,13 +1,13 @@
 """What is known of a conversation after some of its events. Constants bound all of it."""
 
 from datetime import datetime
-from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
 
 from chatledger.domain.answers import Call
 from chatledger.domain.deltas import Delta, sendable
+from chatledger.domain.lazy import lazy
 from chatledger.domain.messages import says_something
 from chatledger.domain.values import Json, digest
 
@@ -26,12 +26,12 @@ class Entry(Struct, frozen=True, dict=True):
     size: int = 0
     """The bytes that the message takes as JSON."""
 
-    @cached_property
+    @lazy
     def role(self) -> str:
         """Who speaks."""
         return str(self.message["role"])
 
-    @cached_property
+    @lazy
     def sent(self) -> Json:
         """The message as a model gets it. Recorded requests depend on this: see ASSEMBLER."""
         message = sendable(self.message) if self.generated else self.message
@@ -41,24 +41,24 @@ class Entry(Struct, frozen=True, dict=True):
             return message
         return {name: value for name, value in message.items() if name not in unsent}
 
-    @cached_property
+    @lazy
     def digest(self) -> str:
         """The hash of `sent`. It is kept, so a request is hashed without reading its messages."""
         return digest(self.sent)
 
-    @cached_property
+    @lazy
     def stands_alone(self) -> bool:
         """Whether it is valid in a request by itself: not a tool call, a result or empty."""
         if self.role != "assistant":
             return self.role != "tool"
         return not self.sent.get("tool_calls") and says_something(self.sent)
 
-    @cached_property
+    @lazy
     def is_flat(self) -> bool:
         """Whether a shallow copy of `sent` is a whole one."""
         return not any(isinstance(value, dict | list) for value in self.sent.values())
 
-    @cached_property
+    @lazy
     def memo(self) -> dict[object, Any]:
         """What tokenizers and strategies have worked out about this message."""
         return {}
@@ -70,7 +70,7 @@ class Made(Entry, frozen=True):
     reference: Json | None = None
     """What the log holds in its place, if not the message itself."""
 
-    @cached_property
+    @lazy
     def sent(self) -> Json:
         """The message, untouched."""
         return self.message

@@ -4,6 +4,8 @@ Tokenizers split where the kind of character changes, so the text is reduced to 
 UTF-8 bytes ("Hi 42!" becomes "Aa 00.") and each byte and each change of kind is given a price.
 """
 
+from operator import mul
+
 # The kind of each byte. Beyond ASCII, a character's first byte tells roughly what its script is.
 _KINDS = (
     b"\n" * 32  # Control characters, with tab and line ends.
@@ -39,6 +41,7 @@ _PRICES = (
     (b"0a", 75),
     (b"a" * 14, 600),  # Few words are so long: this is a key, a sequence or noise.
 )
+_PATTERNS, _AMOUNTS = zip(*_PRICES, strict=True)
 
 
 def estimate_tokens(text: str) -> int:
@@ -46,5 +49,5 @@ def estimate_tokens(text: str) -> int:
     if not text:
         return 0
     shape = b" " + text.encode(errors="surrogatepass").translate(_KINDS)
-    hundredths = sum(price * shape.count(pattern) for pattern, price in _PRICES)
+    hundredths: int = sum(map(mul, _AMOUNTS, map(shape.count, _PATTERNS)))
     return -(-hundredths // 100)

@@ -84,7 +84,8 @@ class Dequeue:
         turn = state.open_turn(self.send.turn_id)
         if turn is None or turn.owner != self.send.owner:
             raise TurnEnded(f"turn {self.send.turn_id!r} of {state.id} ended while it was queued")
-        return _begin(decision, self.send) if state.open_turns[0] is turn else None
+        is_next = state.running is None and state.queue[0] is turn
+        return _begin(decision, self.send) if is_next else None
 
 
 def _enqueue(decision: Decision, send: Send) -> Admission:

@@ -15,6 +15,7 @@ x-nats: &nats
   environment:
     # nats-server parses a variable as configuration, so text needs quotes of its own.
     NATS_PASSWORD: '"${NATS_PASSWORD:?set it in .env}"'
+    NATS_MAX_STORAGE: ${NATS_MAX_STORAGE:-60GB}
     NATS_ROUTES: >-
       ["nats://route:${NATS_PASSWORD:?}@nats-1:6222",
       "nats://route:${NATS_PASSWORD:?}@nats-2:6222",
@@ -28,6 +29,7 @@ x-chatledger: &chatledger
   init: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  volumes: ["files:/data"] # Archives and the list of erasures, which every process must see.
   env_file:
     - { path: .env, required: false }
   environment:
@@ -130,3 +132,4 @@ volumes:
   nats-2:
   nats-3:
   postgres:
+  files:

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import uvloop
 
+from chatledger.tracing import configure_tracing
+
 T = TypeVar("T")
 Work = Coroutine[Any, Any, T]
 
@@ -25,6 +27,7 @@ def run_to_end(work: Work[T]) -> T:
 
 def run_until_stopped(work: Work[None]) -> None:
     """Run a service, for which Ctrl-C or SIGTERM is the usual end."""
+    configure_tracing()
     with suppress(asyncio.CancelledError):
         run_to_end(work)
 

@@ -63,6 +63,9 @@ class Settings(BaseSettings):
     silence_seconds: PositiveFloat = 120
     turn_seconds: PositiveFloat = 1800
 
+    embedder: str | None = Field(default=None, pattern=r"^(local|openai:\S+)$")
+    recall_turn_seconds: PositiveFloat = 1
+
     lease_seconds: PositiveFloat = 10
     drain_seconds: float = Field(default=20, ge=0)
     outage_seconds: PositiveFloat = 30

@@ -15,7 +15,6 @@ from chatledger.recall.openai_embedder import OpenAIEmbedder
 from chatledger.recall.quoter import Quoter
 from chatledger.recall.scope import Scope
 from chatledger.recall.search import Search, shortened
-from chatledger.recall.settings import load_recall_settings
 from chatledger.recall.view import RECALL
 from chatledger.settings import Settings
 from chatledger.tasks import Tasks
@@ -39,19 +38,18 @@ class Recall:
         views: ViewReader,
         writer: Writer,
     ) -> None:
-        own = load_recall_settings()
         self._store, self._freshness, self._views, self._writer = store, freshness, views, writer
         self._vector_seconds = settings.view_wait_seconds
         self._tasks = Tasks()
         self._embedding = meaning = None
-        if own.embedder:
+        if settings.embedder:
             from chatledger.recall.meaning import Meaning  # numpy is slow to import.
 
-            self._embedding = Embedding(_embedder(own.embedder, settings), store, views)
+            self._embedding = Embedding(_embedder(settings.embedder, settings), store, views)
             meaning = Meaning(self._embedding, store, self._tasks)
         self.indexes = Indexes(views, self._tasks)
         self._search = Search(views, self.indexes, meaning)
-        self.quoter = Quoter(self._search, store, freshness, own.recall_turn_seconds)
+        self.quoter = Quoter(self._search, store, freshness, settings.recall_turn_seconds)
 
     async def page(self, scope: Scope, query: str, limit: int) -> Page[Json]:
         """The scope's most relevant messages, best first."""

@@ -6,7 +6,7 @@ COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --gen
 # An editable install holds a copy of the migrations. A folder changes when a file leaves it.
 MIGRATIONS := $(shell find migrations -name __pycache__ -prune -o -print)
 
-.PHONY: up test lint bench lock servers
+.PHONY: up test lint bench peers lock servers
 
 up: .venv/.runtime
 	@exec $(BIN)/chatledger up
@@ -20,8 +20,14 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.dev
-	$(BIN)/python -m benchmarks
+# Some of them: make bench BENCH="turns depth"
+bench: .venv/.dev peers servers
+	$(BIN)/python -m benchmarks $(BENCH)
+
+peers: .venv-peers/.installed
+
+faults: .venv/.dev servers
+	$(BIN)/python -m tests.faults $(FAULTS)
 
 # Versions already locked are kept. To move them: make lock LOCK_FLAGS=--upgrade
 lock: | $(BIN)/uv
@@ -43,4 +49,9 @@ $(BIN)/uv:
 
 .venv/.dev: .venv/.runtime requirements/dev.txt
 	$(INSTALL) --require-hashes --requirements requirements/dev.txt
+	@touch $@
+
+.venv-peers/.installed: benchmarks/peers/requirements.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-peers
+	$(BIN)/uv pip sync --quiet --python .venv-peers/bin/python $<
 	@touch $@

@@ -1,0 +1,1 @@
+"""One benchmark to a module. Each has `measure(run)`, which yields figures."""

@@ -1,0 +1,25 @@
+"""The process of one benchmark. Each figure is saved as it comes, so a failure loses none."""
+
+import json
+import sys
+from dataclasses import asdict
+from importlib import import_module
+from pathlib import Path
+from typing import TextIO
+
+import uvloop
+
+from benchmarks.figures import Run
+from benchmarks.isolation import FIGURES_FILE
+
+
+async def record(name: str, run: Run, output: TextIO) -> None:
+    module = "import_" if name == "import" else name
+    async for figure in import_module(f"benchmarks.cases.{module}").measure(run):
+        print(json.dumps(asdict(figure)), file=output, flush=True)
+
+
+if __name__ == "__main__":
+    name, size, shared = sys.argv[1:]
+    with Path(FIGURES_FILE).open("w") as output:
+        uvloop.run(record(name, Run(size == "quick", Path(shared)), output))

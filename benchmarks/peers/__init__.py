@@ -1,0 +1,1 @@
+"""The stores that chatledger is measured beside. They run in `.venv-peers`."""

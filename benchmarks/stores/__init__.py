@@ -1,0 +1,1 @@
+"""Chat stores behind one interface, so that the same code times ours and the peers."""

@@ -7,6 +7,9 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any, TypeVar, Unpack
 
+from chatledger.audit.moments import Moment
+from chatledger.audit.prompts import Prompt
+from chatledger.audit.replay import Check, Replay, check, read_prompts, read_replay
 from chatledger.domain.branches import Fork, Pop, Switch
 from chatledger.domain.custody import GiveFeedback
 from chatledger.domain.decide import Command
@@ -231,6 +234,18 @@ class Chat:
     def events(self, after: int = 0, *, follow: bool = False) -> AsyncGenerator[RecordedEvent]:
         """The events after a version, from the log. With `follow`, new ones too, for ever."""
         return (follow_events if follow else read_events)(self.runtime, self.conversation, after)
+
+    async def replay(self, *, at: Moment | str | None = None) -> Replay:
+        """What user and model saw as of a version, a time (UTC if it has no zone), or now."""
+        return await read_replay(self.runtime.log, self.conversation, at)
+
+    def prompts(self, after: int = 0, *, at: Moment | str | None = None) -> AsyncGenerator[Prompt]:
+        """Each request to a model after a version, exactly, checked against its recorded hash."""
+        return read_prompts(self.runtime.log, self.conversation, after, at)
+
+    async def verify(self) -> Check:
+        """Check this conversation's chain and its requests, from the log alone."""
+        return await check(self.runtime.log, self.conversation)
 
     async def execute(self, command: Command[Answer]) -> Answer:
         """Decide a command of the domain, and commit its events."""

@@ -4,37 +4,94 @@ import json
 from collections.abc import Callable, Iterator
 
 from chatledger import RecordedEvent
+from chatledger.audit.prompts import Prompt
 from chatledger.domain.messages import text_of
 from chatledger.domain.values import Json
 
-_MARGIN = "      | "  # What was said always stands behind it, so it cannot pose as an event.
+Say = Callable[[str], None]
+
+_INDENT = " " * 6
+_MARGIN = _INDENT + "| "  # What was said always stands behind it, so it cannot pose as an event.
+_SOURCES = {
+    "sent": "sent by the ledger",
+    "declared": "declared by the caller",
+    "handed_over": "handed over to the caller",
+}
 
 
 class Narrator:
-    """Tells each event under a heading. A turn's ending repeats its deltas, so they are held."""
+    """Tells each event under a heading. A turn's ending repeats its deltas, so they are held.
 
-    def __init__(self, say: Callable[[str], None]) -> None:
+    Given `write`, it also shows each delta as it comes.
+    """
+
+    def __init__(self, say: Say, write: Say | None = None) -> None:
         self._say = say
+        self._write = write
         self._unfinished: list[RecordedEvent] = []
+        self._is_mid_line = False
 
     def tell(self, event: RecordedEvent) -> None:
         """Take the next event."""
         if event.type == "turn.delta":
             self._unfinished.append(event)
+            self._stream(event)
             return
+        body = "\n".join(_body(event))
         if self._unfinished and _holds_answer(event, self._unfinished[0].turn_id):
+            if self._write:
+                body = body.removeprefix(self._draft()).removeprefix("\n")
             self._unfinished.clear()
-        self._entry(event, _heading(event), "\n".join(_body(event)))
+        self._entry(event, _heading(event), body)
 
     def finish(self) -> None:
         """Tell the answer that was still streaming when the log ended, if one was."""
-        if deltas := self._unfinished:
-            self._entry(deltas[-1], "assistant, still streaming", "".join(d.text for d in deltas))
+        if self._unfinished:
+            body = "" if self._write else self._draft()
+            self._entry(self._unfinished[-1], "assistant, still streaming", body)
+
+    def _draft(self) -> str:
+        return "".join(delta.text for delta in self._unfinished)
+
+    def _stream(self, delta: RecordedEvent) -> None:
+        if self._write and delta.text:
+            if not self._is_mid_line:
+                self._entry(delta, "assistant, streaming", "")
+                self._write(_MARGIN)
+            self._write(delta.text.replace("\r\n", "\n").replace("\n", "\n" + _MARGIN))
+            self._is_mid_line = True
 
     def _entry(self, event: RecordedEvent, heading: str, body: str) -> None:
-        self._say(f"{event.version:>5} {event.time:%Y-%m-%d %H:%M:%SZ} [{event.actor}] {heading}")
-        for line in body.replace("\r\n", "\n").split("\n") if body else ():
-            self._say(_MARGIN + line)
+        if self._is_mid_line:
+            self._say("")
+            self._is_mid_line = False
+        self._say(f"{_place(event)} [{event.actor}] {heading}")
+        _quote(body, self._say)
+
+
+def tell_prompt(prompt: Prompt, say: Say) -> None:
+    """Tell one request: its parameters, and then each message under its role."""
+    use = f"a {prompt.purpose}" if prompt.purpose else f"turn {prompt.turn_id}"
+    proof = "matches its hash" if prompt.verified else "matches, but for erased recalled text"
+    say(f"{_place(prompt)} request for {use}, {_SOURCES[prompt.source]}: {proof}")
+    if params := {name: value for name, value in prompt.body.items() if name != "messages"}:
+        say(f"{_INDENT}parameters: {_json(params)}")
+    for message in prompt.body["messages"]:
+        say(f"{_INDENT}{message.get('role')}:")
+        _quote("\n".join(filter(None, _said(message))), say)
+
+
+def _place(item: RecordedEvent | Prompt) -> str:
+    return f"{item.version:>5} {item.time:%Y-%m-%d %H:%M:%SZ}"
+
+
+def _quote(text: str, say: Say) -> None:
+    for line in text.replace("\r\n", "\n").split("\n") if text else ():
+        say(_MARGIN + line)
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _holds_answer(event: RecordedEvent, turn_id: str | None) -> bool:
@@ -62,13 +119,9 @@ def _heading(event: RecordedEvent) -> str:
         case "message.pinned" | "message.unpinned":
             return f"#{data['id']} {event.type.removeprefix('message.')}"
         case "state.set":
-            return f"state set: {json.dumps(data['values'], ensure_ascii=False)}"
+            return f"state set: {_json(data['values'])}"
         case "profile.updated":
             return "profile updated"
-        case "conversation.forked":
-            return f"forked from {data['source']} at #{data['at']}"
-        case "conversation.closed":
-            return "conversation closed"
         case "head.moved":
             place = f"after #{data['to']}" if data["to"] else "from the start"
             return f"branch ({data['reason']}): goes on {place}"
@@ -76,7 +129,24 @@ def _heading(event: RecordedEvent) -> str:
             return f"memory cleared ({data['reason']})"
         case "title.set":
             return f"title: {data['title']}"
-    return f"{event.type} {json.dumps(data, ensure_ascii=False)}"
+    return _heading_of_keeping(event)
+
+
+def _heading_of_keeping(event: RecordedEvent) -> str:
+    """The heading of what was done to a conversation, a project or the ledger."""
+    data, done = event.data, event.type.replace(".", " ").replace("_", " ")
+    match event.type:
+        case "conversation.forked":
+            return f"forked from {data['source']} at #{data['at']}"
+        case "feedback.given":
+            rating = f": rated {data['rating']}" if "rating" in data else ""
+            return f"feedback on #{data['id']}{rating}"
+        case "conversation.archived":
+            return f"versions {data['first']} to {data['through']} archived as {data['sha256']}"
+    if "reason" in data:
+        return f"{done} ({data['reason']})"
+    details = data.get("details") or data.get("settings")
+    return f"{done}: {_json(details)}" if details else done
 
 
 def _speaker(data: Json) -> str:
@@ -92,6 +162,8 @@ def _body(event: RecordedEvent) -> Iterator[str]:
         yield from filter(None, _said(message))
     if event.type == "summary.created":
         yield data["text"]
+    if comment := data.get("comment"):
+        yield comment
     yield from (f"+ {fact['text']}" for fact in data.get("facts", ()))
     yield from (f"- {fact}" for fact in data.get("retracts", ()))
     if error := data.get("error"):
@@ -109,4 +181,4 @@ def _said(message: Json) -> Iterator[str]:
             case {"function": {"name": name, "arguments": arguments}}:
                 yield f"(calls {name} with {arguments})"
             case _:
-                yield f"(calls {json.dumps(call, ensure_ascii=False)})"
+                yield f"(calls {_json(call)})"

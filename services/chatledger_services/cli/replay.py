@@ -1,37 +1,109 @@
 """`chatledger replay`."""
 
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
+from typer import BadParameter, Option
+
+from chatledger.audit.moments import Moment, as_moment, has_happened
 from chatledger.errors import NotFound
 from chatledger_services.cli.connecting import with_ledger
 from chatledger_services.cli.options import AsJson, Conversation, DatabaseUrl, DataDir, NatsUrl
-from chatledger_services.cli.terminal import say, say_json
+from chatledger_services.cli.terminal import complain, say, say_json, write
 
 if TYPE_CHECKING:
-    from chatledger import Ledger
+    from chatledger import Chat, Ledger, RecordedEvent
+
+_LONGEST_PAUSE_SECONDS = 2
+
+At = Annotated[
+    str | None,
+    Option(metavar="VERSION|TIME", help="Stop there. A time with no zone is read as UTC."),
+]
+Prompts = Annotated[
+    bool, Option("--prompts", help="Show each request to a model, checked against its hash.")
+]
+Speed = Annotated[
+    float | None, Option(metavar="FACTOR", help="Watch it as it streamed; 1 is real time.")
+]
 
 
 def replay(
     conversation: Conversation,
+    at: At = None,
+    prompts: Prompts = False,
+    speed: Speed = None,
     as_json: AsJson = False,
     data_dir: DataDir = None,
     nats_url: NatsUrl = None,
     database_url: DatabaseUrl = None,
 ) -> None:
     """Show a conversation from the log."""
-    from chatledger_services.cli.narration import Narrator
+    from chatledger import Chat
+    from chatledger.domain.ids import ConversationId
+
+    if speed is not None and (prompts or not speed > 0):
+        raise BadParameter("--speed takes a number above 0, and does not go with --prompts")
+    # Unlike `ledger.conversation`, this admits the ledger's own records, such as its acts.
+    chosen, moment = ConversationId.parse(conversation), None if at is None else as_moment(at)
 
     async def show(ledger: "Ledger") -> None:
-        narrator, event = Narrator(say), None
-        async with aclosing(ledger.conversation(conversation).events()) as events:
-            async for event in events:
-                if as_json:
-                    say_json(event.model_dump(mode="json"))
-                else:
-                    narrator.tell(event)
-        if event is None:
-            raise NotFound(f"there is no conversation {conversation}")
-        narrator.finish()
+        chat = Chat(ledger.runtime, chosen, ledger.actor)
+        if prompts:
+            await _show_prompts(chat, moment, as_json)
+        else:
+            await _show_events(chat, moment, speed, as_json)
 
     with_ledger(show, data_dir=data_dir, nats_url=nats_url, database_url=database_url)
+
+
+async def _show_prompts(chat: "Chat", at: Moment | None, as_json: bool) -> None:
+    from chatledger_services.cli.narration import tell_prompt
+
+    async with aclosing(chat.prompts(at=at)) as prompts:
+        async for prompt in prompts:
+            if not as_json:
+                tell_prompt(prompt, say)
+                continue
+            say_json(prompt.body)
+            if not prompt.verified:
+                complain(f"note: recalled text at version {prompt.version} has been erased")
+
+
+async def _show_events(chat: "Chat", at: Moment | None, speed: float | None, as_json: bool) -> None:
+    from chatledger_services.cli.narration import Narrator
+
+    narrator = Narrator(say, write if speed else None)
+    async with aclosing(_paced(chat, at, speed)) as events:
+        async for event in events:
+            if as_json:
+                say_json(event.model_dump(mode="json"))
+            else:
+                narrator.tell(event)
+    narrator.finish()
+
+
+async def _paced(
+    chat: "Chat", at: Moment | None, speed: float | None
+) -> AsyncGenerator["RecordedEvent"]:
+    import asyncio
+
+    last = None
+    async with aclosing(chat.events()) as events:
+        async for event in events:
+            # An erased conversation has no past to show, at any moment.
+            if not has_happened(event.version, event.time, at) and not _is_tombstone(event):
+                return
+            if speed and last and (gap := (event.time - last.time).total_seconds()) > 0:
+                write("")  # What has been told must be on the screen during the pause.
+                await asyncio.sleep(min(gap / speed, _LONGEST_PAUSE_SECONDS))
+            yield (last := event)
+    if last is None:
+        raise NotFound(f"there is no conversation {chat.id}")
+    if isinstance(at, int) and at > last.version:
+        raise NotFound(f"{chat.id} has no version {at}: it ends at {last.version}")
+
+
+def _is_tombstone(event: "RecordedEvent") -> bool:
+    return event.type == "conversation.erased"

@@ -1,24 +1,62 @@
 """`chatledger verify`."""
 
-from typer import Exit
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, BadParameter, Exit, Option
 
 from chatledger_services.cli.connecting import with_ledger
 from chatledger_services.cli.options import DatabaseUrl, DataDir, NatsUrl
 from chatledger_services.cli.progress import progress_bar
 from chatledger_services.cli.terminal import counted, say
 
+if TYPE_CHECKING:
+    from chatledger.views.verify import Verdict
+
+Bundle = Annotated[
+    Path | None, Argument(metavar="[BUNDLE]", help="Check this file, offline, and not the ledger.")
+]
+SealFile = Annotated[
+    Path | None, Option("--seal", metavar="FILE", help="Also check that all it sealed is there.")
+]
+PublicKey = Annotated[
+    str | None, Option(metavar="HEX", help="The key that must have signed the seal or the bundle.")
+]
+
 
 def verify(
-    data_dir: DataDir = None, nats_url: NatsUrl = None, database_url: DatabaseUrl = None
+    bundle: Bundle = None,
+    seal_file: SealFile = None,
+    public_key: PublicKey = None,
+    data_dir: DataDir = None,
+    nats_url: NatsUrl = None,
+    database_url: DatabaseUrl = None,
 ) -> None:
     """Check that every chain holds, and that the views equal the log."""
+    from chatledger.audit.bundle_check import verify_bundle
+    from chatledger.audit.seal import Seal
+
+    if public_key is not None and bundle is seal_file is None:
+        raise BadParameter("--public-key needs a bundle or --seal")
+    seal = Seal.read(seal_file) if seal_file else None
     with progress_bar("Verifying") as advance:
-        verdict = with_ledger(
-            lambda ledger: ledger.verify(advance),
-            data_dir=data_dir,
-            nats_url=nats_url,
-            database_url=database_url,
-        )
+        if bundle:
+            verdict = verify_bundle(bundle, seal=seal, public_key=public_key, on_progress=advance)
+        else:
+            verdict = with_ledger(
+                lambda ledger: ledger.verify(advance, seal=seal, public_key=public_key),
+                data_dir=data_dir,
+                nats_url=nats_url,
+                database_url=database_url,
+            )
+    if bundle and public_key is seal is None:
+        say("note: to learn who signed this bundle, give --public-key or --seal")
+    _report(verdict)
+
+
+def _report(verdict: "Verdict") -> None:
+    for note in verdict.notes:
+        say(f"note: {note.conversation}: {note.cause}")
     for problem in verdict.problems:
         say(f"{problem.conversation}: {problem.cause}")
     checked = (

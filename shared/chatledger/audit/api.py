@@ -1,16 +1,90 @@
 """What an auditor asks of the ledger."""
 
+import asyncio
+from datetime import datetime
+from pathlib import Path
+
+from chatledger.audit.bundle import write_bundle
+from chatledger.audit.seal import Seal, make_seal
+from chatledger.audit.seal_check import changes_since
+from chatledger.audit.selection import Selection
+from chatledger.audit.signing import Signer
+from chatledger.domain.ids import key_of
+from chatledger.domain.values import Json
 from chatledger.embedded import prepare_data_dir
 from chatledger.handle import Handle
 from chatledger.views.rebuild import OnProgress
-from chatledger.views.verify import Verdict, verify
+from chatledger.views.verify import Verdict, known_ids, verify
 
 
 class Auditing(Handle):
     """The part of `Ledger` that an auditor uses."""
 
-    async def verify(self, on_progress: OnProgress | None = None) -> Verdict:
-        """Check that every chain holds, and that the views equal a replay of the log."""
+    async def verify(
+        self,
+        on_progress: OnProgress | None = None,
+        *,
+        seal: Seal | None = None,
+        public_key: str | None = None,
+    ) -> Verdict:
+        """Check that every chain holds, and that the views equal a replay of the log.
+
+        With a `seal`, also that nothing sealed has been rewritten or removed. It must be signed
+        by `public_key`, which by default is this ledger's.
+        """
+        # First, because views that are ahead of a shortened log are rebuilt, and forget its ids.
+        sealed = await self._hold_to(seal, public_key) if seal else Verdict(0, 0, [])
         await self.runtime.freshness.reach_end(self.runtime.store.named(None))
         scratch_dir = prepare_data_dir(self.runtime.settings)
-        return await verify(self.runtime.store, scratch_dir, on_progress)
+        found = await verify(self.runtime.store, scratch_dir, on_progress)
+        problems = sorted({*found.problems, *sealed.problems})
+        return Verdict(found.conversations, found.commits, problems, sorted(sealed.notes))
+
+    async def seal(self, path: str | Path, on_progress: OnProgress | None = None) -> Seal:
+        """Write a signed file of every conversation's head. Keep it away from the ledger."""
+        signer = await Signer.find_or_make(self.runtime.vault)
+        seal = await make_seal(self.runtime.log, signer, on_progress)
+        await asyncio.to_thread(seal.write, Path(path))
+        details = {"conversations": len(seal.heads), "signature": seal.signature}
+        await self.record_act("ledger.sealed", details)
+        return seal
+
+    async def export_bundle(
+        self,
+        path: str | Path,
+        *,
+        project: str | None = None,
+        user: str | None = None,
+        conversation: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> Json:
+        """Write whole conversations to a zip that can be verified offline, and record the act.
+
+        Returns how many `conversations` and `commits` it holds, and the signer's `public_key`.
+        """
+        selection = Selection(project, user, conversation, since, until)
+        log, signer = self.runtime.log, await Signer.find_or_make(self.runtime.vault)
+        listed = (await write_bundle(log, signer, Path(path), selection, on_progress)).conversations
+        counts = {"conversations": len(listed), "commits": sum(each.commits for each in listed)}
+        details: Json = {"format": "bundle", "project": project, **counts}
+        if conversation is not None:
+            details["key"] = key_of(conversation)
+        await self.record_act("ledger.exported", details)
+        return counts | {"public_key": signer.public_key}
+
+    async def _hold_to(self, seal: Seal, public_key: str | None) -> Verdict:
+        runtime, verdict = self.runtime, Verdict(0, 0, [])
+        if public_key is None and (signer := await Signer.find(runtime.vault)):
+            public_key = signer.public_key
+        if fault := seal.fault(public_key):
+            verdict.add("the seal", fault)
+        elif public_key is None:
+            verdict.add("the seal", "was not signed by this ledger: name its public key")
+        changes = [each async for each in changes_since(runtime.log, seal)]
+        unnamed = [key for key, name, change in changes if not (name or change.lawful)]
+        ids = await runtime.store.database.read(known_ids, unnamed)
+        for key, name, change in changes:
+            verdict.add(name or ids.get(key, key), change.cause, lawful=change.lawful)
+        return verdict

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from chatledger.views.database import Database
 from chatledger.views.engines import sqlite_url
 from chatledger.views.rebuild import OnProgress, fill
 from chatledger.views.store import ViewStore
-from chatledger.views.tables import quarantine
+from chatledger.views.tables import conversations, quarantine
 from chatledger.views.view import AnyView
 
 
@@ -32,6 +32,12 @@ class Verdict:
     conversations: int
     commits: int
     problems: list[Problem]
+    notes: list[Problem] = field(default_factory=list)
+    """The lawful changes since a seal: erasures and archives."""
+
+    def add(self, conversation: str, cause: str, *, lawful: bool = False) -> None:
+        """Take one more finding."""
+        (self.notes if lawful else self.problems).append(Problem(conversation, cause))
 
 
 @dataclass(slots=True)
@@ -65,6 +71,15 @@ async def verify(store: ViewStore, scratch_dir: Path, on_progress: OnProgress | 
         finally:
             await scratch.close()
     return Verdict(len(replayed.names), sum(replayed.ends.values()), sorted(problems))
+
+
+def known_ids(sql: Connection, keys: Iterable[str]) -> dict[str, str]:
+    """The ids that any generation of the history view still has for these keys."""
+    wanted, c = set(keys), conversations.c
+    if not wanted:
+        return {}
+    rows = sql.execute(select(c.conversation_key, c.conversation).execution_options(yield_per=1000))
+    return {key: conversation for key, conversation in rows if key in wanted}
 
 
 def _served_census(sql: Connection, store: ViewStore, view: AnyView) -> _Census:

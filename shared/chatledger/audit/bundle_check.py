@@ -1,0 +1,132 @@
+"""Checking a bundle, with no server and no data dir. Nothing in it is trusted or unpacked."""
+
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
+
+import msgspec
+
+from chatledger.audit.manifest import MANIFEST, SIGNATURE, Listed, Manifest, chain_name
+from chatledger.audit.seal import Head, Seal
+from chatledger.audit.seal_check import REWRITTEN, Change, change_at_end
+from chatledger.audit.signing import signature_fault
+from chatledger.domain.ids import key_of
+from chatledger.encryption import Cipher
+from chatledger.errors import InvalidInput
+from chatledger.log.commit import START, Commit, Damaged, Record
+from chatledger.log.opening import open_record
+from chatledger.log.segments import Stored
+from chatledger.views.rebuild import OnProgress
+from chatledger.views.verify import Problem, Verdict
+
+MAX_MANIFEST_BYTES = 256 * 2**20
+MAX_LINE_BYTES = 256 * 2**20
+"""Above the largest commit in base64."""
+
+_MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_UNREADABLE = (BadZipFile, zlib.error, EOFError, NotImplementedError, OSError, ValueError)
+_ENCRYPTED_MEMBER = 1
+
+
+class _Fault(Exception):
+    """What is wrong with a member."""
+
+
+def verify_bundle(
+    path: str | Path,
+    *,
+    seal: Seal | None = None,
+    public_key: str | None = None,
+    on_progress: OnProgress | None = None,
+) -> Verdict:
+    """Check the signature and every chain, and hold each conversation to `seal` if it is in it."""
+    with Path(path).open("rb") as file:
+        try:
+            bundle = ZipFile(file)
+            data, signature = _read(bundle, MANIFEST), _read(bundle, SIGNATURE).decode()
+            manifest = msgspec.json.decode(data, type=Manifest)
+        except (_Fault, *_UNREADABLE, *_MALFORMED) as error:
+            raise InvalidInput(f"{path} is not a bundle, or is damaged: {error}") from None
+        listed = manifest.conversations
+        verdict = Verdict(len(listed), sum(each.commits for each in listed), [])
+        if fault := signature_fault(data, signature, manifest.public_key, public_key):
+            verdict.problems.append(Problem("the manifest", fault))
+        if seal and (fault := seal.fault(public_key or manifest.public_key)):
+            verdict.problems.append(Problem("the seal", fault))
+        verdict.problems.extend(_strays(bundle, listed))
+        for done, each in enumerate({each.key: each for each in listed}.values(), 1):
+            if change := _check(bundle, each, seal.heads.get(each.key) if seal else None):
+                verdict.add(each.conversation, change.cause, lawful=change.lawful)
+            if on_progress:
+                on_progress(done, len(listed))
+    return verdict
+
+
+def _strays(bundle: ZipFile, listed: list[Listed]) -> Iterator[Problem]:
+    """Another program could show these members, and nothing here has checked them."""
+    names = Counter(name for name in bundle.namelist() if name != "conversations/")
+    expected = Counter({MANIFEST, SIGNATURE, *(chain_name(each.key) for each in listed)})
+    for name in names - expected:
+        yield Problem(name[:200], "is in the bundle, but not in its manifest")
+
+
+def _check(bundle: ZipFile, listed: Listed, sealed: Head | None) -> Change | None:
+    position, last, count = START, None, 0
+    try:
+        for count, last in enumerate(_commits(bundle, listed), 1):
+            if last.is_tombstone and max(count, listed.commits) > 1:
+                raise last.damaged("is a tombstone, but is not alone")
+            last.check_follows(position)
+            position = last.position
+            if sealed and sealed.digest == position.digest:
+                sealed = None
+    except Damaged as damage:
+        line = count if last and last.position != position else count + 1
+        return Change(f"the commit on line {line} {damage.cause}")
+    except (_Fault, *_UNREADABLE) as error:
+        return Change(f"cannot be read: {error}")
+    if last is None or (position.version, count) != (listed.version, listed.commits):
+        return Change(f"ends at version {position.version}, not at {listed.version} as listed")
+    if position.digest != listed.hash:
+        return Change("has been rewritten: its last commit does not have the listed hash")
+    return (change_at_end(sealed, last) or REWRITTEN) if sealed else None
+
+
+def _commits(bundle: ZipFile, listed: Listed) -> Iterator[Commit]:
+    cipher, decoder = Cipher(listed.secret) if listed.secret else None, msgspec.json.Decoder(Stored)
+    with _open(bundle, chain_name(listed.key)) as member:
+        for number, line in enumerate(iter(lambda: member.readline(MAX_LINE_BYTES + 1), b""), 1):
+            if len(line) > MAX_LINE_BYTES:
+                raise _Fault(f"line {number} is longer than {MAX_LINE_BYTES:,} bytes")
+            try:
+                stored = decoder.decode(line)
+            except _MALFORMED:
+                raise _Fault(f"line {number} is not a stored commit") from None
+            record = Record(listed.key, number, stored.header, stored.body)
+            commit = open_record(record, record.parse_header(), stored.blob, cipher)
+            key = commit.conversation if commit.is_tombstone else key_of(commit.conversation)
+            if (commit.conversation, key) != (listed.conversation, listed.key):
+                raise record.damaged("belongs to another conversation")
+            yield commit
+
+
+def _read(bundle: ZipFile, name: str) -> bytes:
+    with _open(bundle, name) as member:
+        if bundle.getinfo(name).file_size > MAX_MANIFEST_BYTES:
+            raise _Fault(f"{name} is larger than {MAX_MANIFEST_BYTES:,} bytes")
+        return member.read(MAX_MANIFEST_BYTES)
+
+
+def _open(bundle: ZipFile, name: str) -> IO[bytes]:
+    try:
+        member = bundle.getinfo(name)
+    except KeyError:
+        raise _Fault(f"{name} is missing") from None
+    # zipfile bounds what one read unpacks only for these two methods.
+    is_plain = member.compress_type in (ZIP_STORED, ZIP_DEFLATED)
+    if not is_plain or member.flag_bits & _ENCRYPTED_MEMBER:
+        raise _Fault(f"{name} is neither stored nor deflated")
+    return bundle.open(member)

@@ -1,0 +1,125 @@
+"""A conversation as of some moment, folded from the log alone."""
+
+from contextlib import aclosing
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from chatledger.audit.moments import Moment, has_happened
+from chatledger.domain.deltas import as_message
+from chatledger.domain.events import STATUS_OF, Event, ModelRequested
+from chatledger.domain.evolve import ImpossibleEvent, entry_of, evolve, stamp
+from chatledger.domain.ids import ConversationId
+from chatledger.domain.state import Conversation, Entry, TreeNeeded
+from chatledger.domain.tree import children
+from chatledger.domain.values import Json, digest
+from chatledger.errors import Erased, NotFound
+from chatledger.log.commit import Commit
+from chatledger.log.log import Log
+from chatledger.views.cells import time_cell, time_text
+
+
+class Asked(NamedTuple):
+    """A request as the log has it."""
+
+    version: int
+    time: datetime
+    event: ModelRequested
+
+
+class Past:
+    """The state, and what the state is too small to keep: every message and every request."""
+
+    def __init__(self, conversation: ConversationId) -> None:
+        self.conversation = conversation
+        self.state = Conversation(str(conversation))
+        self.commits = 0
+        self.tree: list[Entry] = []
+        self.requests: dict[int, Asked] = {}
+        self.literals: dict[str, Json] = {}
+        """The values that requests have spelled out, by their hashes."""
+        self._labels: dict[int, Json] = {}
+        self._unanswered: list[int] = []
+
+    async def read(self, log: Log, at: Moment | None = None) -> None:
+        """Fold the log up to `at`, or to its head."""
+        async with aclosing(log.read_versions(log.address(self.conversation))) as commits:
+            async for commit in commits:
+                if commit.is_tombstone:
+                    raise Erased(f"{self.conversation} has been erased")
+                self.commits += 1
+                for version, event in enumerate(commit.events, commit.first_version):
+                    if not has_happened(version, commit.time, at):
+                        return
+                    self._apply(event, commit)
+        if not self.commits:
+            raise NotFound(f"there is no conversation {self.conversation}")
+        if isinstance(at, int) and at > self.state.version:
+            raise NotFound(f"{self.conversation} has no version {at}")
+
+    def messages(self) -> list[Json]:
+        """The active branch as history showed it, with the answer that was streaming."""
+        state = replace(self.state, tree=tuple(self.tree))
+        shown = [(entry, self._labels[entry.id]) for entry in state.path_to(state.head)]
+        if (turn := state.running) and turn.draft and state.updated_at:
+            draft = Entry(state.last_id + 1, state.head, as_message(turn.draft))
+            shown.append((draft, _labels("streaming", state.updated_at, turn.id)))
+        forks = {entry.id: entry.parent for entry in self.tree if entry.parent != entry.id - 1}
+        return [
+            _item(entry, labels, children(forks, state.last_id, entry.parent))
+            for entry, labels in shown
+        ]
+
+    def _apply(self, event: Event, commit: Commit) -> None:
+        try:
+            try:
+                state = evolve(self.state, event)
+            except TreeNeeded:
+                state = evolve(replace(self.state, tree=tuple(self.tree)), event)
+        except ImpossibleEvent as error:
+            raise commit.damaged(f"is impossible: {error}") from None
+        self.state = stamp(state, commit.time)
+        if event.type == "model.requested":
+            self._note_request(Asked(state.version, commit.time, event))
+        elif event.type == "feedback.given" and event.id in self._labels:
+            self._labels[event.id]["feedback"] = {"rating": event.rating, "comment": event.comment}
+        elif entry := entry_of(event):
+            self._note_message(entry, event, commit.time)
+        if event.type in ("turn.delta", "turn.started"):
+            self._unanswered.clear()
+
+    def _note_message(self, entry: Entry, event: Event, time: datetime) -> None:
+        fields, status = vars(event), STATUS_OF.get(event.type, "completed")
+        labels = _labels(status, fields.get("created_at") or time, event.turn_id)
+        if choices := fields.get("choices"):
+            labels["choices"] = choices
+        self.tree.append(entry)
+        self._labels[entry.id] = labels
+        if entry.role == "assistant":
+            self._unanswered.clear()
+
+    def _note_request(self, asked: Asked) -> None:
+        event = asked.event
+        values = (event.params, *event.messages)
+        self.literals |= {digest(value): value for value in values if isinstance(value, dict)}
+        self.requests[asked.version] = asked
+        if event.source == "handed_over":
+            self._unanswered.append(asked.version)
+        elif event.source == "declared":  # It says what became of those: they were never sent.
+            while self._unanswered:
+                del self.requests[self._unanswered.pop()]
+
+
+def _labels(status: str, time: datetime, turn_id: str | None) -> Json:
+    labels = {"status": status, "created_at": time_text(time_cell(time))}
+    return labels if turn_id is None else labels | {"turn_id": turn_id}
+
+
+def _item(entry: Entry, labels: Json, siblings: list[int]) -> Json:
+    ours = {"id": entry.id, **labels}
+    if len(siblings) > 1:
+        ours["siblings"] = siblings
+    if shadowed := {name: entry.message[name] for name in ours if name in entry.message}:
+        ours["shadowed"] = shadowed
+    return entry.message | ours

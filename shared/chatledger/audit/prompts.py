@@ -1,0 +1,135 @@
+"""Making a recorded request whole again, and proving it by its hash."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+from cachetools import LRUCache
+
+from chatledger.audit.past import Asked, Past
+from chatledger.domain.events import Purpose, Reference, Source
+from chatledger.domain.quotes import Quote, quote_from, quotes_message
+from chatledger.domain.quotes import Source as Place
+from chatledger.domain.requests import ASSEMBLER, request_hash
+from chatledger.domain.values import Json, clone, digest
+from chatledger.errors import Quarantined, UpgradeNeeded
+from chatledger.log.address import key_address
+from chatledger.log.log import Log
+
+ERASED = "[erased]"
+"""Stands for recalled text whose source has been erased."""
+
+_CACHED_QUOTES = 1000
+
+
+class Prompt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One request to a model. `body` is the body of a chat completions call."""
+
+    version: int
+    time: datetime
+    turn_id: str | None = None
+    purpose: Purpose | None = None
+    source: Source
+    body: Json
+    verified: bool
+    """False only if recalled text in it has been erased. All the rest still matched the hash."""
+
+
+class RequestMismatch(Quarantined):
+    """A request, made whole, is not the one whose hash was recorded."""
+
+    code = "request_mismatch"
+
+    def __init__(self, conversation: str, version: int, fault: str) -> None:
+        super().__init__(f"the request at version {version} of {conversation} {fault}")
+
+
+class _Dangling(Exception):
+    """A reference leads nowhere. The argument says what it names."""
+
+
+class _Part(NamedTuple):
+    value: Json
+    digest: str
+    exact: bool = True
+
+
+class Assembler:
+    """Resolves the references in one conversation's requests."""
+
+    def __init__(self, log: Log, past: Past) -> None:
+        self._log = log
+        self._past = past
+        self._quotes: LRUCache[Place, Quote | None] = LRUCache(_CACHED_QUOTES)
+
+    async def prompt(self, asked: Asked) -> Prompt:
+        """The request as it was made, or `RequestMismatch`."""
+        event, conversation = asked.event, str(self._past.conversation)
+        if event.assembler > ASSEMBLER:
+            raise UpgradeNeeded(
+                f"upgrade needed: the request at version {asked.version} of {conversation} "
+                f"was made by assembler {event.assembler}"
+            )
+        try:
+            params = self._literal(event.params or {})
+            parts = [part for each in event.messages for part in await self._parts(each)]
+        except _Dangling as dangling:
+            fault = f"refers to {dangling}, which the log does not hold"
+            raise RequestMismatch(conversation, asked.version, fault) from None
+        if request_hash(part.digest for part in (params, *parts)) != event.sha256:
+            raise RequestMismatch(conversation, asked.version, "does not match its recorded hash")
+        return Prompt(
+            version=asked.version,
+            time=asked.time,
+            turn_id=event.turn_id,
+            purpose=event.purpose,
+            source=event.source,
+            body=clone(params.value | {"messages": [part.value for part in parts]}),
+            verified=all(part.exact for part in parts),
+        )
+
+    async def _parts(self, reference: Reference) -> list[_Part]:
+        if isinstance(reference, tuple):
+            first, last = reference
+            if not 1 <= first <= last <= len(self._past.tree):
+                raise _Dangling(f"messages {first} to {last}")
+            return [_Part(each.sent, each.digest) for each in self._past.tree[first - 1 : last]]
+        if isinstance(reference, dict) and reference.keys() == {"quotes", "sha256"}:
+            return [await self._quoted(reference)]
+        return [self._literal(reference)]
+
+    def _literal(self, given: str | Json) -> _Part:
+        if isinstance(given, dict):
+            return _Part(given, digest(given))
+        if given not in self._past.literals:
+            raise _Dangling(f"the value {given[:43]}")
+        return _Part(self._past.literals[given], given)
+
+    async def _quoted(self, reference: Json) -> _Part:
+        try:
+            places = msgspec.convert(reference["quotes"], list[Place])
+        except msgspec.ValidationError:
+            raise _Dangling("a malformed quotation") from None
+        found = [(place, await self._quote(place)) for place in places]
+        message = quotes_message([quote or Quote(place, ERASED) for place, quote in found])
+        if all(quote for _, quote in found):
+            return _Part(message, digest(message))
+        return _Part(message, str(reference["sha256"]), exact=False)
+
+    async def _quote(self, place: Place) -> Quote | None:
+        """None if its conversation has been erased."""
+        if place not in self._quotes:
+            self._quotes[place] = await self._read_quote(place)
+        return self._quotes[place]
+
+    async def _read_quote(self, place: Place) -> Quote | None:
+        log, version = self._log, place.version
+        address = key_address(place.project, place.key, log.shape.partitions)
+        if (head := await log.head(address)) and head.is_tombstone:
+            return None
+        for commit in [each async for each in log.read_versions(address, version, version)]:
+            if commit.is_tombstone:
+                return None
+            if quote := quote_from(place, commit.events[version - commit.first_version]):
+                return quote
+        raise _Dangling(f"version {version} of the conversation with key {place.key}")

@@ -1,0 +1,74 @@
+"""What the user saw and what the model saw, from the log alone."""
+
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass
+
+import msgspec
+
+from chatledger.audit.moments import Moment, as_moment
+from chatledger.audit.past import Past
+from chatledger.audit.prompts import Assembler, Prompt, RequestMismatch
+from chatledger.domain.ids import ConversationId
+from chatledger.domain.values import Json
+from chatledger.errors import Erased
+from chatledger.log.commit import Damaged
+from chatledger.log.log import Log
+
+
+@dataclass(frozen=True, slots=True)
+class Replay:
+    """A conversation as of `version`: its history then, and the latest request up to then."""
+
+    version: int
+    messages: list[Json]
+    request: Prompt | None
+
+
+class Check(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Whether one conversation is sound, and how far it could be read."""
+
+    ok: bool
+    version: int
+    commits: int
+    cause: str | None = None
+
+
+async def read_replay(log: Log, conversation: ConversationId, at: Moment | str | None) -> Replay:
+    """The conversation as it was at a version or a time."""
+    past = await _past(log, conversation, at)
+    latest = next(reversed(past.requests.values()), None)
+    request = await Assembler(log, past).prompt(latest) if latest else None
+    return Replay(past.state.version, past.messages(), request)
+
+
+async def read_prompts(
+    log: Log, conversation: ConversationId, after: int, at: Moment | str | None
+) -> AsyncGenerator[Prompt]:
+    """The requests after a version, in the order they were made."""
+    past = await _past(log, conversation, at)
+    assembler = Assembler(log, past)
+    for asked in past.requests.values():
+        if asked.version > after:
+            yield await assembler.prompt(asked)
+
+
+async def check(log: Log, conversation: ConversationId) -> Check:
+    """Check the chain, and every request against its hash."""
+    past, cause = Past(conversation), None
+    try:
+        await past.read(log)
+        assembler = Assembler(log, past)
+        for asked in past.requests.values():
+            await assembler.prompt(asked)
+    except Erased:
+        (tombstone,) = [each async for each in log.read_versions(log.address(conversation))]
+        return Check(True, tombstone.position.version, 1)
+    except (Damaged, RequestMismatch) as error:
+        cause = str(error)
+    return Check(cause is None, past.state.version, past.commits, cause)
+
+
+async def _past(log: Log, conversation: ConversationId, at: Moment | str | None) -> Past:
+    past = Past(conversation)
+    await past.read(log, None if at is None else as_moment(at))
+    return past

@@ -6,9 +6,10 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
 
 from chatledger import Ledger
-from chatledger.embedded import admin_key
+from chatledger.access.authority import Authority
 from chatledger_services.gateway import (
     analytics,
     audit,
@@ -18,17 +19,22 @@ from chatledger_services.gateway import (
     events,
     external,
     health,
+    keys,
     messages,
     metrics,
     projects,
     proxy,
     recall,
+    reference,
+    sessions,
     simple_stream,
     state,
+    tokens,
     turns,
     window,
 )
-from chatledger_services.gateway.access import Access
+from chatledger_services.gateway.access.gate import Gate
+from chatledger_services.gateway.access.limits import Limits
 from chatledger_services.gateway.ai_sdk import routes as ai_sdk
 from chatledger_services.gateway.lifecycle import Lifecycle
 from chatledger_services.gateway.openai_errors import error_response
@@ -55,6 +61,10 @@ _ROUTERS = (
     audit.router,
     analytics.router,
     custody.router,
+    tokens.router,
+    keys.router,
+    sessions.router,
+    reference.router,
     pages.router,
     health.router,
     metrics.router,
@@ -63,30 +73,45 @@ _ROUTERS = (
 
 def create_app(ledger: Ledger) -> FastAPI:
     """The HTTP API over an open ledger."""
+    settings = load_gateway_settings()
     app = Gateway(
         title="chatledger",
         version=version("chatledger"),
         summary="The system of record for LLM conversations",
+        docs_url=None,
         redoc_url=None,
-        swagger_ui_oauth2_redirect_url=None,
         redirect_slashes=False,
         responses=PROBLEMS,
         # FastAPI's own spans hold the path and the query, and so ids and questions.
         telemetry={"tracing": False, "metrics": False, "logs": False},
         generate_unique_id_function=lambda route: route.name,
         middleware=[
+            *([_cors(settings.origins)] if settings.origins else []),
             Middleware(RequestLog),
-            Middleware(Access, admin_key(ledger.runtime.settings)),
             Middleware(StrictUrls),
+            Middleware(Gate),
         ],
         exception_handlers={HTTPException: _refuse, RequestValidationError: _refuse},
     )
     app.state.ledger = ledger
-    app.state.settings = load_gateway_settings()
+    app.state.settings = settings
+    app.state.authority = Authority(ledger)
+    app.state.limits = Limits(settings)
     app.state.lifecycle = Lifecycle()
     for router in _ROUTERS:
         app.include_router(router)
     return app
+
+
+def _cors(origins: list[str]) -> Middleware:
+    """Other sites bring a token. They are never allowed to bring a cookie."""
+    return Middleware(
+        CORSMiddleware,
+        allow_origins=origins,
+        allow_methods=["*"],
+        allow_headers=["*"],
+        expose_headers=["*"],
+    )
 
 
 async def _refuse(request: Request, error: Exception) -> Response:

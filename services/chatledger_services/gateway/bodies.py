@@ -15,6 +15,8 @@ from chatledger_services.gateway.problems import invalid
 
 Parser = Callable[[bytes | str], Any]
 
+_STRANGERS_BYTES = 16 * 1024
+
 
 class JsonResponse(Response):
     """JSON values and dataclasses, encoded in one pass."""
@@ -73,13 +75,21 @@ def parse_object(data: bytes | str, name: str, parse: Parser = decode) -> Json:
 
 
 async def _read(request: Request) -> bytes:
-    most: int = request.app.state.settings.max_body_bytes
+    most = _limit(request)
     _require_within(int(request.headers.get("content-length", 0)), most)
     chunks, size = [], 0
     async for chunk in request.stream():
         _require_within(size := size + len(chunk), most)
         chunks.append(chunk)
     return b"".join(chunks)
+
+
+def _limit(request: Request) -> int:
+    settings = request.app.state.settings
+    if request.auth is None:
+        return _STRANGERS_BYTES
+    most: int = settings.max_body_bytes
+    return min(most, settings.user_body_bytes) if request.auth.is_browser else most
 
 
 def _require_within(size: int, most: int) -> None:

@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from chatledger import Page
+from chatledger.access.showing import shown_history
 from chatledger_services.gateway.bodies import Body, JsonResponse, takes
 from chatledger_services.gateway.dependencies import CONVERSATION, MessageId, TheChat
 
@@ -25,9 +26,9 @@ class ForkBody(Body):
 
 
 @router.get("/messages/{message}/siblings")
-async def read_siblings(chat: TheChat, message: MessageId) -> Response:
+async def read_siblings(request: Request, chat: TheChat, message: MessageId) -> Response:
     """A message and its alternatives, oldest first."""
-    return JsonResponse(Page(await chat.siblings(message)))
+    return JsonResponse(Page(shown_history(request.auth, await chat.siblings(message))))
 
 
 @router.post("/switch", openapi_extra=takes(SwitchBody))

@@ -6,7 +6,11 @@ import structlog
 from fastapi import Depends, Header, Path, Query, Request
 
 from chatledger import Chat, Ledger
+from chatledger.access.authority import Authority
+from chatledger.access.grant import Grant
 from chatledger.views.pages import MAX_PAGE
+from chatledger_services.gateway.access.confining import confine
+from chatledger_services.gateway.access.limits import Limits
 from chatledger_services.gateway.lifecycle import Lifecycle
 
 CONVERSATION = "/api/conversations/{id}"
@@ -18,9 +22,31 @@ def logged(chat: Chat) -> Chat:
     return chat
 
 
+async def confined(request: Request, chat: Chat, *, produces: bool = True) -> Chat:
+    """A conversation that is not named by the path, once the caller is known to reach it."""
+    named = chat.conversation
+    await confine(request, named.project, named.user, produces=produces)
+    return logged(chat)
+
+
 async def _ledger(request: Request) -> Ledger:
     ledger: Ledger = request.app.state.ledger
-    return ledger
+    return ledger.acting_as(request.auth.actor) if request.auth else ledger
+
+
+async def _grant(request: Request) -> Grant:
+    grant: Grant = request.auth
+    return grant
+
+
+async def _authority(request: Request) -> Authority:
+    authority: Authority = request.app.state.authority
+    return authority
+
+
+async def _limits(request: Request) -> Limits:
+    limits: Limits = request.app.state.limits
+    return limits
 
 
 async def _lifecycle(request: Request) -> Lifecycle:
@@ -36,6 +62,9 @@ async def _chat(
 
 
 TheLedger = Annotated[Ledger, Depends(_ledger)]
+TheGrant = Annotated[Grant, Depends(_grant)]
+TheAuthority = Annotated[Authority, Depends(_authority)]
+TheLimits = Annotated[Limits, Depends(_limits)]
 TheLifecycle = Annotated[Lifecycle, Depends(_lifecycle)]
 TheChat = Annotated[Chat, Depends(_chat)]
 

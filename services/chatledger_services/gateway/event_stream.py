@@ -1,12 +1,16 @@
 """A response of server-sent events, with heartbeats and bounded memory."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, suppress
 
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from chatledger.access.errors import Unauthorized
+from chatledger.errors import Unavailable
+from chatledger_services.gateway.access.gate import require_still_valid
 from chatledger_services.gateway.frames import HEARTBEAT, json_frame
 from chatledger_services.gateway.lifecycle import Lifecycle
 from chatledger_services.gateway.problems import report
@@ -15,6 +19,7 @@ from chatledger_services.gateway.waiting import while_connected
 MEDIA_TYPE = "text/event-stream"
 _HEADERS = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "no"}
 _READ_AHEAD_BYTES = 64 * 1024
+_RECHECK_SECONDS = 1
 
 
 class EventStream(Response):
@@ -42,11 +47,14 @@ class EventStream(Response):
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         reader = asyncio.create_task(self._read(state.lifecycle))
         try:
-            beat = state.settings.heartbeat_seconds
-            await while_connected(receive, self._write(send, reader, beat))
+            await while_connected(receive, self._write(scope, send, reader))
+            error = reader.result()
+        except Unauthorized as refusal:
+            self._ready.clear()
+            error = refusal
         finally:
             reader.cancel()
-        await send({"type": "http.response.body", "body": self._last_bytes(reader.result())})
+        await send({"type": "http.response.body", "body": self._last_bytes(error)})
 
     async def _read(self, lifecycle: Lifecycle) -> Exception | None:
         try:
@@ -63,11 +71,16 @@ class EventStream(Response):
             self._filled.set()
         return None
 
-    async def _write(self, send: Send, reader: asyncio.Task[object], beat: float) -> None:
+    async def _write(self, scope: Scope, send: Send, reader: asyncio.Task[object]) -> None:
+        beat, checked = scope["app"].state.settings.heartbeat_seconds, time.monotonic()
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(beat):
                     await self._filled.wait()
+            if time.monotonic() - checked >= _RECHECK_SECONDS:
+                with suppress(Unavailable):  # An outage is no reason to doubt the caller.
+                    await require_still_valid(scope)
+                checked = time.monotonic()
             if reader.done():
                 return
             body = bytes(self._ready) or HEARTBEAT

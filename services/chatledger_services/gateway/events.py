@@ -9,6 +9,7 @@ from msgspec import Raw
 from pydantic_core import to_json
 
 from chatledger import Page, RecordedEvent
+from chatledger.access.showing import shown_events
 from chatledger.views.pages import number_in
 from chatledger_services.gateway.bodies import JsonResponse
 from chatledger_services.gateway.dependencies import CONVERSATION, LastVersion, Limit, TheChat
@@ -33,9 +34,10 @@ async def read_events(
     if cursor is not None:
         after = number_in(cursor)
     if MEDIA_TYPE not in request.headers.get("accept", ""):
-        return JsonResponse(await _page(chat.events(after), limit))
+        return JsonResponse(await _page(shown_events(request.auth, chat.events(after)), limit))
     chat.runtime.log.connection.require_up()  # A follower would wait the outage out in silence.
-    return EventStream(event_frames(chat.events(after if seen is None else seen, follow=True)))
+    events = chat.events(after if seen is None else seen, follow=True)
+    return EventStream(event_frames(shown_events(request.auth, events)))
 
 
 async def _page(events: AsyncGenerator[RecordedEvent], limit: int) -> Page[Raw]:

@@ -5,6 +5,9 @@ from datetime import datetime
 from fastapi import APIRouter, Request, Response
 from pydantic import NonNegativeInt
 
+from chatledger import Page
+from chatledger.access.saying import require_own_words
+from chatledger.access.showing import shown_history
 from chatledger.domain.values import Json
 from chatledger.views.message_query import Branch, Order
 from chatledger_services.gateway.bodies import Body, JsonResponse, takes
@@ -25,6 +28,7 @@ class AddBody(Body):
 async def add_messages(request: Request, chat: TheChat, key: IdempotencyKey = None) -> Response:
     """Add messages as one commit, with no model call."""
     body = await AddBody.read(request)
+    require_own_words(request.auth, body.messages)
     version = await chat.add(
         body.messages, expected_version=body.expected_version, idempotency_key=key
     )
@@ -33,6 +37,7 @@ async def add_messages(request: Request, chat: TheChat, key: IdempotencyKey = No
 
 @router.get("/messages")
 async def read_messages(
+    request: Request,
     chat: TheChat,
     limit: Limit = 100,
     cursor: str | None = None,
@@ -45,4 +50,4 @@ async def read_messages(
     page = await chat.history(
         limit=limit, cursor=cursor, order=order, since=since, until=until, branch=branch
     )
-    return JsonResponse(page)
+    return JsonResponse(Page(shown_history(request.auth, page.items), page.next))

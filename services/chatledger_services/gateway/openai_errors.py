@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from starlette.responses import Response
 from starlette.types import Scope
 
+from chatledger.access.errors import RateLimited
 from chatledger.domain.values import Json
 from chatledger.models.errors import ProviderError
 from chatledger_services.gateway.bodies import JsonResponse
@@ -39,6 +40,8 @@ def openai_error_response(error: Exception, headers: Mapping[str, str] | None = 
         if error.retry_after is not None:
             ours["Retry-After"] = str(math.ceil(error.retry_after))
             ours["Retry-After-Ms"] = str(round(error.retry_after * 1000))
+    elif isinstance(error, RateLimited):
+        ours["Retry-After"] = str(error.retry_after)
     elif status == 409:  # The SDK would otherwise send a cancelled turn again.
         ours["X-Should-Retry"] = "false"
     elif status in (429, 503):

@@ -3,7 +3,7 @@
 from fastapi import FastAPI
 
 from chatledger.domain.values import Json
-from chatledger_services.gateway.access import OPEN_PATHS
+from chatledger_services.gateway.access.rules import RULES, UNLISTED
 from chatledger_services.gateway.problems import MEDIA_TYPE
 
 _FIELDS = {"title": "string", "status": "integer", "code": "string", "detail": "string"}
@@ -18,15 +18,17 @@ PROBLEMS: dict[int | str, Json] = {
 
 
 class Gateway(FastAPI):
-    """An application whose document says which routes need the key."""
+    """An application whose document says which roles each route needs."""
 
     def openapi(self) -> Json:
         document = super().openapi()
         components = document.setdefault("components", {})
         components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         for path, operations in document["paths"].items():
-            for operation in operations.values():
-                operation["security"] = [] if path in OPEN_PATHS else [{"key": []}]
+            for method, operation in operations.items():
+                roles = RULES.get(f"{method.upper()} {path}", UNLISTED).roles
+                operation["security"] = [{"key": []}] if roles else []
+                operation["x-roles"] = sorted(roles)
                 for body in operation.get("requestBody", {}).get("content", {}).values():
                     components.setdefault("schemas", {}).update(body["schema"].pop("$defs", {}))
         return document

@@ -11,17 +11,12 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from chatledger import errors
+from chatledger.access.errors import Forbidden, RateLimited, Unauthorized
 from chatledger.domain.values import Json, encode
 from chatledger.models.errors import ProviderError, ProviderTimeout
 
 MEDIA_TYPE = "application/problem+json"
 _MOST_CAUSES = 5
-
-
-class Unauthorized(errors.LedgerError):
-    """The request carries no key that the gateway knows."""
-
-    code = "unauthorized"
 
 
 class ShuttingDown(errors.Unavailable):
@@ -33,11 +28,13 @@ class ShuttingDown(errors.Unavailable):
 _STATUS: Mapping[type, int] = {
     errors.InvalidInput: 400,
     Unauthorized: 401,
+    Forbidden: 403,
     errors.NotFound: 404,
     errors.Conflict: 409,
     errors.Erased: 410,
     errors.TooLarge: 413,
     errors.QueueFull: 429,
+    RateLimited: 429,
     errors.LedgerError: 500,
     ProviderError: 502,
     errors.Unavailable: 503,
@@ -55,6 +52,8 @@ def problem_response(error: Exception) -> Response:
     problem = report(error)
     status = problem["status"]
     headers = error.headers if isinstance(error, HTTPException) else _HEADERS.get(status)
+    if isinstance(error, RateLimited):
+        headers = {"Retry-After": str(error.retry_after)}
     return Response(encode(problem), status, headers, MEDIA_TYPE)
 
 

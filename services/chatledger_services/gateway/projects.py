@@ -4,17 +4,21 @@ from fastapi import APIRouter, Request, Response
 
 from chatledger import Page
 from chatledger.domain.projects import Project
+from chatledger.domain.values import storable
+from chatledger_services.gateway.access.confining import confine_project_change
 from chatledger_services.gateway.bodies import JsonResponse, read_object, takes
-from chatledger_services.gateway.dependencies import Limit, TheLedger
+from chatledger_services.gateway.dependencies import Limit, TheGrant, TheLedger
 
 router = APIRouter(prefix="/api/projects", tags=["projects"])
 
 
 @router.get("")
-async def list_projects(ledger: TheLedger, limit: Limit = 100, cursor: str = "") -> Response:
-    """A page of the projects that are configured, by name."""
+async def list_projects(
+    ledger: TheLedger, grant: TheGrant, limit: Limit = 100, cursor: str = ""
+) -> Response:
+    """A page of the projects in your scope that are configured, by name."""
     projects = await ledger.projects.list()
-    names = [name for name in projects if name > cursor]
+    names = [name for name in projects if name > cursor and grant.covers(frozenset({name}))]
     items = [{"name": name} | projects[name].model_dump(mode="json") for name in names[:limit]]
     return JsonResponse(Page(items, names[limit - 1] if len(names) > limit else None))
 
@@ -25,10 +29,20 @@ async def read_project(ledger: TheLedger, project: str) -> Response:
     return JsonResponse((await ledger.projects.get(project)).model_dump(mode="json"))
 
 
+@router.get("/{project}/page")
+async def read_project_page(ledger: TheLedger, project: str) -> Response:
+    """What the chat page shows of a project. Anyone may read it."""
+    settings = await ledger.runtime.projects.get(project)
+    shown = {"title", "opening", "closing", "theme", "anonymous"}
+    return JsonResponse(settings.model_dump(mode="json", include=shown))
+
+
 @router.put("/{project}", openapi_extra=takes(Project))
 async def put_project(request: Request, ledger: TheLedger, project: str) -> Response:
     """Replace a project's settings. What is left out takes its default."""
-    stored = await ledger.projects.put(project, await read_object(request))
+    settings = Project.parse(storable(await read_object(request), "the project"))
+    await confine_project_change(request, project, settings.provider)
+    stored = await ledger.projects.put(project, settings)
     return JsonResponse(stored.model_dump(mode="json"))
 
 

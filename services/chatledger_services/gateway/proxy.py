@@ -10,6 +10,7 @@ import structlog
 from fastapi import APIRouter, Header, Request, Response
 
 from chatledger import Chat, Ledger, LedgerError
+from chatledger.access.grant import Grant
 from chatledger.domain.ids import new_id
 from chatledger.domain.values import Json, encode
 from chatledger.errors import InvalidInput
@@ -17,8 +18,9 @@ from chatledger.models.completions import completion_of
 from chatledger.models.errors import ProviderError
 from chatledger.models.sse import Whole
 from chatledger.turns.proxy import Answer, History, forward
+from chatledger_services.gateway.access.confining import confine
 from chatledger_services.gateway.bodies import CompletionsRequest, JsonResponse, read_object, takes
-from chatledger_services.gateway.dependencies import TheLedger, TheLifecycle, logged
+from chatledger_services.gateway.dependencies import TheLedger, TheLifecycle, confined
 from chatledger_services.gateway.event_stream import EventStream
 from chatledger_services.gateway.frames import one_line
 from chatledger_services.gateway.openai_errors import openai_error, openai_error_response
@@ -38,7 +40,7 @@ async def chat_completions(
 ) -> Response:
     """Pass a request on to the provider, and record it as a turn."""
     body = await read_object(request)
-    chat = logged(_conversation(ledger, x_conversation_id, body))
+    chat = await confined(request, _conversation(ledger, request.auth, x_conversation_id, body))
     is_retry = x_stainless_retry_count > 0
     answer = await forward(chat, body, x_chatledger_history, is_retry=is_retry)
     async with lifecycle.admitting():
@@ -57,8 +59,10 @@ async def chat_completions(
 
 
 @router.get("/models")
-async def list_models(ledger: TheLedger, project: str = "default") -> Response:
-    """The models of a project's provider."""
+async def list_models(request: Request, ledger: TheLedger, project: str | None = None) -> Response:
+    """The models of a project's provider. By default, the key's project."""
+    project = project or request.auth.home
+    await confine(request, project, None, produces=False)
     model = ledger.runtime.providers.named((await ledger.projects.get(project)).provider)
     try:
         models = await model.catalogue()
@@ -69,10 +73,10 @@ async def list_models(ledger: TheLedger, project: str = "default") -> Response:
     return JsonResponse({"object": "list", "data": models})
 
 
-def _conversation(ledger: Ledger, named: str | None, body: Json) -> Chat:
+def _conversation(ledger: Ledger, grant: Grant, named: str | None, body: Json) -> Chat:
     if named is None:
         user = str(body.get("user") or "anonymous").replace("/", "%2F")
-        return ledger.conversation(user=user, project="default", session=new_id())
+        return ledger.conversation(user=user, project=grant.home, session=new_id())
     try:  # Header values reach us as Latin-1, and some clients can send only ASCII.
         return ledger.conversation(unquote_to_bytes(named.encode("latin-1")).decode())
     except UnicodeDecodeError:

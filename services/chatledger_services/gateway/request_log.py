@@ -18,7 +18,7 @@ _CALLER_LEFT = 499  # As nginx logs it.
 
 
 class RequestLog:
-    """The outermost middleware. It logs a route's template, since a URL holds users' text."""
+    """Middleware. It logs a route's template, since a URL holds users' text."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app

@@ -5,11 +5,14 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Response
+from fastapi import APIRouter, Header, Query, Request, Response
 
 from chatledger import Chat, Reply
+from chatledger.access.grant import Grant
+from chatledger.access.saying import require_plain_options
+from chatledger.access.showing import shown_events
 from chatledger.errors import InvalidInput, Unavailable
-from chatledger_services.gateway.dependencies import TheLedger, TheLifecycle, logged
+from chatledger_services.gateway.dependencies import TheLedger, TheLifecycle, confined
 from chatledger_services.gateway.event_stream import EventStream
 from chatledger_services.gateway.frames import frame, json_frame
 from chatledger_services.gateway.problems import report
@@ -23,6 +26,7 @@ _CARRIAGE_RETURN = re.compile(r"\r\n?")
 
 @router.get("/api/chat/stream")
 async def simple_stream(
+    request: Request,
     ledger: TheLedger,
     lifecycle: TheLifecycle,
     user: Annotated[str, Query(alias="userId")],
@@ -33,15 +37,16 @@ async def simple_stream(
     last_event_id: Annotated[str | None, Header(alias="Last-Event-ID")] = None,
 ) -> Response:
     """Ask `q`. Sends `delta` events of plain text, then `done`. A reconnect resumes."""
-    chat = logged(ledger.conversation(user=user, project=project, session=session))
+    chat = await confined(request, ledger.conversation(user=user, project=project, session=session))
+    require_plain_options(grant := request.auth, [("systemPrompt", system_prompt)])
     if last_event_id:
-        return await _resume(chat, last_event_id)
+        return await _resume(grant, chat, last_event_id)
     async with lifecycle.admitting():
         reply = await chat.send(q, system_prompt=system_prompt)
-    return EventStream(_frames(reply, 0), announce(reply))
+    return EventStream(_frames(grant, reply, 0), announce(reply))
 
 
-async def _resume(chat: Chat, last_event_id: str) -> Response:
+async def _resume(grant: Grant, chat: Chat, last_event_id: str) -> Response:
     if not (place := _EVENT_ID.fullmatch(last_event_id)):
         raise InvalidInput("Last-Event-ID is not an id that this stream sent")
     if place["seen"] == "done":
@@ -50,13 +55,13 @@ async def _resume(chat: Chat, last_event_id: str) -> Response:
         reply = await chat.attach(place["turn"])
     except Unavailable as error:  # EventSource gives up on a 503, but retries a stream that ends.
         return EventStream(_only(json_frame("error", report(error), last_event_id)))
-    return EventStream(_frames(reply, int(place["seen"])), announce(reply))
+    return EventStream(_frames(grant, reply, int(place["seen"])), announce(reply))
 
 
-async def _frames(reply: Reply, seen: int) -> AsyncGenerator[bytes]:
+async def _frames(grant: Grant, reply: Reply, seen: int) -> AsyncGenerator[bytes]:
     yield f"id: {reply.turn_id}.{seen}\n\n".encode()
     after_return = False
-    async with aclosing(reply.events()) as events:
+    async with aclosing(shown_events(grant, reply.events())) as events:
         async for event in events:
             if event.status:
                 why = {

@@ -7,6 +7,8 @@ import structlog
 from fastapi import APIRouter, Request, Response
 
 from chatledger import RecordedEvent, Reply
+from chatledger.access.saying import allowed_parent, require_own_words, require_plain_options
+from chatledger.access.showing import shown_event, shown_events
 from chatledger.domain.ids import key_of
 from chatledger.domain.messages import MessagesLike
 from chatledger.domain.turn_start import OnBusy
@@ -94,7 +96,10 @@ async def send_turn(
     seen: LastVersion = None,
 ) -> Response:
     """Record a question and have the model answer it. A model's failure is a turn's `status`."""
-    body = await TurnBody.read(request)
+    body, grant = await TurnBody.read(request), request.auth
+    require_plain_options(grant, body)
+    require_own_words(grant, body.question())
+    body.parent_id = await allowed_parent(grant, chat, body.parent_id)
     turn_id = body.turn_id if body.turn_id is not None else _as_turn_id(key)
     if body.external:
         lifecycle.require_serving()
@@ -112,10 +117,10 @@ async def send_turn(
         reply = await chat.attach(turn_id)
     headers = announce(reply)
     if body.stream:
-        return EventStream(event_frames(reply.events(seen or 0)), headers)
+        return EventStream(event_frames(shown_events(grant, reply.events(seen or 0))), headers)
     async with lifecycle.reading():
         ending = await while_connected(request.receive, reply.ending())
-    return JsonResponse(outcome(ending), headers=headers)
+    return JsonResponse(outcome(shown_event(grant, ending)), headers=headers)
 
 
 @router.post("/cancel", openapi_extra=takes(CancelBody))

@@ -1,6 +1,8 @@
 """From a request to its turn: a new one, or the one that the same request started before."""
 
 from chatledger import Chat, Reply
+from chatledger.access.grant import Grant
+from chatledger.access.saying import require_own_words
 from chatledger.domain.receipts import fingerprint
 from chatledger.domain.state import Conversation, TreeNeeded
 from chatledger.states import whole_state
@@ -12,7 +14,7 @@ async def current_state(chat: Chat) -> Conversation:
     return (await chat.runtime.loader.current(chat.conversation)).state
 
 
-async def ask(chat: Chat, body: ChatBody) -> Reply:
+async def ask(grant: Grant, chat: Chat, body: ChatBody) -> Reply:
     """Start the turn. It interrupts a running one, since `stop()` tells the server nothing."""
     state = await current_state(chat)
     asked = fingerprint([body.trigger, body.message_id, body.messages[-1].model_dump()])
@@ -26,6 +28,7 @@ async def ask(chat: Chat, body: ChatBody) -> Reply:
     # An edit may go back to an earlier text, and a request whose answer failed may come again.
     if earlier and not placement.edits and await _still_stands(state, earlier):
         return earlier
+    require_own_words(grant, list(placement.messages), also=["metadata"])
     return await chat.send(
         placement.messages,
         turn_id=f"{asked}.{state.version}",  # Twins that race get one id, and so one turn.

@@ -7,12 +7,15 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Request, Response
 
 from chatledger import Chat, Ledger, LedgerError, Reply
+from chatledger.access.grant import Grant
+from chatledger.access.saying import require_plain_options
+from chatledger.access.showing import shown_events
 from chatledger.domain.values import Json, encode
 from chatledger_services.gateway.ai_sdk.asking import answer_id, ask, current_state
 from chatledger_services.gateway.ai_sdk.placing import ChatBody
 from chatledger_services.gateway.ai_sdk.ui_chunks import Translator
 from chatledger_services.gateway.bodies import takes
-from chatledger_services.gateway.dependencies import TheLedger, TheLifecycle, logged
+from chatledger_services.gateway.dependencies import TheLedger, TheLifecycle, confined
 from chatledger_services.gateway.event_stream import EventStream
 from chatledger_services.gateway.frames import one_line
 from chatledger_services.gateway.problems import report
@@ -30,46 +33,52 @@ async def send_ui_message(
     project: str | None = None,
 ) -> Response:
     """Send, edit, regenerate or return tool results, and get a UI message stream."""
-    body = await ChatBody.read(request)
-    chat = conversation_of(ledger, body.id, body.user or user, body.project or project)
+    body, grant = await ChatBody.read(request), request.auth
+    named = conversation_of(ledger, grant, body.id, body.user or user, body.project or project)
+    chat = await confined(request, named)
+    require_plain_options(grant, [("params", body.params), ("variables", body.variables)])
     async with lifecycle.admitting():
-        reply = await ask(chat, body)
-    return _stream(reply, None if body.continues else await answer_id(chat, reply))
+        reply = await ask(grant, chat, body)
+    return _stream(grant, reply, None if body.continues else await answer_id(chat, reply))
 
 
 @router.get("/{id}/stream")
 async def resume_ui_message(
+    request: Request,
     ledger: TheLedger,
     chat_id: Annotated[str, Path(alias="id", description="A conversation id, or a session")],
     user: str | None = None,
     project: str | None = None,
 ) -> Response:
     """The running turn's answer from its start, or 204 if no turn is running."""
-    chat = conversation_of(ledger, chat_id, user, project)
+    named = conversation_of(ledger, grant := request.auth, chat_id, user, project)
+    chat = await confined(request, named, produces=False)
     if (running := (await current_state(chat)).running) is None:
         return Response(status_code=204)
     reply = await chat.attach(running.id)
-    return _stream(reply, await answer_id(chat, reply))
+    return _stream(grant, reply, await answer_id(chat, reply))
 
 
-def conversation_of(ledger: Ledger, chat_id: str, user: str | None, project: str | None) -> Chat:
+def conversation_of(
+    ledger: Ledger, grant: Grant, chat_id: str, user: str | None, project: str | None
+) -> Chat:
     """A chat's id is a whole conversation id, or else a session, which never holds a colon."""
     if ":" in chat_id:
-        return logged(ledger.conversation(chat_id))
-    user, project = user or "anonymous", project or "default"
-    return logged(ledger.conversation(user=user, project=project, session=chat_id))
+        return ledger.conversation(chat_id)
+    user, project = user or grant.user or "anonymous", project or grant.home
+    return ledger.conversation(user=user, project=project, session=chat_id)
 
 
-def _stream(reply: Reply, message_id: str | None) -> Response:
+def _stream(grant: Grant, reply: Reply, message_id: str | None) -> Response:
     headers = announce(reply) | {"X-Vercel-AI-UI-Message-Stream": "v1"}
-    return EventStream(_frames(reply, message_id), headers)
+    return EventStream(_frames(grant, reply, message_id), headers)
 
 
-async def _frames(reply: Reply, message_id: str | None) -> AsyncGenerator[bytes]:
+async def _frames(grant: Grant, reply: Reply, message_id: str | None) -> AsyncGenerator[bytes]:
     yield _data([{"type": "start"} | ({"messageId": message_id} if message_id else {})])
     translator = Translator()
     try:
-        async with aclosing(reply.events()) as events:
+        async with aclosing(shown_events(grant, reply.events())) as events:
             async for event in events:
                 if data := _data(translator.chunks(event)):
                     yield data

@@ -1,0 +1,76 @@
+"""The middleware that applies the rules."""
+
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from chatledger.access.errors import Forbidden, Unauthorized
+from chatledger.access.grant import Grant
+from chatledger.access.showing import NO_ANSWER
+from chatledger.errors import Misconfigured, MissingVariable, OverBudget
+from chatledger.models.errors import ProviderError
+from chatledger_services.gateway.access.confining import confine_url
+from chatledger_services.gateway.access.credentials import find_credential
+from chatledger_services.gateway.access.rules import Rule, Rulebook
+
+_NOT_FOR_USERS = {
+    MissingVariable: "this assistant's prompt needs values that only its server can give",
+    OverBudget: "the message is too long for this assistant",
+    Misconfigured: NO_ANSWER,
+    ProviderError: NO_ANSWER,
+}
+"""Errors whose own words tell of the prompt or the provider, and what a user reads instead."""
+
+
+class Gate:
+    """It runs before routing, so a refusal reads no body. Routes find the grant in `auth`."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._rules = Rulebook()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        rule, path = self._rules.find(scope["method"], scope["path"])
+        scope["auth"] = scope["credential"] = None
+        if not rule.identifies:
+            await self._app(scope, receive, send)
+            return
+        request = Request(scope)
+        credential = scope["credential"] = find_credential(request, rule)
+        grant = scope["auth"] = await credential() if credential else None
+        if rule.roles:
+            _require_role(rule, grant, presented=credential is not None)
+        with request.app.state.limits.counting(request, grant):
+            await confine_url(request, rule, path)
+            await self._serve(scope, receive, send, grant)
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send, grant: Grant | None) -> None:
+        async def send_uncached(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], (b"cache-control", b"no-store")]
+            await send(message)
+
+        try:
+            await self._app(scope, receive, send_uncached)
+        except tuple(_NOT_FOR_USERS) as error:
+            if grant is None or not grant.is_browser:
+                raise
+            kind = next(kind for kind in _NOT_FOR_USERS if isinstance(error, kind))
+            raise kind(_NOT_FOR_USERS[kind]) from None
+
+
+async def require_still_valid(scope: Scope) -> None:
+    """For a stream: raise if its credential has since expired, been revoked or lost a project."""
+    admitted: Grant | None = scope["auth"]
+    if admitted is not None:
+        grant = await scope["credential"]()
+        if grant is None or not grant.covers(admitted.projects):
+            raise Unauthorized("the credential has expired or been revoked")
+
+
+def _require_role(rule: Rule, grant: Grant | None, *, presented: bool) -> None:
+    if grant is None:
+        if presented:
+            raise Unauthorized("the key or token is not valid, or has expired")
+        raise Unauthorized("send a key or a token, as `Authorization: Bearer KEY`")
+    if rule.roles.isdisjoint(grant.roles):
+        raise Forbidden(f"this needs one of the roles {', '.join(sorted(rule.roles))}")

@@ -1,0 +1,73 @@
+"""Browser tokens: made by an application's server, or fetched by the chat page."""
+
+import secrets
+import time
+
+from fastapi import APIRouter, Request, Response
+
+from chatledger.access.authority import TOKEN_SECONDS, Authority
+from chatledger.access.errors import Unauthorized
+from chatledger.access.grant import Grant
+from chatledger.domain.ids import check_project
+from chatledger_services.gateway.access import cookies
+from chatledger_services.gateway.access.confining import confine
+from chatledger_services.gateway.access.limits import VISITOR_PREFIX, Limits, address_of
+from chatledger_services.gateway.bodies import Body, JsonResponse, takes
+from chatledger_services.gateway.dependencies import TheAuthority, TheGrant, TheLedger, TheLimits
+
+router = APIRouter(prefix="/api", tags=["access"])
+
+_VISITOR_SECONDS = 365 * 86_400
+
+
+class TokenBody(Body):
+    """Whom a token is for."""
+
+    user: str
+    project: str
+    ttl: int = TOKEN_SECONDS
+    """Seconds until it expires, up to a day."""
+
+
+@router.post("/tokens", openapi_extra=takes(TokenBody))
+async def create_token(request: Request, authority: TheAuthority, grant: TheGrant) -> Response:
+    """A short-lived token with which one user's browser chats in one project."""
+    body = await TokenBody.read(request)
+    await confine(request, body.project, body.user, produces=True)
+    return JsonResponse(await authority.issue_token(body.user, body.project, body.ttl, by=grant))
+
+
+@router.post("/projects/{project}/visit")
+async def visit_project(
+    request: Request, ledger: TheLedger, authority: TheAuthority, limits: TheLimits, project: str
+) -> Response:
+    """A token for whoever is logged in, or else for a visitor, if the project allows them."""
+    grant: Grant | None = request.auth
+    if grant is not None and _may_chat(grant, check_project(project)):
+        return await _admit(authority, f"~{grant.holder}", project, grant)
+    if not (await ledger.runtime.projects.get(project)).anonymous:
+        raise Unauthorized("log in to chat here")
+    user = await _visitor(request, authority, limits)
+    response = await _admit(authority, user, project, None)
+    expires = int(time.time()) + _VISITOR_SECONDS
+    cookie = await authority.signer.sign("visitor", {"sub": user}, expires)
+    cookies.set_cookie(request, response, cookies.VISITOR, cookie, _VISITOR_SECONDS)
+    return response
+
+
+def _may_chat(grant: Grant, project: str) -> bool:
+    writes = not grant.roles.isdisjoint({"producer", "admin"})
+    return grant.kind == "account" or (writes and grant.covers(frozenset({project})))
+
+
+async def _admit(authority: Authority, user: str, project: str, by: Grant | None) -> Response:
+    token = await authority.issue_token(user, project, by=by)
+    return JsonResponse(token | {"user": user, "project": project})
+
+
+async def _visitor(request: Request, authority: Authority, limits: Limits) -> str:
+    cookie = cookies.read_cookie(request, cookies.VISITOR) or ""
+    if known := await authority.signer.read("visitor", cookie):
+        return str(known["sub"])
+    limits.visitors.spend(address_of(request))
+    return VISITOR_PREFIX + secrets.token_hex(12)

@@ -1,0 +1,96 @@
+"""From a credential to what it allows, and the making of those that are signed."""
+
+import hmac
+import time
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from chatledger.access.accounts import Accounts, account_grant, password_stamp
+from chatledger.access.grant import ADMIN, USER, Grant
+from chatledger.access.keys import Keys, digest
+from chatledger.access.ownership import Ownership
+from chatledger.access.sessions import Sessions
+from chatledger.access.signing import Signer
+from chatledger.domain.ids import check_name
+from chatledger.domain.values import Json
+from chatledger.embedded import admin_key
+from chatledger.errors import InvalidInput
+from chatledger.ledger import Ledger
+
+TOKEN_SECONDS = 3600
+MAX_TOKEN_SECONDS = 86_400
+
+
+class Authority:
+    """Keep one for as long as the ledger is open: it holds the caches."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.accounts = Accounts(ledger)
+        self.ownership = Ownership(ledger, self.accounts)
+        self.keys = Keys(ledger, self.accounts, self.ownership)
+        self.sessions = Sessions(ledger.runtime.vault)
+        self.signer = Signer(ledger.runtime.vault)
+        self._admin_digest = digest(admin_key(ledger.runtime.settings))
+
+    async def by_key(self, key: str) -> Grant | None:
+        """The admin key, or one that was made."""
+        if hmac.compare_digest(digest(key), self._admin_digest):
+            return ADMIN
+        return await self.keys.verify(key)
+
+    async def by_token(self, token: str) -> Grant | None:
+        """A browser token, which ends early if the key or the session that made it does."""
+        if (claims := await self.signer.read("token", token)) is None:
+            return None
+        user, projects, account = claims["sub"], frozenset({claims["project"]}), None
+        if holder := claims["holder"]:
+            maker = await self._standing(holder, claims["session"])
+            if maker is None or (maker.kind == "key" and not maker.covers(projects)):
+                return None
+            account = maker.account
+        token_id = f"{user}:{claims['project']}"
+        return Grant("token", token_id, USER, frozenset({USER}), projects, user, account)
+
+    async def by_session(self, cookie: str) -> Grant | None:
+        """A login."""
+        claims = await self.signer.read("session", cookie)
+        return await self._standing(claims["holder"], claims["session"]) if claims else None
+
+    async def log_in(self, who: Grant | Json) -> str:
+        """Begin a session for a key or an account that has proved itself. Returns its cookie."""
+        if isinstance(who, Grant):
+            holder, stamp = who.holder, self._key_stamp(who)
+        else:
+            holder, stamp = account_grant(who).holder, password_stamp(who)
+        session, expires = await self.sessions.begin(holder, stamp)
+        return await self.signer.sign("session", {"holder": holder, "session": session}, expires)
+
+    async def issue_token(
+        self, user: str, project: str, ttl: int = TOKEN_SECONDS, *, by: Grant | None
+    ) -> Json:
+        """A browser token for one user in one project."""
+        check_name(user, "user")
+        if not 1 <= ttl <= MAX_TOKEN_SECONDS:
+            raise InvalidInput(f"ttl is from 1 to {MAX_TOKEN_SECONDS:,} seconds")
+        await self.ownership.reserve(project)
+        expires = round(time.time()) + ttl
+        maker = {"holder": by.holder if by else None, "session": by.session if by else None}
+        token = await self.signer.sign("token", {"sub": user, "project": project} | maker, expires)
+        return {"token": token, "expires_at": datetime.fromtimestamp(expires, UTC).isoformat()}
+
+    async def _standing(self, holder: str, session: str | None) -> Grant | None:
+        """What a key or an account allows now, provided that its session, if any, goes on."""
+        kind, _, name = holder.partition("-")
+        if kind == "account" and (account := await self.accounts.get(name)):
+            grant, stamp = account_grant(account), password_stamp(account)
+        elif kind == "key" and (key := ADMIN if name == ADMIN.id else await self.keys.grant(name)):
+            grant, stamp = key, self._key_stamp(key)
+        else:
+            return None
+        if session is None:
+            return grant
+        goes_on = await self.sessions.stamp(holder, session) == stamp
+        return replace(grant, session=session) if goes_on else None
+
+    def _key_stamp(self, key: Grant) -> str:
+        return self._admin_digest if key.id == ADMIN.id else key.id

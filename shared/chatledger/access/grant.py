@@ -1,0 +1,70 @@
+"""What a credential allows."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from chatledger.access.errors import Forbidden
+
+KeyRole = Literal["producer", "auditor", "analyst", "admin"]
+KEY_ROLES: tuple[KeyRole, ...] = get_args(KeyRole)
+USER = "user"
+"""The role of a browser token, and the actor of whatever a person does."""
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    """Roles, within a scope of projects and perhaps of one user."""
+
+    kind: Literal["key", "account", "token"]
+    id: str
+    name: str
+    roles: frozenset[str]
+    projects: frozenset[str] | None = None
+    """None is all of them."""
+    user: str | None = None
+    account: str | None = None
+    """The account that this is, or that made it. They share one allowance."""
+    session: str | None = None
+    """The login that it came by, if any."""
+
+    @property
+    def actor(self) -> str:
+        """What events call it. A person's name stays out, since acts outlive an erasure."""
+        return self.name if self.kind == "key" else USER
+
+    @property
+    def holder(self) -> str:
+        """Names the key or the account, to those credentials that end when it does."""
+        return f"{self.kind}-{self.id}"
+
+    @property
+    def is_browser(self) -> bool:
+        """Whether an end user holds it, who must not see or steer the model's instructions."""
+        return self.kind == "token"
+
+    @property
+    def only_project(self) -> str | None:
+        """Its project, if it has exactly one."""
+        return next(iter(self.projects)) if self.projects and len(self.projects) == 1 else None
+
+    @property
+    def home(self) -> str:
+        """The project of a request that names none."""
+        return self.only_project or "default"
+
+    def covers(self, projects: frozenset[str] | None) -> bool:
+        """Whether all of `projects` are in its scope."""
+        return self.projects is None or (projects is not None and projects <= self.projects)
+
+    def require(self, project: str, user: str | None = None) -> None:
+        """Refuse unless it reaches this user of this project. No user stands for all of them."""
+        if not self.covers(frozenset({project})) or self.user not in (None, user):
+            raise out_of_scope()
+
+
+ADMIN = Grant("key", "admin", "admin", frozenset({"admin"}))
+
+
+def out_of_scope() -> Forbidden:
+    """The one refusal for all that lies outside a scope, whether or not it exists."""
+    return Forbidden("this credential does not reach that project or user")

@@ -1,0 +1,115 @@
+"""API keys. The vault holds only a hash of each."""
+
+import hashlib
+import hmac
+import re
+import secrets
+from collections.abc import Collection
+from datetime import UTC, datetime
+
+from chatledger.access.accounts import Accounts
+from chatledger.access.errors import Forbidden
+from chatledger.access.grant import ADMIN, KEY_ROLES, USER, Grant
+from chatledger.access.ownership import Ownership
+from chatledger.access.shelf import Shelf
+from chatledger.domain.ids import check_name, check_project, new_id
+from chatledger.domain.values import Json
+from chatledger.errors import InvalidInput, NotFound
+from chatledger.ledger import Ledger
+
+MAX_KEYS_OF_AN_ACCOUNT = 50
+MAX_PROJECTS_OF_A_KEY = 100
+_KEY = re.compile(r"clk_(?P<id>[0-9a-f]{16})_[0-9a-f]{48}")
+_SHOWN = ("id", "name", "roles", "projects", "created_at")
+
+
+class Keys:
+    """An admin makes, sees and revokes only the keys that lie within its own projects."""
+
+    def __init__(self, ledger: Ledger, accounts: Accounts, ownership: Ownership) -> None:
+        self._ledger = ledger
+        self._accounts = accounts
+        self._ownership = ownership
+        self._shelf = Shelf(ledger.runtime.vault, "key")
+
+    async def create(
+        self, name: str, roles: Collection[str], projects: Collection[str] | None, *, by: Grant
+    ) -> Json:
+        """The new key's description, with the `key` itself, which is never shown again."""
+        item = _describe(name, roles, projects)
+        if not by.covers(_scope(item)):
+            raise Forbidden("a key cannot reach further than its maker: name your own `projects`")
+        if by.account is not None:
+            await self._require_room(by.account)
+        for project in projects or ():
+            await self._ownership.require_no_stranger(by, project)
+        for project in projects or ():
+            await self._ownership.reserve(project)
+        key = f"clk_{item['id']}_{secrets.token_hex(24)}"
+        await self._ledger.acting_as(by.actor).record_act("key.created", item)
+        await self._shelf.add(item["id"], item | {"hash": digest(key), "account": by.account})
+        return item | {"key": key}
+
+    async def all(self, *, by: Grant) -> list[Json]:
+        """Their descriptions, oldest first."""
+        items = [item for item in await self._shelf.all() if by.covers(_scope(item))]
+        return [{field: item[field] for field in _SHOWN} for item in items]
+
+    async def revoke(self, key_id: str, *, by: Grant) -> None:
+        """End a key on every gateway, with its sessions and the tokens that it made."""
+        item = await self._shelf.fresh(key_id)
+        if item is None or not by.covers(_scope(item)):
+            raise NotFound("there is no key with that id")
+        await self._shelf.remove(key_id)
+        details = {"id": key_id, "name": item["name"]}
+        await self._ledger.acting_as(by.actor).record_act("key.revoked", details)
+
+    async def verify(self, key: str) -> Grant | None:
+        """What this key allows, if it is one."""
+        if (parts := _KEY.fullmatch(key)) and (item := await self._shelf.get(parts["id"])):
+            return (
+                await self._grant(item) if hmac.compare_digest(item["hash"], digest(key)) else None
+            )
+        return None
+
+    async def grant(self, key_id: str) -> Grant | None:
+        """What the key with this id allows, unless it has been revoked."""
+        return await self._grant(item) if (item := await self._shelf.get(key_id)) else None
+
+    async def _grant(self, item: Json) -> Grant:
+        projects, owner = _scope(item), item["account"]
+        if owner is not None:  # It loses a project when its account does.
+            account = await self._accounts.get(owner) or {}
+            projects = frozenset(item["projects"]).intersection(account.get("projects", ()))
+        roles = frozenset(item["roles"])
+        return Grant("key", item["id"], item["name"], roles, projects, account=owner)
+
+    async def _require_room(self, account: str) -> None:
+        made = sum(item["account"] == account for item in await self._shelf.all())
+        if made >= MAX_KEYS_OF_AN_ACCOUNT:
+            raise Forbidden(f"an account may have {MAX_KEYS_OF_AN_ACCOUNT} keys: revoke one")
+
+
+def digest(key: str) -> str:
+    """A key is 192 random bits, so a fast hash is as safe as a slow one."""
+    return hashlib.sha256(key.encode()).hexdigest()
+
+
+def _scope(item: Json) -> frozenset[str] | None:
+    return None if item["projects"] is None else frozenset(item["projects"])
+
+
+def _describe(name: str, roles: Collection[str], projects: Collection[str] | None) -> Json:
+    if check_name(name, "a key's name") in (ADMIN.name, USER):
+        raise InvalidInput(f"events already use `{name}` as an actor: give the key another name")
+    if not roles or not set(roles) <= set(KEY_ROLES):
+        raise InvalidInput(f"a key needs one or more of the roles {', '.join(KEY_ROLES)}")
+    if projects is not None and not 0 < len(projects) <= MAX_PROJECTS_OF_A_KEY:
+        raise InvalidInput(f"name from 1 to {MAX_PROJECTS_OF_A_KEY} projects, or null for all")
+    return {
+        "id": new_id(),
+        "name": name,
+        "roles": sorted(set(roles)),
+        "projects": None if projects is None else sorted(set(map(check_project, projects))),
+        "created_at": datetime.now(UTC).isoformat(timespec="seconds"),
+    }

@@ -1,0 +1,57 @@
+"""Whose project is it? One item for each name settles that, whoever races for it."""
+
+from chatledger.access.accounts import Accounts
+from chatledger.access.errors import Forbidden
+from chatledger.access.grant import Grant
+from chatledger.access.shelf import Shelf
+from chatledger.domain.ids import check_project, project_record
+from chatledger.errors import NotFound
+from chatledger.ledger import Ledger
+
+MAX_PROJECTS = 20
+
+
+class Ownership:
+    """A project is an account's, or reserved for the operator, or as yet nobody's."""
+
+    def __init__(self, ledger: Ledger, accounts: Accounts) -> None:
+        self._ledger = ledger
+        self._accounts = accounts
+        self._shelf = Shelf(ledger.runtime.vault, "owner")
+
+    async def claim(self, name: str, project: str) -> None:
+        """Give an account a project that nobody has used in any way."""
+        account = await self._accounts.get(name, fresh=True)
+        if account is None or len(account["projects"]) >= MAX_PROJECTS:
+            raise Forbidden(f"an account may own {MAX_PROJECTS} projects at most")
+        if await self._is_unused(project):
+            await self._shelf.add(project, {"account": name, "stranger": account["stranger"]})
+        if (await self._shelf.fresh(project) or {}).get("account") != name:
+            raise Forbidden("that project's name is not available: choose another")
+        await self._accounts.set_owns(name, project, owns=True)
+
+    async def reserve(self, project: str) -> None:
+        """A credential names this project, so from now on no account can claim it."""
+        if await self._shelf.get(check_project(project)) is None:
+            await self._shelf.add(project, {})
+
+    async def release(self, project: str) -> None:
+        """Take a project from its account, and from that account's keys, for the operator."""
+        if (name := (await self._shelf.fresh(project) or {}).get("account")) is None:
+            raise NotFound(f"no account owns a project named {project[:80]!r}")
+        await self._accounts.set_owns(name, project, owns=False)
+        await self._shelf.change(project, lambda _: {})
+
+    async def require_no_stranger(self, grant: Grant, project: str) -> None:
+        """A stranger who guessed a name early must not be sent the operator's conversations."""
+        if grant.account is None and (await self._shelf.get(project) or {}).get("stranger"):
+            raise Forbidden(
+                f"a registered account owns {project}, and would read what you write there: use "
+                f"another name, or take it with `chatledger accounts release {project}`"
+            )
+
+    async def _is_unused(self, project: str) -> bool:
+        record = await self._ledger.runtime.loader.current(project_record(project))
+        if project == "default" or record.state.version:
+            return False
+        return not (await self._ledger.conversations(project=project, limit=1)).items

@@ -70,6 +70,8 @@ def _with_draft(rows: list[Row], state: Conversation, query: MessageQuery) -> li
         "created_at": time_cell(state.updated_at),
         "message": clone(as_message(turn.draft)),
         "choices": None,
+        "rating": None,
+        "comment": None,
     }
     wanted = draft["id"] in query.ids() and since <= draft["created_at"] < until
     if not wanted or isinstance(query.branch, int):
@@ -96,6 +98,8 @@ def _item(row: Row, summary: Row, query: MessageQuery) -> Json:
         ours["turn_id"] = row["turn_id"]
     if row["choices"] is not None:
         ours["choices"] = decode(row["choices"])
+    if row["rating"] is not None or row["comment"] is not None:
+        ours["feedback"] = {"rating": row["rating"], "comment": row["comment"]}
     if query.branch == "all":
         ours["parent_id"] = row["parent_id"]
     if forks := summary["forks"]:

@@ -9,6 +9,7 @@ from chatledger.analytics.api import Analytics
 from chatledger.audit.api import Auditing
 from chatledger.chat import Chat
 from chatledger.custody import Custody
+from chatledger.domain.events import Status
 from chatledger.domain.ids import ConversationId, check_project
 from chatledger.domain.meter import Tokenizer
 from chatledger.domain.profiles import Correct
@@ -66,11 +67,12 @@ class Ledger(Custody, Auditing, Analytics):
         since: datetime | None = None,
         until: datetime | None = None,
         text: str | None = None,
+        outcome: Status | None = None,
         limit: int = 50,
         cursor: str | None = None,
     ) -> Page[Json]:
         """A page of conversations, the one with the latest message first."""
-        query = ConversationQuery(project, user, since, until, text, limit, cursor)
+        query = ConversationQuery(project, user, since, until, text, limit, cursor, outcome)
         return await self.runtime.views.up_to_date("history", conversation_page, query)
 
     async def recall(self, *, project: str, user: str, q: str, limit: int = 5) -> Page[Json]:

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from fastapi import APIRouter, Request, Response
 
+from chatledger.domain.events import Status
 from chatledger_services.gateway.bodies import Body, JsonResponse, takes
 from chatledger_services.gateway.dependencies import Limit, TheChat, TheLedger
 
@@ -16,6 +17,15 @@ class TitleBody(Body):
     title: str
 
 
+class FeedbackBody(Body):
+    """What someone thinks of a message. It takes the place of earlier feedback on it."""
+
+    message_id: int
+    rating: int | None = None
+    """From -100 to 100. Use 1 and -1 for thumbs."""
+    comment: str | None = None
+
+
 @router.get("")
 async def list_conversations(
     ledger: TheLedger,
@@ -24,14 +34,36 @@ async def list_conversations(
     since: datetime | None = None,
     until: datetime | None = None,
     text: str | None = None,
+    outcome: Status | None = None,
     limit: Limit = 50,
     cursor: str | None = None,
 ) -> Response:
     """A page of conversations, the one with the latest message first."""
     page = await ledger.conversations(
-        project=project, user=user, since=since, until=until, text=text, limit=limit, cursor=cursor
+        project=project,
+        user=user,
+        since=since,
+        until=until,
+        text=text,
+        outcome=outcome,
+        limit=limit,
+        cursor=cursor,
     )
     return JsonResponse(page)
+
+
+@router.get("/{id}")
+async def read_conversation(ledger: TheLedger, chat: TheChat) -> Response:
+    """One conversation, as the list shows it."""
+    return JsonResponse(await ledger.describe(chat.id))
+
+
+@router.post("/{id}/feedback", openapi_extra=takes(FeedbackBody))
+async def give_feedback(request: Request, chat: TheChat) -> Response:
+    """Rate a message, or comment on it."""
+    body = await FeedbackBody.read(request)
+    version = await chat.feedback(body.message_id, rating=body.rating, comment=body.comment)
+    return JsonResponse({"version": version})
 
 
 @router.put("/{id}/title", status_code=204, openapi_extra=takes(TitleBody))

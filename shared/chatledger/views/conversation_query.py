@@ -6,6 +6,7 @@ from datetime import datetime
 
 from sqlalchemy import ColumnElement, Connection, exists, select
 
+from chatledger.domain.events import ENDINGS, Status
 from chatledger.domain.ids import RESERVED_PROJECTS, check_name, check_project, key_of
 from chatledger.domain.values import Json
 from chatledger.errors import InvalidInput
@@ -13,12 +14,15 @@ from chatledger.views.cells import text_cell, time_cell, time_text
 from chatledger.views.database import Row
 from chatledger.views.pages import Page, bad_cursor, check_limit
 from chatledger.views.private import is_encrypted
-from chatledger.views.tables import conversations, messages
+from chatledger.views.tables import conversations, messages, turns
 
 
 @dataclass(frozen=True, slots=True)
 class ConversationQuery:
-    """`since` and `until` bound the last message's time. `text` is part of a message or title."""
+    """`since` and `until` bound the last message's time. `text` is part of a message or title.
+
+    `outcome` selects the conversations in which any turn ended that way.
+    """
 
     project: str | None = None
     user: str | None = None
@@ -27,6 +31,7 @@ class ConversationQuery:
     text: str | None = None
     limit: int = 50
     cursor: str | None = None
+    outcome: Status | None = None
 
     def conditions(self) -> Iterator[ColumnElement[bool]]:
         """The query as SQL."""
@@ -43,6 +48,8 @@ class ConversationQuery:
             yield c.updated_at < time_cell(self.until)
         if self.text:
             yield _mentions(text_cell(self.text, 1000))
+        if self.outcome is not None:
+            yield _has_turn(self.outcome)
         if self.cursor is not None:
             time, key = _read_cursor(self.cursor)
             yield (c.updated_at <= time) & ((c.updated_at < time) | (c.conversation_key < key))
@@ -72,6 +79,7 @@ def conversation_item(row: Row) -> Json:
         "project": row["project"],
         "session": row["session_id"],
         "title": row["title"],
+        "preview": row["preview"],
         "version": row["version"],
         "message_count": row["message_count"],
         "open_turns": row["open_turns"],
@@ -87,6 +95,16 @@ def _mentions(text: str) -> ColumnElement[bool]:
         messages.c.generation == conversations.c.generation,
         messages.c.conversation_key == conversations.c.conversation_key,
         messages.c.text.icontains(text, autoescape=True),
+    )
+
+
+def _has_turn(outcome: Status) -> ColumnElement[bool]:
+    if outcome not in ENDINGS:
+        raise InvalidInput(f"outcome must be one of {', '.join(ENDINGS)}, not {outcome!r}")
+    return exists().where(
+        turns.c.generation == conversations.c.generation,
+        turns.c.conversation_key == conversations.c.conversation_key,
+        turns.c.status == outcome,
     )
 
 

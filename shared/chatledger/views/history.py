@@ -10,17 +10,20 @@ from datetime import datetime
 import msgspec
 from sqlalchemy import Connection, select
 
-from chatledger.domain.events import STATUS_OF, Ending, Event, MessageAdded
-from chatledger.domain.ids import ConversationId, key_of
+from chatledger.domain.events import STATUS_OF, Ending, Event, FeedbackGiven, MessageAdded
+from chatledger.domain.ids import PROJECTS, ConversationId, key_of
 from chatledger.domain.messages import text_of
 from chatledger.domain.values import encode
 from chatledger.log.commit import START, Commit, Position
 from chatledger.log.log import Log
 from chatledger.views.cells import json_cell, text_cell, time_cell
 from chatledger.views.database import Row, insert, upsert
-from chatledger.views.tables import chores, conversations, messages, turns
+from chatledger.views.price_rows import reprice
+from chatledger.views.tables import chores, conversations, feedback, messages, prices, turns
 from chatledger.views.turn_rows import advance_turn, chore_rows, new_turn
 from chatledger.views.view import rows_of
+
+_PREVIEW_LENGTH = 160
 
 
 @dataclass(slots=True)
@@ -35,10 +38,13 @@ class HistoryProjection:
     unsaved_turns: dict[int, Row] = field(default_factory=dict)
     unsaved_chores: list[Row] = field(default_factory=list)
     unsaved_messages: list[Row] = field(default_factory=list)
+    unsaved_feedback: dict[int, Row] = field(default_factory=dict)
+    prices: list[Row] = field(default_factory=list)
+    """Every price that a project has had, if this is that project's record."""
 
     @property
     def weight(self) -> int:
-        return 2000 + 100 * len(self.forks) + 1000 * len(self.open_turns)
+        return 2000 + 100 * len(self.forks) + 1000 * (len(self.open_turns) + len(self.prices))
 
     async def apply(self, commit: Commit, log: Log) -> None:
         time = time_cell(commit.time)
@@ -58,8 +64,13 @@ class HistoryProjection:
                     self.row["closed_at"] = time
                 case "summary.created" | "profile.updated" | "model.failed":
                     self.unsaved_chores += [
-                        self._key() | row for row in chore_rows(event, version, time)
+                        row | self._account() for row in chore_rows(event, version, time)
                     ]
+                case "feedback.given":
+                    self._note_feedback(commit, event, time)
+                case "project.set" | "project.deleted" if self.row["project"] == PROJECTS:
+                    origin = self._key() | {"version": version, "project": self.row["session_id"]}
+                    reprice(self.prices, event, origin, time)
         self.position = commit.position
 
     def _note_turn(
@@ -68,8 +79,9 @@ class HistoryProjection:
         if (turn := self.open_turns.get(turn_id)) is None:
             if not (event.type == "turn.started" or event.type == "turn.queued"):
                 raise commit.damaged(f"is impossible: turn {turn_id!r} writes, but is not open")
-            turn = self.open_turns[turn_id] = self._key() | new_turn(event, version, commit, time)
-        if advance_turn(turn, event, time):
+            turn = new_turn(event, version, commit, time) | self._account()
+            self.open_turns[turn_id] = turn
+        if advance_turn(turn, event, version, time):
             self.unsaved_turns[turn["version"]] = turn
         if turn["ended_at"] is not None:
             del self.open_turns[turn_id]
@@ -89,6 +101,9 @@ class HistoryProjection:
         row["head_id"] = row["message_count"] = number
         row["created_at"] = min(time, row["created_at"])
         row["updated_at"] = max(time, row["updated_at"]) if number > 1 else time
+        text = text_cell(text_of(message))
+        if row["preview"] is None and message["role"] == "user":
+            row["preview"] = text[:_PREVIEW_LENGTH]
         self.unsaved_messages.append(
             {
                 **self._key(),
@@ -99,11 +114,26 @@ class HistoryProjection:
                 "role": message["role"],
                 "status": STATUS_OF.get(event.type, "completed"),
                 "created_at": time,
-                "text": text_cell(text_of(message)),
+                "text": text,
                 "body": json_cell(message),
                 "choices": json_cell(event.choices) if event.choices else None,
             }
         )
+
+    def _note_feedback(self, commit: Commit, event: FeedbackGiven, time: datetime) -> None:
+        if not 1 <= event.id <= self.row["message_count"]:
+            raise commit.damaged("is impossible: it gives feedback on no message")
+        self.unsaved_feedback[event.id] = self._key() | {
+            "message_id": event.id,
+            "rating": event.rating,
+            "comment": event.comment and text_cell(event.comment),
+            "actor": commit.actor,
+            "created_at": time,
+        }
+
+    def _account(self) -> Row:
+        """A call's row repeats its project, so that usage needs no join to be priced."""
+        return self._key() | {"project": self.row["project"]}
 
     def _key(self) -> Row:
         return {name: self.row[name] for name in ("generation", "conversation_key")}
@@ -113,7 +143,7 @@ class HistoryView:
     """Keeps the `history_` tables."""
 
     name = "history"
-    tables = (conversations, turns, chores, messages)
+    tables = (conversations, turns, chores, messages, feedback, prices)
 
     def start(self, generation: int, key: str, first: Commit) -> HistoryProjection:
         conversation, time = ConversationId.parse(first.conversation), time_cell(first.time)
@@ -126,6 +156,7 @@ class HistoryView:
             "project": conversation.project,
             "session_id": conversation.session,
             "title": None,
+            "preview": None,
             "head_id": 0,
             "message_count": 0,
             "created_at": time,
@@ -152,6 +183,10 @@ class HistoryView:
             still_open = rows_of(turns, generation, busy) & turns.c.ended_at.is_(None)
             for turn in sql.execute(select(turns).where(still_open)):
                 found[turn.conversation_key].open_turns[turn.turn_id] = turn._asdict()
+        if projects := [key for key, each in found.items() if each.row["project"] == PROJECTS]:
+            listed = select(prices).where(rows_of(prices, generation, projects))
+            for price in sql.execute(listed.order_by(prices.c.version, prices.c.place)):
+                found[price.conversation_key].prices.append(price._asdict())
         return found
 
     def save(self, sql: Connection, projections: Collection[HistoryProjection]) -> None:
@@ -159,7 +194,11 @@ class HistoryView:
         upsert(sql, turns, [row for each in projections for row in each.unsaved_turns.values()])
         insert(sql, chores, [row for each in projections for row in each.unsaved_chores])
         insert(sql, messages, [row for each in projections for row in each.unsaved_messages])
+        given = [row for each in projections for row in each.unsaved_feedback.values()]
+        upsert(sql, feedback, given)
+        upsert(sql, prices, [row for each in projections for row in each.prices])
         for projection in projections:
+            projection.unsaved_feedback.clear()
             projection.unsaved_turns.clear()
             projection.unsaved_chores.clear()
             projection.unsaved_messages.clear()

@@ -12,7 +12,7 @@ from chatledger.views.cells import time_cell
 from chatledger.views.database import Row
 from chatledger.views.history import read_forks
 from chatledger.views.pages import check_limit, number_in
-from chatledger.views.tables import conversations, messages
+from chatledger.views.tables import conversations, feedback, messages
 
 Order = Literal["asc", "desc"]
 Branch = Literal["active", "all"] | int
@@ -23,6 +23,13 @@ _CONVERSATION = select(conversations).where(
 )
 _MESSAGES = (
     select(*(column for column in messages.columns if column.name != "text"))
+    .add_columns(feedback.c.rating, feedback.c.comment)
+    .outerjoin(
+        feedback,
+        (feedback.c.generation == messages.c.generation)
+        & (feedback.c.conversation_key == messages.c.conversation_key)
+        & (feedback.c.message_id == messages.c.id),
+    )
     .where(
         messages.c.generation == bindparam("generation"),
         messages.c.conversation_key == bindparam("key"),

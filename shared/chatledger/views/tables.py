@@ -10,6 +10,7 @@ from sqlalchemy import (
     Boolean,
     Column,
     DateTime,
+    Double,
     Index,
     Integer,
     MetaData,
@@ -54,6 +55,7 @@ def _position() -> list[Column[Any]]:
 
 def _usage() -> list[Column[Any]]:
     return [
+        Column("project", String(64), nullable=False),
         Column("model", Text),
         Column("prompt_tokens", BigInteger),
         Column("completion_tokens", BigInteger),
@@ -118,6 +120,7 @@ conversations = _table(
     Column("project", String(64), nullable=False),
     Column("session_id", Text, nullable=False),
     Column("title", PrivateText),
+    Column("preview", PrivateText),
     Column("head_id", Integer, nullable=False),
     Column("message_count", Integer, nullable=False),
     Column("forks", LongText, nullable=False),
@@ -147,6 +150,10 @@ turns = _table(
     Column("started_at", Time),
     Column("first_token_at", Time),
     Column("ended_at", Time),
+    Column("ended_version", BigInteger),
+    Column("first_token_ms", BigInteger),
+    Column("duration_ms", BigInteger),
+    Index("history_turns_by_time", "generation", "created_at"),
 )
 
 chores = _table(
@@ -172,4 +179,30 @@ messages = _table(
     Column("text", PrivateText, nullable=False),
     Column("body", PrivateText),
     Column("choices", PrivateText),
+)
+
+feedback = _table(
+    "history_feedback",
+    *_of_a_conversation(),
+    Column("message_id", Integer, primary_key=True),
+    Column("rating", Integer),
+    Column("comment", PrivateText),
+    Column("actor", Text, nullable=False),
+    Column("created_at", Time, nullable=False),
+)
+
+prices = _table(
+    "history_prices",
+    *_of_a_conversation(),
+    Column("version", BigInteger, primary_key=True),
+    Column("place", Integer, primary_key=True),
+    Column("project", String(64), nullable=False),
+    Column("prefix", Text, nullable=False),
+    Column("prefix_length", Integer, nullable=False),
+    Column("input_price", Double, nullable=False),
+    Column("cached_price", Double, nullable=False),
+    Column("output_price", Double, nullable=False),
+    Column("valid_from", Time, nullable=False),
+    Column("valid_until", Time, nullable=False),
+    Index("history_prices_by_project", "generation", "project", "valid_until"),
 )

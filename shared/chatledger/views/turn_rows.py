@@ -1,6 +1,6 @@
 """The rows in history that account for model calls: those of turns, and those of chores."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from chatledger.domain.events import (
     STATUS_OF,
@@ -36,13 +36,13 @@ def new_turn(event: TurnQueued | TurnStarted, version: int, commit: Commit, time
     }
 
 
-def advance_turn(turn: Row, event: Event, time: datetime) -> bool:
+def advance_turn(turn: Row, event: Event, version: int, time: datetime) -> bool:
     """Apply one of the turn's events to its row. Returns whether the row may have changed."""
     match event.type:
         case "turn.delta":
             if turn["first_token_at"] is not None:
                 return False
-            turn["first_token_at"] = time
+            turn.update(first_token_at=time, first_token_ms=_running_ms(turn, time))
         case "turn.started":
             turn.update(status="streaming", started_at=time)
         case "model.requested":
@@ -53,6 +53,7 @@ def advance_turn(turn: Row, event: Event, time: datetime) -> bool:
             _count_call(turn, event)
             error = event.error and text_cell(str(event.error.get("message")), 2000)
             turn.update(status=STATUS_OF[event.type], reason=event.reason, ended_at=time)
+            turn.update(ended_version=version, duration_ms=_running_ms(turn, time))
             turn["error"] = error or None
     return True
 
@@ -68,6 +69,12 @@ def chore_rows(event: ChoreOutcome, version: int, time: datetime) -> list[Row]:
     row: Row = dict.fromkeys(("model", "prompt_tokens", "completion_tokens", "cached_tokens"))
     _count_call(row, event)
     return [row | {"version": version, "purpose": purpose, "status": status, "created_at": time}]
+
+
+def _running_ms(turn: Row, time: datetime) -> int | None:
+    """Time in the queue is left out. Another process's clock may be behind the owner's."""
+    started: datetime | None = turn["started_at"]
+    return None if started is None else max(round((time - started) / timedelta(milliseconds=1)), 0)
 
 
 def _count_call(turn: Row, event: MessageAdded | Ending | ChoreOutcome) -> None:

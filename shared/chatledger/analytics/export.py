@@ -1,0 +1,163 @@
+"""One export: a table of the log, from a cursor to where the log ended when it began."""
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import BinaryIO
+
+from chatledger.analytics.formats import FormatName, format_named
+from chatledger.analytics.reader import Reader
+from chatledger.analytics.selection import DAMAGED, Selection
+from chatledger.analytics.tables import TableName, table_named
+from chatledger.domain.ids import check_name, new_id, parse_conversation
+from chatledger.domain.recorded import RecordedEvent
+from chatledger.domain.values import Json, encode
+from chatledger.errors import InvalidInput
+from chatledger.runtime import Runtime
+from chatledger.views.cells import time_cell
+from chatledger.views.database import Row
+from chatledger.views.health import quarantined
+from chatledger.views.rebuild import OnProgress
+
+_BATCH_EVENTS = 10_000
+_BATCH_BYTES = 4 * 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class ExportQuery:
+    """`since` is inclusive and `until` is not. `after` is the cursor of an earlier export."""
+
+    format: FormatName = "jsonl"
+    table: TableName = "events"
+    project: str | None = None
+    user: str | None = None
+    conversation: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    after: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Exported:
+    """What an export wrote. `damaged` gives the cause for each subject that it has in part."""
+
+    rows: int
+    cursor: str
+    damaged: dict[str, str]
+
+
+class Export:
+    """Its query is checked at once, so that a refusal comes before the first byte."""
+
+    def __init__(self, runtime: Runtime, query: ExportQuery) -> None:
+        self._runtime = runtime
+        self._query = query
+        if query.user is not None:
+            check_name(query.user, "user")
+        key = None if query.conversation is None else parse_conversation(query.conversation).key
+        self._table = table_named(query.table, runtime.views)
+        self._selection = Selection.of(query.project, self._table.types, key)
+        self._reader = Reader(runtime.log, self._selection, query.after)
+        self._format = format_named(query.format, self._table.columns)
+        self._since = time_cell(query.since or datetime.min)  # noqa: DTZ901 (as stored)
+        self._until = time_cell(query.until or datetime.max)  # noqa: DTZ901
+        self._ends: list[int] = []
+        self._rows = 0
+        self._damaged: dict[str, str] = {}
+
+    @property
+    def media_type(self) -> str:
+        """That of the file."""
+        return self._format.media_type
+
+    @property
+    def result(self) -> Exported:
+        """What has been written so far."""
+        return Exported(self._rows, str(self._reader.cursor), self._damaged)
+
+    async def prepare(self) -> Json:
+        """Fix where the export ends. Returns its description, which names no user."""
+        query = self._query
+        self._ends = await self._reader.ends()
+        if "cost" in self._table.columns:
+            stopped = await self._runtime.views.up_to_date(
+                "history", lambda sql, generation: quarantined(sql, "history", generation)
+            )
+            ours = (each for each in stopped if self._selection.has_subject(each["subject"]))
+            self._damaged = {each["subject"]: each["cause"] for each in ours}
+        return {
+            "format": query.format,
+            "table": query.table,
+            "project": query.project,
+            "conversation_key": self._selection.key,
+            "of_one_user": query.user is not None,
+            "since": query.since and query.since.isoformat(),
+            "until": query.until and query.until.isoformat(),
+            "after": query.after,
+        }
+
+    async def chunks(self, on_progress: OnProgress | None = None) -> AsyncGenerator[bytes]:
+        """The bytes of the file."""
+        async with aclosing(self._batches(on_progress)) as batches:
+            async for events in batches:
+                if rows := [*filter(self._is_in_period, await self._table.rows(events))]:
+                    self._rows += len(rows)
+                    yield await asyncio.to_thread(self._format.write, rows)
+        yield self._format.finish()
+
+    async def write(self, file: BinaryIO, on_progress: OnProgress | None) -> None:
+        """Write the file's bytes to an open file."""
+        async with aclosing(self.chunks(on_progress)) as chunks:
+            async for chunk in chunks:
+                await asyncio.to_thread(file.write, chunk)
+        await asyncio.to_thread(file.flush)
+
+    async def save(self, path: Path, on_progress: OnProgress | None) -> None:
+        """Put the whole file at `path`, or leave that as it was."""
+        partial = _beside(path)
+        try:
+            with partial.open("xb") as file:
+                await self.write(file, on_progress)
+                await asyncio.to_thread(os.fsync, file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    async def _batches(self, on_progress: OnProgress | None) -> AsyncGenerator[list[RecordedEvent]]:
+        start = sum(mark.behind for mark in self._reader.cursor.marks)
+        batch: list[RecordedEvent] = []
+        size = 0
+        async with aclosing(self._reader.read(self._ends)) as steps:
+            async for event, cursor in steps:
+                if event is None and on_progress:
+                    on_progress(sum(m.seq for m in cursor.marks) - start, sum(self._ends) - start)
+                if event is not None and self._takes(event):
+                    batch.append(event)
+                    size += len(encode(event.data))
+                if len(batch) >= _BATCH_EVENTS or size >= _BATCH_BYTES:
+                    yield batch
+                    batch, size = [], 0
+        yield batch
+
+    def _takes(self, event: RecordedEvent) -> bool:
+        if event.type == DAMAGED:
+            self._damaged.setdefault(event.data["subject"], event.data["cause"])
+        if (types := self._table.types) is not None and event.type not in types:
+            return False
+        user = self._query.user
+        return user is None or event.conversation.rsplit(":", 2)[0] == user
+
+    def _is_in_period(self, row: Row) -> bool:
+        return self._since <= time_cell(row[self._table.time]) < self._until
+
+
+def _beside(path: Path) -> Path:
+    if not path.parent.is_dir():
+        raise InvalidInput(f"cannot write {path}: there is no folder {path.parent}")
+    if path.exists() and not path.is_file():  # Renaming would replace a device or a pipe.
+        raise InvalidInput(f"cannot write {path}: it is not a regular file")
+    return path.with_name(f".{new_id()}.part")

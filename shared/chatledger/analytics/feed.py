@@ -1,0 +1,121 @@
+"""A named reader of the whole log, whose position is kept in NATS."""
+
+import asyncio
+import dis
+import inspect
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing, suppress
+from typing import Any, Self
+
+from chatledger.analytics.cursor import Cursor
+from chatledger.analytics.reader import Reader
+from chatledger.analytics.selection import Selection
+from chatledger.domain.recorded import RecordedEvent
+from chatledger.errors import LogUnavailable
+from chatledger.log.feeds import SavedCursor
+from chatledger.runtime import Runtime
+
+_SAVE_SECONDS = 1
+_LEAVING_A_LOOP = ("POP_TOP", "POP_ITER")
+
+
+class Feed(AsyncGenerator[RecordedEvent]):
+    """An event is done once the next is asked for, or `break` or `return` leaves the loop.
+
+    The position is saved within a second of that, and when the feed ends. So an event whose
+    handler raised comes again, and so do those of the last second before a process is killed.
+    """
+
+    def __init__(
+        self, runtime: Runtime, name: str, selection: Selection, *, follow: bool, restart: bool
+    ) -> None:
+        self._runtime = runtime
+        self._stored = SavedCursor(runtime.log.connection, name)
+        self._closing = f"closing feed {name}"
+        self._events = self._read(selection, follow, restart)
+        self._given: Cursor | None = None
+        self._done: Cursor | None = None
+        self._saver: asyncio.Task[None] | None = None
+
+    def __aiter__(self) -> Any:
+        return _Loop(self, self._leave)
+
+    async def asend(self, value: None, /) -> RecordedEvent:
+        return await self._events.asend(value)
+
+    async def athrow(self, *error: Any) -> RecordedEvent:
+        return await self._events.athrow(*error)
+
+    async def aclose(self) -> None:
+        await self._wait_for_leavers()
+        await self._events.aclose()
+
+    async def _read(
+        self, selection: Selection, follow: bool, restart: bool
+    ) -> AsyncGenerator[RecordedEvent]:
+        await self._wait_for_leavers()
+        saved = await self._stored.load()
+        reader = Reader(self._runtime.log, selection, None if restart else saved)
+        try:
+            async with aclosing(reader.follow() if follow else reader.read()) as steps:
+                async for event, self._given in steps:
+                    if event is not None:
+                        yield event
+                    self._done = self._given
+                    if self._saver is None or self._saver.done():
+                        self._saver = self._runtime.tasks.spawn(self._save_soon())
+        finally:
+            if self._saver is not None:
+                self._saver.cancel()
+            await self._save()
+
+    async def _save_soon(self) -> None:
+        saved = None
+        while saved is not self._done:
+            await asyncio.sleep(_SAVE_SECONDS)
+            with suppress(LogUnavailable):
+                saved = await self._save()
+
+    async def _save(self) -> Cursor | None:
+        if (cursor := self._done) is not None:
+            await self._stored.save(str(cursor))
+        return cursor
+
+    def _leave(self, cleanly: bool) -> None:
+        """Nothing can be awaited here, so close among the tasks that the ledger waits for."""
+        if cleanly:
+            self._done = self._given
+        self._runtime.turns.spawn(self._close()).set_name(self._closing)
+
+    async def _close(self) -> None:
+        with suppress(LogUnavailable):
+            await self._events.aclose()
+
+    async def _wait_for_leavers(self) -> None:
+        if leavers := [task for task in asyncio.all_tasks() if task.get_name() == self._closing]:
+            await asyncio.wait(leavers)
+
+
+class _Loop:
+    """One `async for` over a feed, which drops this at the instruction that leaves it.
+
+    A generator is closed alike by `break` and by an exception, and only that instruction tells
+    them apart. Where it cannot be seen, the last event comes again.
+    """
+
+    def __init__(self, feed: Feed, leave: Callable[[bool], None]) -> None:
+        self._feed = feed
+        self._leave = leave
+
+    def __aiter__(self) -> Self:
+        return self
+
+    def __anext__(self) -> Any:
+        return self._feed.asend(None)
+
+    def __del__(self) -> None:
+        frame = (own := inspect.currentframe()) and own.f_back
+        instruction = frame and dis.opname[frame.f_code.co_code[frame.f_lasti]]
+        with suppress(RuntimeError):  # The event loop has ended.
+            asyncio.get_running_loop()
+            self._leave(instruction in _LEAVING_A_LOOP)

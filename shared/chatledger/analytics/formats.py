@@ -1,0 +1,128 @@
+"""Rows as the bytes of a file, a batch at a time."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Sequence
+from typing import Any, Literal, Protocol
+
+import msgspec
+
+from chatledger.analytics.tables import Columns, Kind
+from chatledger.domain.values import encode
+from chatledger.errors import InvalidInput, Misconfigured
+from chatledger.views.database import Row
+
+FormatName = Literal["jsonl", "csv", "parquet"]
+
+# Spreadsheets skip blanks before a formula, and East Asian ones take the full-width signs too.
+_FORMULA = re.compile(r"[\t\r\n]|[\s\ufeff]*[=+\-@\uff1d\uff0b\uff0d\uff20]").match
+
+
+class Format(Protocol):
+    """One file that is being written."""
+
+    media_type: str
+
+    def write(self, rows: Sequence[Row]) -> bytes:
+        """The next bytes."""
+
+    def finish(self) -> bytes:
+        """The last bytes."""
+
+
+def format_named(name: FormatName, columns: Columns) -> Format:
+    """A new file of this format."""
+    match name:
+        case "jsonl":
+            return JsonLines()
+        case "csv":
+            return Csv(columns)
+        case "parquet":
+            return Parquet(columns)
+    raise InvalidInput(f"format must be jsonl, csv or parquet, not {name!r}")
+
+
+class JsonLines:
+    """An object on each line."""
+
+    media_type = "application/x-ndjson"
+
+    def write(self, rows: Sequence[Row]) -> bytes:
+        data = msgspec.json.Encoder().encode_lines(rows)
+        for mark in "\x85\u2028\u2029":  # Readers built on `splitlines` end a line at these.
+            data = data.replace(mark.encode(), b"\\u%04x" % ord(mark))
+        return data
+
+    def finish(self) -> bytes:
+        return b""
+
+
+class Csv:
+    """For spreadsheets: UTF-8 that says so, and an apostrophe before what could be a formula."""
+
+    media_type = "text/csv; charset=utf-8"
+
+    def __init__(self, columns: Columns) -> None:
+        self._columns = columns
+        self._heading = codecs.BOM_UTF8 + ",".join(columns).encode() + b"\r\n"
+
+    def write(self, rows: Sequence[Row]) -> bytes:
+        text, columns = io.StringIO(), self._columns.items()
+        cells = ([_csv_cell(row.get(name), kind) for name, kind in columns] for row in rows)
+        csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(cells)
+        heading, self._heading = self._heading, b""
+        return heading + text.getvalue().encode()
+
+    def finish(self) -> bytes:
+        return self._heading
+
+
+def _csv_cell(value: Any, kind: Kind) -> Any:
+    if value is None or kind in ("integer", "number"):
+        return value
+    if kind == "time":
+        return value.isoformat(timespec="microseconds").replace("+00:00", "Z")
+    text = encode(value).decode() if kind == "json" else value.replace("\0", "\ufffd")
+    return f"'{text}" if _FORMULA(text) else text
+
+
+class Parquet:
+    """A row group for each batch. The schema does not depend on the rows."""
+
+    media_type = "application/vnd.apache.parquet"
+
+    def __init__(self, columns: Columns) -> None:
+        try:
+            import pyarrow.parquet
+        except ModuleNotFoundError:
+            raise Misconfigured("Parquet needs the `parquet` extra of chatledger") from None
+        types = {
+            "text": pyarrow.string(),
+            "json": pyarrow.string(),
+            "integer": pyarrow.int64(),
+            "number": pyarrow.float64(),
+            "time": pyarrow.timestamp("us", "UTC"),
+        }
+        self._json = [name for name, kind in columns.items() if kind == "json"]
+        self._schema = pyarrow.schema([(name, types[kind]) for name, kind in columns.items()])
+        self._table_of = pyarrow.Table.from_pylist
+        self._buffer = io.BytesIO()
+        self._writer = pyarrow.parquet.ParquetWriter(self._buffer, self._schema, compression="zstd")
+
+    def write(self, rows: Sequence[Row]) -> bytes:
+        flat = [row | {name: encode(row[name]) for name in self._json} for row in rows]
+        self._writer.write_table(self._table_of(flat, self._schema))
+        return self._drain()
+
+    def finish(self) -> bytes:
+        self._writer.close()
+        return self._drain()
+
+    def _drain(self) -> bytes:
+        """The writer counts its own offsets, so the buffer can be emptied under it."""
+        data = self._buffer.getvalue()
+        self._buffer.seek(0)
+        self._buffer.truncate()
+        return data

@@ -1,0 +1,159 @@
+"""Reading every conversation from a cursor. It needs the log alone, and holds nothing there."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, suppress
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from chatledger.analytics.cursor import Cursor, ForeignCursor, Mark
+from chatledger.analytics.selection import DAMAGED, Selection
+from chatledger.analytics.unseen import microseconds, unseen
+from chatledger.domain.recorded import RecordedEvent
+from chatledger.errors import LogUnavailable
+from chatledger.log.address import partition_address
+from chatledger.log.commit import Commit, Damaged, Record
+from chatledger.log.feeds import news_of
+from chatledger.log.log import Log
+from chatledger.log.read import next_record
+
+logger = logging.getLogger(__name__)
+
+_PACE_SECONDS = 0.02
+_RETRY_SECONDS = 0.5
+_RECHECK_SECONDS = 60
+"""Word of a commit is sent at most once. This bounds the delay when it is lost."""
+
+
+class Step(NamedTuple):
+    """An event and the place just after it. With no event, the reader has only moved on."""
+
+    event: RecordedEvent | None
+    cursor: Cursor
+
+
+class Reader:
+    """Takes a page of each partition in turn. `cursor` is just after the last step it gave."""
+
+    def __init__(self, log: Log, selection: Selection, after: str | None) -> None:
+        self._log = log
+        self._selection = selection
+        self.cursor = Cursor.parse(after, log.shape)
+
+    async def ends(self) -> list[int]:
+        """Where each partition ends now."""
+        log = self._log
+        ends = await asyncio.gather(*map(log.end, log.partitions))
+        for partition, mark in enumerate(self.cursor.require_from(log.shape).marks):
+            if mark.seq > ends[partition] and mark.seq > await log.length(partition):
+                raise ForeignCursor("the cursor is past the end of this log: read from the start")
+        return ends
+
+    async def skip_to_end(self) -> None:
+        """Pass over all that the log holds now."""
+        now = microseconds(datetime.now(UTC))
+        marks = tuple(Mark(end, time=now) for end in await self.ends())
+        self.cursor = self.cursor._replace(marks=marks)
+
+    async def read(self, ends: list[int] | None = None) -> AsyncGenerator[Step]:
+        """The steps up to `ends`, by default to where the log ends now."""
+        ends, first = ends or await self.ends(), self.cursor.first
+        rota = [*range(first, len(ends)), *range(first)]
+        while rota := [each for each in rota if self.cursor.marks[each].behind < ends[each]]:
+            for partition in rota:
+                async with aclosing(self._page(partition, ends[partition])) as steps:
+                    async for step in steps:
+                        self.cursor = step.cursor
+                        yield step
+
+    async def follow(self) -> AsyncGenerator[Step]:
+        """The steps for ever. An outage is waited out."""
+        async with news_of(self._log.connection, self._selection.project) as news:
+            while True:
+                news.clear()
+                try:
+                    async with aclosing(self.read()) as steps:
+                        async for step in steps:
+                            yield step
+                except LogUnavailable:
+                    await asyncio.sleep(_RETRY_SECONDS)
+                    continue
+                await asyncio.sleep(_PACE_SECONDS)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_RECHECK_SECONDS):
+                        await news.wait()
+
+    async def _page(self, partition: int, end: int) -> AsyncGenerator[Step]:
+        log, mark = self._log, self.cursor.marks[partition]
+        async with aclosing(log.scan(partition_address(partition), mark.behind, end)) as pages:
+            page: list[Record] = await anext(pages, [])
+        if not mark.seq:
+            mark = mark._replace(origin=end)
+        last = page[-1].seq if page else end
+        if holes := last - mark.behind - len(page):
+            mark = mark.missing(holes, await log.end(partition))
+        for record in page:
+            if self._selection.has_subject(record.subject):
+                taken = mark.version if record.seq == mark.seq else 0
+                try:
+                    commits, mark = await self._open(partition, record, mark)
+                except Damaged as damage:
+                    if await self._has_left(partition, record):
+                        mark = mark.missing(1, await log.end(partition))
+                    else:
+                        after = self.cursor.moved(partition, mark.past(record.seq))
+                        yield Step(_notice(record, damage), after)
+                else:
+                    for step in self._steps(partition, commits, mark, taken):
+                        yield step
+            mark = mark.past(record.seq)
+        yield Step(None, self.cursor.moved(partition, mark.past(last)))
+
+    async def _open(self, partition: int, record: Record, mark: Mark) -> tuple[list[Commit], Mark]:
+        """The record's commit, after any from its archive, and the mark that accounts for them."""
+        commit = await self._log.open(record)
+        earlier = []
+        if commit.archive is not None:
+            earlier = await unseen(self._log, partition_address(partition), commit, mark)
+            if mark.seq != record.seq:
+                mark = mark._replace(holes=max(mark.holes - len(earlier), 0))
+        return [*earlier, commit], mark._replace(time=microseconds(commit.time))
+
+    def _steps(
+        self, partition: int, commits: list[Commit], mark: Mark, taken: int
+    ) -> Iterator[Step]:
+        last = commits[-1].position
+        for commit in commits:
+            for version, event in enumerate(commit.events, commit.first_version):
+                if version > taken and self._selection.has_type(event.type):
+                    whole = version == last.version
+                    after = mark.past(last.seq) if whole else Mark(last.seq, version, *mark[2:])
+                    yield Step(
+                        RecordedEvent.of(
+                            event, commit.conversation, version, commit.time, commit.actor
+                        ),
+                        self.cursor.moved(partition, after),
+                    )
+
+    async def _has_left(self, partition: int, record: Record) -> bool:
+        """Erasing and archiving take a commit's key or blob away, which is no damage."""
+        whole = partition_address(partition)
+        found = await next_record(self._log.connection, whole, record.seq - 1)
+        if found is None or found.seq != record.seq:
+            return True
+        head = await self._log.head(whole._replace(subject=record.subject))
+        return head is not None and head.seq > record.seq and head.is_tombstone
+
+
+def _notice(record: Record, damage: Damaged) -> RecordedEvent:
+    details = {"subject": record.subject, "seq": record.seq, "cause": damage.cause}
+    logger.error("met a damaged commit", extra=details)
+    return RecordedEvent(
+        conversation=record.key,
+        version=0,
+        type=DAMAGED,
+        time=datetime.now(UTC),
+        actor="ledger",
+        data=details,
+    )

@@ -1,0 +1,55 @@
+"""Which events a feed or an export is of."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Self, get_args
+
+from chatledger.domain.events import Event
+from chatledger.domain.ids import RESERVED_PROJECTS, check_project
+from chatledger.errors import InvalidInput
+
+DAMAGED = "commit.damaged"
+"""The type of the notice that stands in for a commit that cannot be read."""
+_ALWAYS = ("conversation.erased", DAMAGED)
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """The ledger's own records are left out, unless they are asked for by project or type."""
+
+    project: str | None = None
+    types: frozenset[str] | None = None
+    key: str | None = None
+
+    @classmethod
+    def of(
+        cls, project: str | None, types: Iterable[str] | str | None, key: str | None = None
+    ) -> Self:
+        """Check what a caller gave. A type may hold `*`, as in `turn.*`."""
+        if project is not None and project not in RESERVED_PROJECTS:
+            check_project(project)
+        patterns = [types] if isinstance(types, str) else list(types or ())
+        named = frozenset(name for pattern in patterns for name in _types_like(pattern))
+        return cls(project, named or None, key)
+
+    def has_subject(self, subject: str) -> bool:
+        """Whether commits on this subject are worth opening."""
+        if self.key is not None and not subject.endswith(self.key):
+            return False
+        project = subject.split(".")[2]
+        if self.project is not None:
+            return project == self.project
+        return self.types is not None or project not in RESERVED_PROJECTS
+
+    def has_type(self, name: str) -> bool:
+        """Nobody may miss an erasure or damage, whatever they asked for."""
+        return self.types is None or name in self.types or name in _ALWAYS
+
+
+def _types_like(pattern: str) -> list[str]:
+    kinds = get_args(get_args(Event)[0])
+    known = [name for kind in kinds for name in get_args(kind.model_fields["type"].annotation)]
+    if found := [name for name in (*known, DAMAGED) if fnmatchcase(name, pattern[:100])]:
+        return found
+    raise InvalidInput(f"no event has the type {pattern[:80]!r}: use {', '.join(known)}")

@@ -1,0 +1,192 @@
+"""The tables that can be exported: their columns, and how events become their rows."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Literal, Protocol
+
+from sqlalchemy import TableClause
+
+from chatledger.analytics import calls
+from chatledger.domain.events import STATUS_OF
+from chatledger.domain.ids import key_of
+from chatledger.domain.messages import text_of
+from chatledger.domain.recorded import RecordedEvent
+from chatledger.errors import InvalidInput
+from chatledger.views.database import Row
+from chatledger.views.reader import ViewReader
+
+TableName = Literal["events", "messages", "turns", "chores"]
+Kind = Literal["text", "integer", "number", "time", "json"]
+Columns = Mapping[str, Kind]
+
+_WHOSE: Columns = {"conversation": "text", "user": "text", "project": "text", "session": "text"}
+_CALL: Columns = {"status": "text", "model": "text", "created_at": "time"}
+_COST: Columns = {**dict.fromkeys(calls.TOKENS, "integer"), "cost": "number"}
+
+
+class Table(Protocol):
+    """Each row comes from one event, so a cursor into the log gives each row once."""
+
+    columns: Columns
+    types: Sequence[str] | None
+    time: str
+    """The column that `since` and `until` bound."""
+
+    async def rows(self, events: Sequence[RecordedEvent]) -> list[Row]:
+        """The rows of the next events."""
+
+
+def table_named(name: TableName, views: ViewReader) -> Table:
+    """A table, ready for one export."""
+    tables: dict[str, Table] = {
+        "events": Events(),
+        "messages": Messages(),
+        "turns": Turns(views),
+        "chores": Chores(views),
+    }
+    if name not in tables:
+        raise InvalidInput(f"table must be one of {', '.join(tables)}, not {name!r}")
+    return tables[name]
+
+
+class Events(Table):
+    """Events as every interface shows them."""
+
+    def __init__(self) -> None:
+        self.types, self.time = None, "time"
+        self.columns = {
+            "conversation": "text",
+            "version": "integer",
+            "type": "text",
+            "time": "time",
+            "actor": "text",
+            "turn_id": "text",
+            "data": "json",
+        }
+
+    async def rows(self, events: Sequence[RecordedEvent]) -> list[Row]:
+        return [{k: v for k, v in vars(event).items() if v is not None} for event in events]
+
+
+class Messages(Table):
+    """The messages of every branch."""
+
+    def __init__(self) -> None:
+        self.types, self.time = ("message.added", *STATUS_OF), "created_at"
+        self.columns = {
+            **_WHOSE,
+            "id": "integer",
+            "parent_id": "integer",
+            "turn_id": "text",
+            "role": "text",
+            "status": "text",
+            "created_at": "time",
+            "text": "text",
+            "message": "json",
+        }
+
+    async def rows(self, events: Sequence[RecordedEvent]) -> list[Row]:
+        return [_message_row(event) for event in events if event.data.get("message")]
+
+
+class Turns(Table):
+    """A turn has its row when it ends."""
+
+    def __init__(self, views: ViewReader) -> None:
+        self.types, self.time = ("turn.queued", "turn.started", *STATUS_OF), "created_at"
+        self.columns = {
+            **_WHOSE,
+            "turn_id": "text",
+            **_CALL,
+            "reason": "text",
+            "ended_at": "time",
+            "first_token_ms": "integer",
+            "duration_ms": "integer",
+            **_COST,
+        }
+        self._views = views
+        self._began: dict[tuple[str, str | None], int] = {}
+
+    async def rows(self, events: Sequence[RecordedEvent]) -> list[Row]:
+        ended = []
+        for event in events:
+            turn = event.conversation, event.turn_id
+            if event.status:
+                ended.append((event, self._began.pop(turn, None)))
+            elif event.type == "turn.queued" or turn not in self._began:
+                self._began[turn] = event.version
+        found = await _calls(self._views, calls.turns, "ended_version", ended)
+        # A turn may have been queued before the cursor, and so be older than it seemed.
+        if older := [(event, None) for event, first in ended if first and _at(event) not in found]:
+            found |= await _calls(self._views, calls.turns, "ended_version", older)
+        return _call_rows([event for event, _ in ended], found, self.columns)
+
+
+class Chores(Table):
+    """The calls that the ledger made on its own account, for summaries and profiles."""
+
+    def __init__(self, views: ViewReader) -> None:
+        self.types, self.time = ("summary.created", "profile.updated", "model.failed"), "created_at"
+        self.columns = {**_WHOSE, "version": "integer", "purpose": "text", **_CALL, **_COST}
+        self._views = views
+
+    async def rows(self, events: Sequence[RecordedEvent]) -> list[Row]:
+        ended = [(event, event.version) for event in events]
+        found = await _calls(self._views, calls.chores, "version", ended)
+        return _call_rows(events, found, self.columns)
+
+
+async def _calls(
+    views: ViewReader,
+    table: TableClause,
+    ending: str,
+    ended: Sequence[tuple[RecordedEvent, int | None]],
+) -> dict[tuple[str, int], Row]:
+    """History's rows by where they end, given each last event and, if known, first version."""
+    spans: dict[str, tuple[int, int]] = {}
+    for event, began in ended:
+        first, _ = spans.get(event.conversation, (event.version, 0))
+        spans[event.conversation] = min(first, began or 0), event.version
+    wanted = [(key_of(conversation), *span) for conversation, span in spans.items()]
+    rows = await views.as_it_stands("history", calls.calls_in, table, wanted) if wanted else []
+    return {(row["conversation_key"], row[ending]): row for row in rows}
+
+
+def _at(event: RecordedEvent) -> tuple[str, int]:
+    return key_of(event.conversation), event.version
+
+
+def _call_rows(
+    events: Sequence[RecordedEvent], found: dict[tuple[str, int], Row], columns: Columns
+) -> list[Row]:
+    rows = (row | _whose(event) for event in events if (row := found.get(_at(event))))
+    return [
+        {
+            name: _in_utc(row[name]) if kind == "time" else row[name]
+            for name, kind in columns.items()
+        }
+        for row in rows
+    ]
+
+
+def _message_row(event: RecordedEvent) -> Row:
+    data, message = event.data, event.data["message"]
+    written = datetime.fromisoformat(data["created_at"]) if "created_at" in data else event.time
+    return _whose(event) | {
+        "id": data.get("id"),
+        "parent_id": data.get("parent"),
+        "turn_id": event.turn_id,
+        "role": str(message.get("role")),
+        "status": event.status or "completed",
+        "created_at": _in_utc(written),
+        "text": text_of(message),
+        "message": message,
+    }
+
+
+def _whose(event: RecordedEvent) -> Row:
+    return dict(zip(_WHOSE, (event.conversation, *event.conversation.rsplit(":", 2)), strict=True))
+
+
+def _in_utc(time: datetime) -> datetime:
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)

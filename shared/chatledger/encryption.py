@@ -19,7 +19,7 @@ KEYS = "key"
 VIEWS = "views"
 """Names the key of the views' text, beside the keys of conversations."""
 
-_MASTERS = ("masters", "masters")
+MASTERS = ("masters", "masters")
 _NONCE_BYTES = 12
 _SHORTEST_SECRET = 16
 _CACHED_KEYS = 20_000
@@ -47,7 +47,7 @@ class Cipher:
 
 
 class Keyring:
-    """The keys in the vault. The first master wraps new ones."""
+    """The keys in the vault. The master that the ledger met last wraps new ones."""
 
     def __init__(self, vault: Vault, masters: list[Cipher]) -> None:
         self._vault = vault
@@ -58,27 +58,17 @@ class Keyring:
     @classmethod
     async def open(cls, vault: Vault, settings: Settings) -> Self | None:
         """None if encryption is off. A missing or wrong key stops the process here."""
-        given = (settings.encryption_key, settings.previous_encryption_key)
-        secrets = [key.get_secret_value().strip() for key in given if key is not None]
         while True:
-            item = await vault.get(*_MASTERS)
-            if settings.encryption_key is None:
-                if item is None:
-                    return None
-                raise Misconfigured("this ledger is encrypted: set CHATLEDGER_ENCRYPTION_KEY")
-            record: Json = item.value if item else {"salt": os.urandom(16).hex(), "ids": []}
-            masters = [await asyncio.to_thread(_derive, each, record["salt"]) for each in secrets]
-            if not set(record["ids"]) <= {master.id for master in masters}:
-                raise Misconfigured(
-                    "CHATLEDGER_ENCRYPTION_KEY is not this ledger's key. During a rotation, "
-                    "also set CHATLEDGER_PREVIOUS_ENCRYPTION_KEY to the old one"
-                )
+            item = await vault.get(*MASTERS)
+            if (unlocked := await unlock(settings, item.value if item else None)) is None:
+                return None
+            record, masters = unlocked
             if masters[0].id in record["ids"]:
                 keyring = cls(vault, masters)
                 keyring.views = await keyring.find_or_make(VIEWS)
                 return keyring
             record["ids"].append(masters[0].id)
-            await vault.put(*_MASTERS, record, item.revision if item else 0)
+            await vault.put(*MASTERS, record, item.revision if item else 0)
 
     async def find(self, name: str) -> Cipher | None:
         """A conversation's key, unless it has none or it was destroyed."""
@@ -89,8 +79,8 @@ class Keyring:
     async def find_or_make(self, name: str) -> Cipher:
         """A conversation's key. A new one is durable before anything is sealed with it."""
         while (cipher := await self.find(name)) is None:
-            await self._require_current()
-            await self._vault.put(KEYS, name, self._wrap(name, Cipher(os.urandom(32))))
+            wrapped = _wrap(await self._newest_master(), name, Cipher(os.urandom(32)))
+            await self._vault.put(KEYS, name, wrapped)
         return cipher
 
     def forget(self, name: str) -> None:
@@ -105,36 +95,60 @@ class Keyring:
     async def rotate(self) -> int:
         """Wrap every key with the current master, and retire the other. Returns how many."""
         current, total = self._masters[0].id, 0
+        if (await self._newest_master()).id != current:
+            raise Misconfigured(
+                "CHATLEDGER_ENCRYPTION_KEY is the older of the two keys: swap them to rotate"
+            )
         while rewrapped := await self._rewrap_all():
             total += rewrapped
-        if item := await self._vault.get(*_MASTERS):
-            await self._vault.put(*_MASTERS, item.value | {"ids": [current]}, item.revision)
+        if item := await self._vault.get(*MASTERS):
+            await self._vault.put(*MASTERS, item.value | {"ids": [current]}, item.revision)
         return total
 
     async def _rewrap_all(self) -> int:
         count = 0
         async for value, revision in self._vault.items(KEYS):
             if value["master"] != self._masters[0].id:
-                wrapped = self._wrap(value["name"], self._unwrap(value))
+                wrapped = _wrap(self._masters[0], value["name"], self._unwrap(value))
                 count += await self._vault.put(KEYS, value["name"], wrapped, revision)
         return count
 
-    async def _require_current(self) -> None:
-        """A key wrapped by a retired master would be lost with it."""
-        item = await self._vault.get(*_MASTERS)
-        if item is None or item.value["ids"][-1] != self._masters[0].id:
-            raise _rotated()
-
-    def _wrap(self, name: str, cipher: Cipher) -> Json:
-        master = self._masters[0]
-        wrapped = b64encode(master.seal(cipher.secret, name)).decode()
-        return {"name": name, "master": master.id, "wrapped": wrapped}
+    async def _newest_master(self) -> Cipher:
+        """A key wrapped by an older one would be lost when that is retired."""
+        item = await self._vault.get(*MASTERS)
+        for master in self._masters:
+            if item is not None and item.value["ids"][-1] == master.id:
+                return master
+        raise _rotated()
 
     def _unwrap(self, value: Json) -> Cipher:
         for master in self._masters:
             if secret := master.open(b64decode(value["wrapped"]), value["name"]):
                 return Cipher(secret)
         raise _rotated()
+
+
+async def unlock(settings: Settings, record: Json | None) -> tuple[Json, list[Cipher]] | None:
+    """A ledger's record of its masters, or a new one, and the masters that the settings give."""
+    if settings.encryption_key is None:
+        if record is None:
+            return None
+        raise Misconfigured("this ledger is encrypted: set CHATLEDGER_ENCRYPTION_KEY")
+    record = record or {"salt": os.urandom(16).hex(), "ids": []}
+    given = (settings.encryption_key, settings.previous_encryption_key)
+    secrets = [key.get_secret_value().strip() for key in given if key is not None]
+    masters = [await asyncio.to_thread(_derive, each, record["salt"]) for each in secrets]
+    if not set(record["ids"]) <= {master.id for master in masters}:
+        raise Misconfigured(
+            "CHATLEDGER_ENCRYPTION_KEY is not this ledger's key. During a rotation, "
+            "also set CHATLEDGER_PREVIOUS_ENCRYPTION_KEY to the old one"
+        )
+    return record, masters
+
+
+def _wrap(master: Cipher, name: str, cipher: Cipher) -> Json:
+    wrapped = b64encode(master.seal(cipher.secret, name)).decode()
+    return {"name": name, "master": master.id, "wrapped": wrapped}
 
 
 def _derive(secret: str, salt: str) -> Cipher:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from chatledger import erasure
+from chatledger.custody import erasure
 from chatledger.errors import LedgerError
 from chatledger.projects import Projects
 from chatledger.runtime import Runtime
@@ -42,9 +42,10 @@ async def _reap(runtime: Runtime) -> None:
 
 
 async def _resume_erasures(runtime: Runtime) -> None:
-    if await erasure.is_unfinished(runtime):
-        await runtime.leases.lapse(erasure.LEASE)
-        await erasure.finish(runtime)
+    for order in await erasure.unfinished(runtime):
+        await runtime.leases.lapse(order.id)
+        if order in await erasure.unfinished(runtime):
+            await erasure.finish(runtime, order)
 
 
 async def _retain(runtime: Runtime) -> None:
@@ -53,7 +54,7 @@ async def _retain(runtime: Runtime) -> None:
         if project.retention_days is None:
             continue
         before = datetime.now(UTC) - timedelta(days=project.retention_days)
-        due = await runtime.views.as_it_stands(
+        due = await runtime.views.up_to_date(
             "history", idle_conversations, before, project=name, most=_ERASED_AT_ONCE, unheld=True
         )
         if due:

@@ -50,8 +50,10 @@ class Loader:
             await self._redis.delete(key)
 
     def forget(self, key: str) -> None:
-        """Drop this process's copy of a conversation."""
+        """Drop this process's copy of a conversation, also one that waits to go to Redis."""
         self._cache.pop(key, None)
+        if self._redis:
+            self._redis.withdraw(key)
 
     def forget_all(self) -> None:
         """Trust nothing that was learnt before now."""

@@ -65,9 +65,13 @@ class RedisSnapshots:
             self._unwritten[self._name(key)] = snapshot
             self._offered.set()
 
+    def withdraw(self, key: str) -> None:
+        """Do not write what was offered of this conversation."""
+        self._unwritten.pop(self._name(key), None)
+
     async def delete(self, key: str) -> None:
         """Remove a conversation's entry, or raise `Unavailable`."""
-        self._unwritten.pop(self._name(key), None)
+        self.withdraw(key)
         async with self._writing, self._answering(_WRITE_SECONDS):
             await self._redis.delete(self._name(key))
 

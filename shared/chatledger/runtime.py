@@ -13,6 +13,7 @@ from chatledger.encryption import Keyring
 from chatledger.loader import Loader, open_loader
 from chatledger.log.changes import on_change, on_erasure
 from chatledger.log.connection import Connection
+from chatledger.log.filling import require_filled
 from chatledger.log.leases import Leases
 from chatledger.log.live import Live
 from chatledger.log.log import Log
@@ -24,6 +25,7 @@ from chatledger.models.providers import Providers
 from chatledger.project_cache import ProjectCache
 from chatledger.reaper import Reaper
 from chatledger.recall.service import Recall
+from chatledger.recall.tables import pgvectors, vectors
 from chatledger.recall.view import RecallView
 from chatledger.settings import Settings
 from chatledger.tasks import Tasks
@@ -37,6 +39,7 @@ from chatledger.views.store import ViewStore
 from chatledger.writer import Writer
 
 _LAST_WORDS_SECONDS = 1
+_VECTORS = (vectors, pgvectors)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +88,7 @@ async def open_runtime(
     async with AsyncExitStack() as stack:
         connection = await open_connection(settings, stack)
         shape, vault = await ensure_streams(connection, settings), Vault(connection)
+        await require_filled(vault)
         keyring = await Keyring.open(vault, settings)
         log = Log(connection, settings, shape, keyring)
         database = Database(database_url(settings), keyring)
@@ -93,7 +97,7 @@ async def open_runtime(
         for close in (database.close, providers.close, tasks.close):
             stack.push_async_callback(close)
 
-        store = ViewStore(log, database, [MemoryView(), HistoryView(), RecallView()])
+        store = ViewStore(log, database, [MemoryView(), HistoryView(), RecallView()], _VECTORS)
         freshness = Freshness(store, tasks)
         patient = settings.nats_url is None and settings.database_url is None and not serving
         views = ViewReader(store, freshness, None if patient else settings.view_wait_seconds)

@@ -12,3 +12,10 @@ async def ledger(request, provider):
         encryption_key=request.param, openai_base_url=provider.url, model="scripted"
     ) as connected:
         yield connected
+
+
+@pytest.fixture
+async def clear():
+    """The same for the tests that encryption has no bearing on, with one partition."""
+    async with chatledger.connect(model="echo", partitions=1, lease_seconds=60) as connected:
+        yield connected

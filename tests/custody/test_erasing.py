@@ -35,31 +35,31 @@ async def test_nothing_of_an_erased_conversation_is_left_and_the_others_are_whol
         await gone.add("again")
 
 
-async def test_erasing_a_user_takes_every_project_and_the_profile(ledger):
+async def test_erasing_a_user_takes_every_project_and_the_profile(clear):
     for name in ("ada:shop:1", "ada:bank:1", "Ada:shop:1"):
-        await ledger.conversation(name).add("Hi")
-    await ledger.correct_profile(project="shop", user="ada", add=[MARKER])
+        await clear.conversation(name).add("Hi")
+    await clear.correct_profile(project="shop", user="ada", add=[MARKER])
 
-    assert len((await ledger.erase(user="ada", dry_run=True)).conversations) == 3
-    assert len((await ledger.conversations()).items) == 3
-    await ledger.erase(user="ada")
+    assert len((await clear.erase(user="ada", dry_run=True)).conversations) == 3
+    assert len((await clear.conversations()).items) == 3
+    await clear.erase(user="ada")
 
-    assert [item["id"] for item in (await ledger.conversations()).items] == ["Ada:shop:1"]
-    assert (await ledger.profile(project="shop", user="ada")).items == []
+    assert [item["id"] for item in (await clear.conversations()).items] == ["Ada:shop:1"]
+    assert (await clear.profile(project="shop", user="ada")).items == []
     assert files_holding(MARKER) == []
 
 
-async def test_one_hold_stops_the_erasure_of_all(ledger):
+async def test_one_hold_stops_the_erasure_of_all(clear):
     for session in "12":
-        await ledger.conversation(f"ada:shop:{session}").add("Hi")
-    await ledger.hold("ada:shop:2", reason="case 7")
+        await clear.conversation(f"ada:shop:{session}").add("Hi")
+    await clear.hold("ada:shop:2", reason="case 7")
 
     with pytest.raises(Held, match="ada:shop:2"):
-        await ledger.erase(user="ada")
-    assert len((await ledger.conversations()).items) == 2
+        await clear.erase(user="ada")
+    assert len((await clear.conversations()).items) == 2
 
-    assert await ledger.release(user="ada") == 1
-    assert len((await ledger.erase(user="ada")).conversations) == 2
+    assert await clear.release(user="ada") == 1
+    assert len((await clear.erase(user="ada")).conversations) == 2
 
 
 async def test_erasure_stops_a_running_turn_and_tells_its_reader(ledger, provider):
@@ -77,7 +77,7 @@ async def test_erasure_stops_a_running_turn_and_tells_its_reader(ledger, provide
     assert files_holding(MARKER) == []
 
 
-async def test_a_mistyped_id_is_not_burnt(ledger):
+async def test_a_mistyped_id_is_not_burnt(clear):
     with pytest.raises(NotFound):
-        await ledger.erase("ada:shop:typo")
-    assert await ledger.conversation("ada:shop:typo").add("Hi") == 1
+        await clear.erase("ada:shop:typo")
+    assert await clear.conversation("ada:shop:typo").add("Hi") == 1

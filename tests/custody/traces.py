@@ -1,7 +1,10 @@
 """Looking for text in every file of a data dir."""
 
 import gzip
+from contextlib import suppress
 from pathlib import Path
+
+from tests.custody.s2 import COMPRESSED, unpack_block
 
 MARKER = "xq7-zebra-marker"
 
@@ -15,8 +18,29 @@ def files_holding(text, folder=".chatledger"):
 
 
 def _unpacked(path):
-    data = path.read_bytes()
-    return gzip.decompress(data) if path.suffix == ".gz" else data
+    with suppress(FileNotFoundError):  # The server replaces files as it goes.
+        data = path.read_bytes()
+        if data.startswith(COMPRESSED):
+            return unpack_block(data)
+        return gzip.decompress(data) if path.suffix == ".gz" else data
+    return b""
+
+
+class Crash(BaseException):
+    """Ends a piece of work where it stands, as the death of its process would."""
+
+
+def crash_at(monkeypatch, owner, name, after=0):
+    """Let a coroutine function run `after` times, and crash in place of the next call only."""
+    real, calls = getattr(owner, name), []
+
+    async def counted(*arguments, **options):
+        calls.append(None)
+        if len(calls) == after + 1:
+            raise Crash
+        return await real(*arguments, **options)
+
+    monkeypatch.setattr(owner, name, counted)
 
 
 async def talk(chat, text=MARKER):

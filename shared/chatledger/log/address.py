@@ -10,6 +10,7 @@ VAULT_STREAM = "CHAT_VAULT"
 LIVE_PREFIX = "chatledger.live."
 """The server repeats each stored commit on a core subject: this, then the commit's subject."""
 _KEY = re.compile("[0-9a-f]{32}")
+_SUBJECT = re.compile(r"chat\.([0-9]+)\.[A-Za-z0-9_-]+\.[0-9a-f]{32}")
 
 
 class Address(NamedTuple):
@@ -28,6 +29,9 @@ class Address(NamedTuple):
     def project(self) -> str:
         """The project of the conversation on this subject."""
         return self.subject.split(".")[2]
+
+
+VAULT = Address(0, VAULT_STREAM, "chatvault.>")
 
 
 def partition_address(partition: int) -> Address:
@@ -54,6 +58,12 @@ def key_address(project: str, key: str, partitions: int) -> Address:
     """The subject of a conversation that is known only by its key."""
     partition = partition_of(key, partitions)
     return Address(partition, f"CHAT_{partition}", f"chat.{partition}.{project}.{key}")
+
+
+def subject_address(subject: str) -> Address | None:
+    """The address of a stored commit's subject, unless no conversation could have it."""
+    found = _SUBJECT.fullmatch(subject)
+    return partition_address(int(found[1]))._replace(subject=subject) if found else None
 
 
 def blobs_address(key: str) -> Address:

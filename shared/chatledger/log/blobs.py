@@ -38,13 +38,18 @@ async def put_blob(connection: Connection, key: str, data: bytes) -> bytes:
 
 async def get_blob(connection: Connection, record: Record) -> bytes:
     """The blob that `record` points to."""
+    return b"".join(chunk.body for chunk in await blob_chunks(connection, record))
+
+
+async def blob_chunks(connection: Connection, record: Record) -> list[Record]:
+    """The messages that hold the blob that `record` points to."""
     pointer, chunks = _pointer(record), []
     for number in range(pointer.chunks):
         chunk = await last_record(connection, _address(record.key, pointer, number))
         if chunk is None:
             raise record.damaged(f"names a blob whose chunk {number} is missing")
-        chunks.append(chunk.body)
-    return b"".join(chunks)
+        chunks.append(chunk)
+    return chunks
 
 
 def check_blob(record: Record, blob: bytes) -> bytes:

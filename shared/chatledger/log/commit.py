@@ -42,6 +42,7 @@ class Damaged(Quarantined):
         super().__init__(
             f"the commit at sequence {seq} of {subject} {cause}: run `chatledger verify`"
         )
+        self.seq = seq
         self.cause = cause
 
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from chatledger.log.address import BLOB_STREAM, Address, blobs_address
-from chatledger.log.commit import Damaged
+from chatledger.log.commit import Commit, Damaged
 from chatledger.log.log import Log
 from chatledger.log.shred import shred_paced
 
@@ -20,6 +20,12 @@ class Holdings:
     held: bool = False
     """Whether the last hold that can be read is still in force."""
 
+    def note_holds(self, commit: Commit) -> None:
+        """Take in the next commit that can be read."""
+        for event in commit.events:
+            if event.type in ("conversation.held", "conversation.released"):
+                self.held = event.type == "conversation.held"
+
 
 async def holdings_of(log: Log, address: Address) -> Holdings:
     """Take stock. A tombstone is not counted."""
@@ -29,11 +35,12 @@ async def holdings_of(log: Log, address: Address) -> Holdings:
             continue
         holdings.commits.append(record.seq)
         with suppress(Damaged):
-            for event in (await log.open(record)).events:
-                if event.type == "conversation.archived":
-                    holdings.archives.append(event.location)
-                elif event.type in ("conversation.held", "conversation.released"):
-                    holdings.held = event.type == "conversation.held"
+            commit = await log.open(record)
+            holdings.note_holds(commit)
+            if commit.archive is not None:
+                holdings.archives.append(commit.archive.location)
+                async for earlier in log.archived(commit):
+                    holdings.note_holds(earlier)
     holdings.blob_chunks = [chunk.seq async for chunk in log.records(blobs_address(address.key))]
     return holdings
 

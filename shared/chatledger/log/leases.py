@@ -14,12 +14,25 @@ from contextlib import contextmanager
 from nats.aio.msg import Msg
 
 from chatledger.domain.values import decode, encode
-from chatledger.log.connection import Connection
+from chatledger.errors import LogUnavailable
+from chatledger.log.connection import Connection, NobodyListens
 from chatledger.tasks import Tasks
 
 _ROLL_CALL = "chatledger.leases"
 _ROUNDS = 10
+_LISTENING_SECONDS = 0.5
 _NAMES_IN_A_CALL = 5000
+
+
+async def is_anyone_connected(connection: Connection) -> bool:
+    """Whether some process listens for the roll call, as every open ledger does."""
+    try:
+        await connection.request(_ROLL_CALL, b"[]", seconds=_LISTENING_SECONDS)
+    except NobodyListens:
+        return False
+    except LogUnavailable:  # It was delivered, and nobody answers a call for no names.
+        connection.require_up()
+    return True
 
 
 class _Watch:

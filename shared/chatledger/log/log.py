@@ -10,9 +10,15 @@ from typing import TYPE_CHECKING
 from chatledger.domain.events import ConversationErased
 from chatledger.domain.ids import ConversationId
 from chatledger.errors import InvalidInput, LogUnavailable, Misconfigured
-from chatledger.log.address import BLOB_STREAM, Address, conversation_address, partition_address
+from chatledger.log.address import (
+    BLOB_STREAM,
+    Address,
+    conversation_address,
+    partition_address,
+    subject_address,
+)
 from chatledger.log.append import append
-from chatledger.log.blobs import MAX_INLINE_BYTES, POINTER_PREFIX, get_blob, put_blob
+from chatledger.log.blobs import MAX_INLINE_BYTES, POINTER_PREFIX, get_blob, put_blob, shred_blob
 from chatledger.log.commit import (
     CLEAR,
     START,
@@ -115,6 +121,8 @@ class Log:
             header = write_header(after, stored, key_id)
             seq = await append(self.connection, address, after.seq, header, stored, deadline, trace)
         if seq is None:
+            if large:  # Its conversation may be erased by now, and then nothing would remove it.
+                await shred_blob(self.connection, Record(address.subject, 0, header, stored))
             return None
         self._room.spend(len(data))
         record = Record(address.subject, seq, header, stored)
@@ -188,6 +196,11 @@ class Log:
             raise Damaged(address.subject, seq, "is missing")
         return record
 
+    async def is_leaving(self, record: Record) -> bool:
+        """Whether an archive or an erasure is taking, or has taken, a record that was just read."""
+        address = subject_address(record.subject)
+        return address is not None and await self._is_leaving(address, record.seq)
+
     async def end(self, partition: int) -> int:
         """The sequence of a partition's last record."""
         record = await self.head(partition_address(partition))
@@ -213,6 +226,25 @@ class Log:
 
         Archived commits are spliced in. Of an erased conversation there is only the tombstone.
         """
+        try:
+            async with aclosing(self._read(address, after, head)) as commits:
+                async for commit in commits:
+                    after = commit.position
+                    yield commit
+        except Damaged as damage:
+            latest = await self.head(address)
+            if latest is None or not await self._is_leaving(address, damage.seq):
+                raise
+            last = head.parse_header().first_version
+            async with aclosing(self._read(address, after, latest)) as commits:
+                async for commit in commits:
+                    if commit.first_version > last and not commit.is_tombstone:
+                        return
+                    yield commit
+
+    async def _read(
+        self, address: Address, after: Position, head: Record
+    ) -> AsyncGenerator[Commit]:
         if head.seq <= after.seq:
             return
         # Even a head that seems to come next is no proof that nothing is stored before it.
@@ -250,6 +282,14 @@ class Log:
         if not seq or header.first_version > version:  # The version is in an archive.
             return START
         return Position(header.first_version - 1, seq, header.previous)
+
+    async def _is_leaving(self, address: Address, seq: int) -> bool:
+        """Both append first and delete then, so a record that has gone has one after it."""
+        following = await next_record(self.connection, address, seq - 1)
+        if following is None or following.seq != seq:
+            return following is not None
+        head = await self.head(address)
+        return head is not None and head.seq > seq and head.is_tombstone
 
     def _unread_room(self) -> Room:
         streams = [*(partition_address(number).stream for number in self.partitions), BLOB_STREAM]

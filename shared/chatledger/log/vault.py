@@ -79,8 +79,13 @@ class Vault:
             await shred(self._connection, VAULT_STREAM, record.seq)
 
 
+def item_subject(kind: str, name: str) -> str:
+    """Where an item is stored."""
+    return f"chatvault.{kind}.{key_of(name)}"
+
+
 def _address(kind: str, name: str) -> Address:
-    return Address(0, VAULT_STREAM, f"chatvault.{kind}.{key_of(name)}")
+    return Address(0, VAULT_STREAM, item_subject(kind, name))
 
 
 def _notices(kind: str) -> str:

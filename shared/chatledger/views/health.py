@@ -69,7 +69,14 @@ def conversations_of(sql: Connection, generation: int, user: str) -> list[Conver
     c = conversations.c
     theirs = (c.user_key == key_of(user)) & c.project.not_in((PROJECTS, ACTS))
     query = select(c.conversation).where(c.generation == generation, theirs)
-    return [*map(ConversationId.parse, sql.scalars(query))]
+    found = [*map(ConversationId.parse, sql.scalars(query))]
+    # One that is damaged from its first commit on has no row.
+    names = (each["conversation"] for each in quarantined(sql, "history", generation))
+    damaged = [ConversationId.parse(name) for name in names if name]
+    found += (
+        each for each in damaged if each.user == user and each.project not in (PROJECTS, ACTS)
+    )
+    return list(dict.fromkeys(found))
 
 
 def quarantined(sql: Connection, view: str, generation: int) -> list[Json]:

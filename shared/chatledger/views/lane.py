@@ -4,16 +4,17 @@ import logging
 from collections.abc import Collection
 
 from cachetools import LRUCache
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, select
 
 from chatledger.domain.ids import key_of
 from chatledger.log.address import is_key_in
 from chatledger.log.commit import Commit, Damaged, Record
 from chatledger.log.log import Log
 from chatledger.lru import weighed_cache
+from chatledger.views.burial import barred, delete_rows
 from chatledger.views.cells import text_cell
 from chatledger.views.database import Row, insert
-from chatledger.views.generations import Checkpoint, Overtaken, advance, read_checkpoints
+from chatledger.views.generations import Checkpoint, Overtaken, advance, pointer, read_checkpoints
 from chatledger.views.tables import quarantine
 from chatledger.views.view import AnyView, Projection
 
@@ -33,6 +34,8 @@ class Lane:
         if checkpoint is None:
             raise Overtaken(f"a rebuild has replaced generation {generation} of {view.name}")
         self.seq = checkpoint.seq
+        served = pointer(sql, view.name)
+        self._is_rebuilding = served is None or served.generation != generation
         c = quarantine.c
         ours = (c.view_name == view.name) & (c.generation == generation)
         self._quarantined = set(sql.scalars(select(c.subject).where(ours)))
@@ -66,6 +69,8 @@ class Lane:
         if text_cell(record.subject) in self._quarantined:
             return
         if isinstance(commit, Damaged):
+            if await log.is_leaving(record):  # Its marker or tombstone makes up for it.
+                return
             at_home = known and log.is_home(record.subject, known.conversation)
             self._quarantine(
                 record, known.conversation if known and at_home else None, commit.cause
@@ -77,7 +82,8 @@ class Lane:
                     await self._take(key, earlier, log)
             await self._take(key, commit, log)
         except Damaged as damage:
-            self._quarantine(record, commit.conversation, damage.cause)
+            if not await log.is_leaving(record):
+                self._quarantine(record, commit.conversation, damage.cause)
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             # No writer of ours makes such a commit, but anyone with access to NATS can.
             cause = f"holds a malformed value ({type(error).__name__})"
@@ -86,6 +92,10 @@ class Lane:
     def save(self, sql: Connection, checkpoint: Checkpoint) -> None:
         """Write the rows and the checkpoint. After a failure the lane must be thrown away."""
         advance(sql, self.view.name, self.generation, self._partition, self.seq, checkpoint)
+        if self._is_rebuilding:
+            for key, subject in barred(sql, self.view, self.generation).items():
+                self._forget(key, subject)
+                self._quarantined.add(subject)
         for tombstone in self._unsaved_tombstones:
             self._delete(sql, tombstone)
         self.view.save(sql, self._open.values())
@@ -111,21 +121,19 @@ class Lane:
     def _bury(self, tombstone: Record) -> None:
         """Forget a conversation, also one that stopped at a gap that its erasure made."""
         subject = text_cell(tombstone.subject)
-        self._open.pop(tombstone.key, None)
-        self._cache.pop(tombstone.key, None)
+        self._forget(tombstone.key, subject)
         self._quarantined.discard(subject)
-        self._unsaved_quarantine = [q for q in self._unsaved_quarantine if q["subject"] != subject]
         self._unsaved_tombstones.append(tombstone)
 
+    def _forget(self, key: str, subject: str) -> None:
+        self._open.pop(key, None)
+        self._cache.pop(key, None)
+        self._unsaved_quarantine = [q for q in self._unsaved_quarantine if q["subject"] != subject]
+
     def _delete(self, sql: Connection, tombstone: Record) -> None:
-        """From every generation, since an interrupted rebuild leaves one that nobody fills."""
-        for table in self.view.tables:
-            bounds = [select(bound(table.c.generation)) for bound in (func.min, func.max)]
-            first, last = (sql.scalar(bound) or 0 for bound in bounds)
-            every = table.c.generation.in_(range(first, last + 1))  # So the primary key is used.
-            sql.execute(table.delete().where(every, table.c.conversation_key == tombstone.key))
+        delete_rows(sql, self.view, tombstone.key)
         c = quarantine.c
-        ours = c.view_name == self.view.name
+        ours = (c.view_name == self.view.name) & (c.generation == self.generation)
         sql.execute(quarantine.delete().where(ours, c.subject == text_cell(tombstone.subject)))
 
     def _quarantine(self, record: Record, conversation: str | None, cause: str) -> None:

@@ -4,9 +4,9 @@ import asyncio
 import logging
 from collections.abc import Sequence
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Table, inspect
 
-from chatledger.errors import InvalidInput, ViewUnavailable
+from chatledger.errors import InvalidInput, Misconfigured, ViewUnavailable
 from chatledger.log.address import partition_address
 from chatledger.log.commit import Damaged
 from chatledger.log.log import Log
@@ -22,9 +22,15 @@ Progress = tuple[Pointer, dict[int, Checkpoint]]
 
 
 class ViewStore:
-    """Starts a view afresh when it is missing, from another log, or ahead of a restored one."""
+    """Starts a view afresh when it is missing, from another log, or ahead of a restored one.
 
-    def __init__(self, log: Log, database: Database, views: Sequence[AnyView]) -> None:
+    The tables `beside` the views outlive a rebuild, but not a change of key.
+    """
+
+    def __init__(
+        self, log: Log, database: Database, views: Sequence[AnyView], beside: Sequence[Table] = ()
+    ) -> None:
+        self._beside = beside
         self.log = log
         self.database = database
         self.views = {view.name: view for view in views}
@@ -34,8 +40,11 @@ class ViewStore:
     @property
     def epoch(self) -> str:
         """Names the log, and the key if there is one: rows from before either are rebuilt."""
-        keyring = self.log.keyring
-        return self.log.shape.epoch + (keyring.views.id if keyring else "")
+        return self.log.shape.epoch + self._key_id
+
+    @property
+    def _key_id(self) -> str:
+        return self.log.keyring.views.id if self.log.keyring else ""
 
     def named(self, names: Sequence[str] | None) -> list[AnyView]:
         """The views with these names, or all of them."""
@@ -94,10 +103,16 @@ class ViewStore:
         def start_empty(sql: Connection) -> int:
             if generations.pointer(sql, view.name) != stale:
                 raise Overtaken(f"another process has restarted the {view.name} view")
+            for table in self._beside if rekeyed else ():
+                if inspect(sql).has_table(table.name):
+                    sql.execute(table.delete())
             generation = generations.allot(sql, view.name, self.log.partitions)
             generations.flip(sql, view.name, generation, self.epoch)
             return generation
 
+        if stale and stale.epoch != self.epoch and stale.epoch.startswith(self.epoch):
+            raise Misconfigured("this ledger is now encrypted: set CHATLEDGER_ENCRYPTION_KEY")
+        rekeyed = stale and stale.epoch and stale.epoch[len(self.log.shape.epoch) :] != self._key_id
         await self.log.rediscover()  # It may be this process that is out of date.
         if stale and (found := await self.database.read(_progress, view.name)):
             if await self._fits(*found):
@@ -105,6 +120,8 @@ class ViewStore:
             logger.warning("a view does not fit the log and is rebuilt", extra={"view": view.name})
         try:
             await self.sweep(view, await self.database.write(start_empty))
+            if rekeyed:
+                await self.database.scrub()
         except ViewUnavailable:  # Most likely a race with another process. Looking again tells.
             return
 

@@ -1,7 +1,9 @@
 """Moving a conversation's commits to a file, and leaving a marker that names it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
+from chatledger.custody.places import note_place
 from chatledger.domain.custody import MarkArchived
 from chatledger.domain.events import ConversationArchived
 from chatledger.domain.ids import ConversationId
@@ -9,7 +11,7 @@ from chatledger.domain.writes import require_idle
 from chatledger.errors import Conflict
 from chatledger.log.address import Address
 from chatledger.log.blobs import shred_blob
-from chatledger.log.commit import START, Record
+from chatledger.log.commit import START, Damaged, Record
 from chatledger.log.shred import shred_paced
 from chatledger.runtime import Runtime
 
@@ -26,6 +28,8 @@ async def archive(
     moved, fresh = await _stock(runtime, address)
     if fresh:
         first, through = fresh[0].parse_header().first_version, state.version
+        if location:
+            await note_place(runtime.vault, address.key, location)
         name = await log.segments.write(address.key, [await log.stored(r) for r in fresh], location)
         marker = ConversationArchived(sha256=name, first=first, through=through, location=location)
         try:
@@ -56,9 +60,10 @@ async def _stock(runtime: Runtime, address: Address) -> tuple[list[Record], list
 
 async def _is_named(runtime: Runtime, address: Address, name: str) -> bool:
     async for record in runtime.log.records(address):
-        marker = (await runtime.log.open(record)).archive
-        if marker is not None and marker.sha256 == name:
-            return True
+        with suppress(Damaged):
+            marker = (await runtime.log.open(record)).archive
+            if marker is not None and marker.sha256 == name:
+                return True
     return False
 
 

@@ -1,15 +1,19 @@
-"""Keeping and not keeping: holds, erasure, archives and the master key."""
+"""What a privacy officer asks of the ledger."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
-from chatledger import erasure
-from chatledger.archiving import archive
+from chatledger.custody import erasure
+from chatledger.custody.archiving import archive
+from chatledger.custody.backup import back_up
+from chatledger.custody.backup_file import Manifest
+from chatledger.custody.receipts import Receipt
 from chatledger.domain.custody import Hold
 from chatledger.domain.ids import ConversationId, check_name, parse_conversation
 from chatledger.domain.values import Json, storable
-from chatledger.errors import Busy, InvalidInput, Misconfigured, NotFound, VersionConflict
+from chatledger.errors import Conflict, InvalidInput, Misconfigured, NotFound
 from chatledger.handle import Handle
 from chatledger.views.health import conversations_of, idle_conversations
 
@@ -19,7 +23,7 @@ class Custody(Handle):
 
     async def erase(
         self, conversation: str | None = None, *, user: str | None = None, dry_run: bool = False
-    ) -> erasure.Receipt:
+    ) -> Receipt:
         """Erase a conversation, or everything of a user in every project. It cannot be undone."""
         chosen = await self._choose(conversation, user)
         return await erasure.erase(self.runtime, chosen, self.actor, dry_run=dry_run)
@@ -61,11 +65,19 @@ class Custody(Handle):
                 "history", idle_conversations, before, project=project
             )
             for done, each in enumerate(idle, 1):
-                with suppress(Busy, VersionConflict):  # It is not idle after all.
+                with suppress(Conflict):  # It is in use, erased or damaged: the others still go.
                     moved.append(await archive(runtime, each, self.actor, location))
                 if on_progress:
                     on_progress(done, len(idle))
         return {"conversations": sum(map(bool, moved)), "commits": sum(moved)}
+
+    async def backup(
+        self, file: str | Path, on_progress: Callable[[int, int], None] | None = None
+    ) -> Manifest:
+        """Copy the log, its blobs and archives, and the vault to a new file, while all goes on."""
+        made = await back_up(self.runtime.log, Path(file), on_progress)
+        await self.record_act("ledger.backed_up", {"commits": made.commits})
+        return made
 
     async def rotate_key(self) -> int:
         """Wrap every key with the current master key, and retire the previous one."""

@@ -1,0 +1,123 @@
+"""Backing up a ledger that is running.
+
+Whatever deletes a message first appends one that makes up for it: an archive marker, a tombstone,
+or a newer vault item. So the streams are read on, round after round, until one meets no gap.
+"""
+
+import asyncio
+from collections import Counter
+from datetime import UTC, datetime
+from pathlib import Path
+
+from chatledger.custody.backup_file import BackupWriter, Copy, Manifest, writing_backup
+from chatledger.custody.receipts import Listed
+from chatledger.errors import Unavailable
+from chatledger.log.address import VAULT, Address, is_key_in, partition_address
+from chatledger.log.blobs import POINTER_PREFIX, blob_chunks
+from chatledger.log.commit import CLEAR, Damaged, Record
+from chatledger.log.log import Log
+from chatledger.log.streams import last_sequence
+from chatledger.views.rebuild import OnProgress
+
+_MOST_ROUNDS = 100
+
+
+async def back_up(log: Log, path: Path, on_progress: OnProgress | None) -> Manifest:
+    """Write the file, or leave none."""
+    with writing_backup(path) as writer:
+        copier = _Copier(log, writer, on_progress)
+        for _ in range(_MOST_ROUNDS):
+            if await copier.read_on():
+                writer.add_manifest(manifest := copier.manifest())
+                return manifest
+        raise Unavailable("the ledger is deleting faster than it can be copied: try again later")
+
+
+class _Copier:
+    def __init__(self, log: Log, writer: BackupWriter, on_progress: OnProgress | None) -> None:
+        self._log = log
+        self._writer = writer
+        self._on_progress = on_progress
+        self._reached: Counter[Address] = Counter()
+        self._ends: dict[Address, int] = {}
+        self._commits = self._missing = 0
+        self._whole = True
+        self._erased: list[Listed] = []
+        self._leaving: set[str] = set()
+        """Subjects that lost a commit as it was copied. Their marker or tombstone is to come."""
+
+    async def read_on(self) -> bool:
+        """Copy what is new. True if nothing had gone. A key is older than its commits."""
+        self._whole = True
+        for partition in self._log.partitions:
+            self._ends[partition_address(partition)] = await self._log.length(partition)
+        for address in [*map(partition_address, self._log.partitions)]:
+            await self._copy_stream(address)
+        self._ends[VAULT] = await last_sequence(self._log.connection, VAULT.stream)
+        await self._copy_stream(VAULT)
+        return self._whole
+
+    def manifest(self) -> Manifest:
+        return Manifest(
+            time=datetime.now(UTC),
+            partitions=self._log.shape.partitions,
+            commits=self._commits,
+            members=self._writer.members,
+            missing=self._missing,
+            erased=self._erased,
+        )
+
+    async def _copy_stream(self, address: Address) -> None:
+        after, through, seen = self._reached[address], self._ends[address], 0
+        async for page in self._log.scan(address, after, through):
+            seen += len(page)
+            if address == VAULT:
+                await self._add("vault", page)
+            else:
+                kept = [record for record in page if await self._take(address, record)]
+                self._commits += len(kept)
+                await self._add("log", kept)
+            self._reached[address] = page[-1].seq
+            if self._on_progress:
+                self._on_progress(self._reached.total(), sum(self._ends.values()))
+        self._reached[address] = through
+        self._whole &= seen == through - after
+
+    async def _take(self, partition: Address, record: Record) -> bool:
+        """Copy what the record points to. False if the record is to be left out."""
+        if record.is_tombstone:
+            if is_key_in(partition.partition, self._log.shape.partitions, record.key):
+                self._erased.append(Listed(record.subject.split(".")[2], record.key))
+            return True
+        try:
+            if await self._copy_archive(record):
+                self._leaving.discard(record.subject)
+            if record.subject in self._leaving:
+                return False
+            if record.body.startswith(POINTER_PREFIX):
+                await self._add("blobs", await blob_chunks(self._log.connection, record))
+        except Damaged:
+            if await self._log.is_leaving(record):
+                self._leaving.add(record.subject)
+                self._whole = False
+                return False
+            self._missing += 1
+        return True
+
+    async def _copy_archive(self, record: Record) -> bool:
+        """Whether the record is a marker."""
+        may_be = b'"conversation.archived"' in record.body or not record.header.endswith(CLEAR)
+        if not may_be or record.body.startswith(POINTER_PREFIX):
+            return False
+        try:
+            marker = (await self._log.open(record)).archive
+        except Damaged:  # It is copied as it is.
+            return False
+        if marker is not None:
+            data = await self._log.segments.read_file(record, marker)
+            await asyncio.to_thread(self._writer.add_archive, record.key, marker.sha256, data)
+        return marker is not None
+
+    async def _add(self, folder: str, records: list[Record]) -> None:
+        copies = [Copy(record.subject, record.header, record.body) for record in records]
+        await asyncio.to_thread(self._writer.add_page, folder, copies)

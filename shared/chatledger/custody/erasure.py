@@ -1,0 +1,133 @@
+"""Erasing conversations: an order in the vault, a permanent tombstone, then every copy.
+
+Each step can be repeated, and the order stays until the last. So any process can finish it.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Literal
+
+import msgspec
+
+from chatledger.custody.copies import Buried, leave_caches, leave_log, leave_views, scrub_views
+from chatledger.custody.receipts import Erasure, Listed, Receipt, add_to_list, erasure_list
+from chatledger.domain.events import ConversationErased
+from chatledger.domain.ids import ConversationId, new_id
+from chatledger.errors import Held, LedgerError, Unavailable
+from chatledger.log.address import Address, key_address
+from chatledger.log.commit import Damaged, Record
+from chatledger.log.holdings import Holdings, holdings_of
+from chatledger.runtime import Runtime
+
+Reason = Literal["requested", "retention"]
+
+_ORDERS = "erasure"
+_IN_AN_ORDER = 2000
+
+
+class Order(msgspec.Struct, frozen=True):
+    """An erasure that has begun. Whoever works on it holds the lease that its id names."""
+
+    id: str
+    actor: str
+    reason: Reason
+    conversations: list[Listed]
+
+
+async def erase(
+    runtime: Runtime,
+    conversations: Sequence[ConversationId],
+    actor: str,
+    *,
+    reason: Reason = "requested",
+    dry_run: bool = False,
+) -> Receipt:
+    """Erase them all, or none if one is held. Any erasure that was interrupted is finished too."""
+    log, found = runtime.log, []
+    for conversation in conversations:
+        address = log.address(conversation)
+        if (head := await log.head(address)) and await _is_held(runtime, address, head):
+            raise Held(f"{conversation} is under legal hold: release it before erasing")
+        found.append(_erasure(await holdings_of(log, address)))
+    if dry_run:
+        return Receipt(datetime.now(UTC), actor, True, found)
+    # It goes on if the caller leaves, since the conversations are soon beyond use.
+    erased = await asyncio.shield(runtime.tasks.spawn(_carry_out(runtime, found, actor, reason)))
+    if isinstance(erased, LedgerError):
+        raise erased
+    for conversation in conversations:
+        if erased.pop(conversation.key, None) is None:
+            raise Held(f"{conversation} was put under legal hold just now. The others are erased")
+    return Receipt(datetime.now(UTC), actor, False, found, list(erased.values()))
+
+
+async def unfinished(runtime: Runtime) -> list[Order]:
+    """The erasures that have begun and not ended."""
+    return [msgspec.convert(item.value, Order) async for item in runtime.vault.items(_ORDERS)]
+
+
+async def finish(runtime: Runtime, order: Order) -> list[Erasure]:
+    """Remove every copy of the order's conversations, but for one that a hold reached first."""
+    with runtime.leases.hold(order.id):
+        buried: Buried = {}
+        for each in order.conversations:
+            address = key_address(each.project, each.key, runtime.log.shape.partitions)
+            if tombstone := await _bury(runtime, address, order):
+                buried[address] = tombstone
+        listed = [Listed(address.project, address.key) for address in buried]
+        await asyncio.to_thread(add_to_list, erasure_list(runtime.settings), listed)
+        with suppress(Unavailable):  # Readers use the views, but the log need not wait for them.
+            await leave_views(runtime, buried)
+        erased = [_erasure(await leave_log(runtime, address)) for address in buried]
+        await scrub_views(runtime, buried)
+        await leave_caches(runtime, buried)
+        await runtime.vault.delete(_ORDERS, order.id)
+        return erased
+
+
+async def _carry_out(
+    runtime: Runtime, found: Sequence[Erasure], actor: str, reason: Reason
+) -> dict[str, Erasure] | LedgerError:
+    listed = (Listed(each.project, each.key) for each in found)
+    erased: dict[str, Erasure] = {}
+    try:
+        orders = [each for each in await unfinished(runtime) if not runtime.leases.holds(each.id)]
+        while some := list(islice(listed, _IN_AN_ORDER)):
+            orders.append(order := Order(new_id(), actor, reason, some))
+            await runtime.vault.put(_ORDERS, order.id, msgspec.to_builtins(order))
+        for order in orders:
+            erased = {each.key: each for each in await finish(runtime, order)} | erased
+    except Unavailable as error:
+        return type(error)(f"{error}. The erasure has begun: run it again to finish it")
+    except LedgerError as error:
+        return error
+    return erased
+
+
+async def _bury(runtime: Runtime, address: Address, order: Order) -> Record | None:
+    """The conversation's tombstone. The guard proves that no hold came just before it."""
+    log = runtime.log
+    while (head := await log.head(address)) is None or not head.is_tombstone:
+        if head and await _is_held(runtime, address, head):
+            return None
+        await log.bury(address, head, ConversationErased(reason=order.reason), order.actor)
+    return head
+
+
+async def _is_held(runtime: Runtime, address: Address, head: Record) -> bool:
+    if head.is_tombstone:
+        return False
+    try:
+        commit = await runtime.log.open(head)
+        return (await runtime.loader.current(ConversationId.parse(commit.conversation))).state.held
+    except Damaged:  # Damage must not shield a conversation from erasure, nor lift its hold.
+        return (await holdings_of(runtime.log, address)).held
+
+
+def _erasure(holdings: Holdings) -> Erasure:
+    address = holdings.address
+    counts = len(holdings.commits), len(holdings.blob_chunks), len(holdings.archives)
+    return Erasure(address.key, address.project, *counts)

@@ -1,0 +1,116 @@
+"""Filling an empty ledger from a backup. It needs no `Ledger`, since none can be opened on it."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from chatledger.custody.backup_file import BackupReader, Copy, reading_backup
+from chatledger.custody.places import PLACES
+from chatledger.custody.receipts import Listed, add_to_list, erasure_list, read_list
+from chatledger.domain.events import ConversationErased
+from chatledger.domain.ids import check_name
+from chatledger.domain.values import decode
+from chatledger.encryption import KEYS, MASTERS, unlock
+from chatledger.errors import InvalidInput
+from chatledger.ledger import Ledger
+from chatledger.log.address import key_address
+from chatledger.log.commit import Record
+from chatledger.log.filling import begin_filling, end_filling, publish_all
+from chatledger.log.log import Log
+from chatledger.log.vault import item_subject
+from chatledger.runtime import open_connection, open_runtime
+from chatledger.settings import Settings, load_settings
+from chatledger.views.rebuild import OnProgress
+
+
+@dataclass(frozen=True, slots=True)
+class Restored:
+    """How many commits were written, and how many conversations are only tombstones."""
+
+    commits: int
+    erased: int
+
+
+async def restore(
+    file: str | Path,
+    *,
+    erasures: Sequence[str | Path],
+    settings: Settings | None = None,
+    actor: str = "library",
+    on_progress: OnProgress | None = None,
+) -> Restored:
+    """Restore a backup, less the conversations in these lists of erasures or receipts.
+
+    Nothing is written until all is checked. If it is interrupted, run it again.
+    """
+    settings, actor = settings or load_settings(), check_name(actor, "actor", allow="/")
+    listed = {each for path in erasures for each in read_list(Path(path))}
+    async with AsyncExitStack() as stack:
+        backup = await asyncio.to_thread(stack.enter_context, reading_backup(Path(file)))
+        listed.update(backup.manifest.erased)
+        vault = _vault_items(backup, listed)
+        masters = vault.get(item_subject(*MASTERS))
+        await unlock(settings, decode(masters.body) if masters else None)
+
+        settings = settings.model_copy(update={"partitions": backup.manifest.partitions})
+        connection = await open_connection(settings, stack)
+        log = Log(connection, settings, await begin_filling(connection, settings))
+        _carry_on(erasure_list(settings), listed)
+        await publish_all(connection, list(vault.values()))
+        commits = await _fill(log, backup, {each.key for each in listed}, on_progress)
+        for each in sorted(listed):
+            await _bury(log, each, actor)
+        await end_filling(connection)
+
+        runtime = await stack.enter_async_context(
+            open_runtime(settings, None, {}, {}, serving=False)
+        )
+        details = {"commits": commits, "erased": len(listed)}
+        made = backup.manifest.time.isoformat()
+        await Ledger(runtime, actor).record_act("ledger.restored", details | {"backup_time": made})
+    return Restored(**details)
+
+
+def _vault_items(backup: BackupReader, erased: set[Listed]) -> dict[str, Copy]:
+    """The last copy of each item, but for those of erased conversations."""
+    gone = {item_subject(kind, each.key) for each in erased for kind in (KEYS, PLACES)}
+    copies = (copy for page in backup.pages("vault") for copy in page)
+    return {copy.subject: copy for copy in copies if copy.subject not in gone}
+
+
+def _carry_on(path: Path, listed: set[Listed]) -> None:
+    """The next restore will need them too."""
+    with suppress(InvalidInput):  # There may be no list here yet.
+        listed = listed - read_list(path)
+    add_to_list(path, sorted(listed))
+
+
+async def _fill(
+    log: Log, backup: BackupReader, erased: set[str], on_progress: OnProgress | None
+) -> int:
+    for key, data in backup.archives():
+        if key not in erased:
+            await log.segments.write_file(key, data)
+    for page in backup.pages("blobs"):
+        await publish_all(log.connection, [copy for copy in page if copy.key not in erased])
+    read = written = 0
+    for page in backup.pages("log"):
+        kept = [copy for copy in page if copy.key not in erased or _is_tombstone(copy)]
+        await publish_all(log.connection, kept)
+        read, written = read + len(page), written + len(kept)
+        if on_progress:
+            on_progress(read, backup.manifest.commits)
+    return written
+
+
+def _is_tombstone(copy: Copy) -> bool:
+    return Record(copy.subject, 0, copy.header, copy.body).is_tombstone
+
+
+async def _bury(log: Log, erased: Listed, actor: str) -> None:
+    """The guard refuses a second tombstone where the backup had one."""
+    address = key_address(erased.project, erased.key, log.shape.partitions)
+    await log.bury(address, None, ConversationErased(reason="restored"), actor)
+    await log.segments.delete(erased.key, [])  # An attempt with a shorter list may have left it.

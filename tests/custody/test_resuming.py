@@ -1,0 +1,68 @@
+"""An erasure that stops at any step is finished by the next, or by any serving process."""
+
+import pytest
+
+import chatledger
+from chatledger.custody import copies, erasure
+from chatledger.custody.receipts import erasure_list, read_list
+from chatledger.log import shred
+from tests.custody.traces import MARKER, Crash, crash_at, files_holding, talk
+from tests.rig.waiting import eventually
+
+STEPS = [
+    (erasure, "_bury", 1),
+    (erasure, "leave_views", 0),
+    (copies, "forget_places", 0),
+    (shred, "shred", 2),
+    (erasure, "scrub_views", 0),
+    (erasure, "leave_caches", 0),
+]
+
+
+async def test_a_second_erase_finishes_the_first_wherever_it_stopped(clear, monkeypatch):
+    for number, step in enumerate(STEPS):
+        user = f"user{number}"
+        for session in "12":
+            await clear.conversation(f"{user}:shop:{session}").add(MARKER)
+            await clear.archive(f"{user}:shop:{session}")
+            await clear.conversation(f"{user}:shop:{session}").add(MARKER)
+        crash_at(monkeypatch, *step)
+        with pytest.raises(Crash):
+            await clear.erase(user=user)
+
+        receipt = await clear.erase(user=user)
+
+        assert len(receipt.conversations + receipt.resumed) == 2, step
+        assert files_holding(MARKER) == [], step
+    assert len(read_list(erasure_list(clear.runtime.settings))) == 2 * len(STEPS)
+    assert (await clear.verify()).problems == []
+
+
+async def test_a_serving_process_finishes_even_those_that_have_no_tombstone_yet(clear, monkeypatch):
+    for session in "12":
+        await talk(clear.conversation(f"ada:shop:{session}"))
+    crash_at(monkeypatch, erasure, "_bury", 1)
+    with pytest.raises(Crash):
+        await clear.erase(user="ada")
+
+    async def is_finished():
+        return not await erasure.unfinished(clear.runtime)
+
+    async with chatledger.connect(serving=True, lease_seconds=0.1):
+        await eventually(is_finished)
+    assert files_holding(MARKER) == []
+
+
+async def test_retention_erases_what_is_old_and_not_held(clear):
+    await clear.projects.put("shop", {"retention_days": 1e-9})
+    for name in ("ada:shop:old", "ada:shop:held", "ada:bank:other"):
+        await clear.conversation(name).add(MARKER if name.endswith("old") else "Hi")
+    await clear.hold("ada:shop:held")
+
+    async with chatledger.connect(serving=True, lease_seconds=0.1):
+        await eventually(lambda: not files_holding(MARKER))
+
+    left = {item["id"] for item in (await clear.conversations()).items}
+    assert left == {"ada:shop:held", "ada:bank:other"}
+    (event,) = [event async for event in clear.conversation("ada:shop:old").events()]
+    assert (event.actor, event.data["reason"]) == ("retention", "retention")

@@ -9,11 +9,13 @@ import typer
 
 from chatledger import LedgerError
 from chatledger_services.cli import (
+    accounts,
     analytics_commands,
     audit_commands,
     chat,
     custody_commands,
     import_,
+    keys,
     migrate,
     projects,
     rebuild,
@@ -48,6 +50,8 @@ def build_app() -> typer.Typer:
     app.command()(verify.verify)
     app.command()(migrate.migrate)
     app.add_typer(projects.commands(), name="projects")
+    app.add_typer(keys.commands(), name="keys")
+    app.add_typer(accounts.commands(), name="accounts")
     for group in (audit_commands, analytics_commands, custody_commands):
         group.register(app)
     return app

@@ -1,6 +1,7 @@
 """`chatledger up`."""
 
 import shlex
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -25,13 +26,18 @@ chatledger is ready at {url}
   model  {model}
   API    {url}/docs
 
-Send a first message from another terminal:
+Open these within {minutes} minutes. Each logs you in once; after that, use the admin key.
+
+  chat     {url}/chat/default#login={codes[0]}
+  console  {url}/console#login={codes[1]}
+
+Or send a first message from another terminal:
 
   curl -N {url}/api/conversations/me:default:first/turns \
 -H "Authorization: Bearer {key}" -H 'Content-Type: application/json' \
 -d '{{"content": "Hello", "stream": true}}'
 
-Or talk with `chatledger chat{flags}`. Ctrl-C stops everything.
+You can also talk with `chatledger chat{flags}`. Ctrl-C stops everything.
 """
 _ECHO = "echo, which repeats your words. For a real one, set OPENAI_API_KEY and CHATLEDGER_MODEL"
 
@@ -56,7 +62,7 @@ def up(
     )
     if not names_a_model(settings):
         settings = settings.model_copy(update={"model": "echo"})
-    run_until_stopped(run_everything(settings, host, port, lambda url: _welcome(settings, url)))
+    run_until_stopped(run_everything(settings, host, port, partial(_welcome, settings)))
 
 
 def names_a_model(settings: "Settings") -> bool:
@@ -64,7 +70,8 @@ def names_a_model(settings: "Settings") -> bool:
     return bool(settings.model or settings.openai_base_url or settings.openai_api_key)
 
 
-def _welcome(settings: "Settings", url: str) -> None:
+def _welcome(settings: "Settings", url: str, codes: list[str]) -> None:
+    from chatledger.access.codes import CODE_SECONDS
     from chatledger.embedded import prepare_data_dir
 
     data_dir = prepare_data_dir(settings)
@@ -73,4 +80,5 @@ def _welcome(settings: "Settings", url: str) -> None:
     model = _ECHO if settings.model == "echo" else settings.model or "none: set CHATLEDGER_MODEL"
     usual = settings.data_dir == type(settings).model_fields["data_dir"].default
     flags = "" if usual else f" --data-dir {shlex.quote(str(data_dir))}"
-    write(_WELCOME.format(url=url, data_dir=data_dir, model=model, key=key, flags=flags))
+    login = {"codes": codes, "minutes": CODE_SECONDS // 60}
+    write(_WELCOME.format(url=url, data_dir=data_dir, model=model, key=key, flags=flags, **login))

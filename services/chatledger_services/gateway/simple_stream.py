@@ -37,7 +37,8 @@ async def simple_stream(
     last_event_id: Annotated[str | None, Header(alias="Last-Event-ID")] = None,
 ) -> Response:
     """Ask `q`. Sends `delta` events of plain text, then `done`. A reconnect resumes."""
-    chat = await confined(request, ledger.conversation(user=user, project=project, session=session))
+    named = ledger.conversation(user=user, project=project, session=session)
+    chat = await confined(request, named, produces=not last_event_id)
     require_plain_options(grant := request.auth, [("systemPrompt", system_prompt)])
     if last_event_id:
         return await _resume(grant, chat, last_event_id)

@@ -35,12 +35,13 @@ class Ownership:
         if await self._shelf.get(check_project(project)) is None:
             await self._shelf.add(project, {})
 
-    async def release(self, project: str) -> None:
+    async def release(self, project: str, *, by: str) -> None:
         """Take a project from its account, and from that account's keys, for the operator."""
         if (name := (await self._shelf.fresh(project) or {}).get("account")) is None:
             raise NotFound(f"no account owns a project named {project[:80]!r}")
         await self._accounts.set_owns(name, project, owns=False)
         await self._shelf.change(project, lambda _: {})
+        await self._ledger.acting_as(by).record_act("account.changed", {"released": project})
 
     async def require_no_stranger(self, grant: Grant, project: str) -> None:
         """A stranger who guessed a name early must not be sent the operator's conversations."""

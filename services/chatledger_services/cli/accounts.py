@@ -1,0 +1,87 @@
+"""`chatledger accounts`."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Typer, prompt
+
+from chatledger_services.cli.connecting import with_ledger
+from chatledger_services.cli.options import AsJson, DataDir, NatsUrl
+from chatledger_services.cli.terminal import say, say_json
+
+if TYPE_CHECKING:
+    from chatledger import Ledger
+    from chatledger.access.authority import Authority
+
+Name = Annotated[str, Argument(metavar="NAME")]
+
+
+def commands() -> Typer:
+    """The group of these commands."""
+    group = Typer(help="Add and look after the accounts of people.", no_args_is_help=True)
+    group.command()(add)
+    group.command("list")(list_)
+    group.command()(password)
+    group.command()(release)
+    return group
+
+
+def add(name: Name, data_dir: DataDir = None, nats_url: NatsUrl = None) -> None:
+    """Make an account. Its password is asked for, or read from standard input."""
+    secret = _read_password()
+    account = with_ledger(
+        lambda ledger: _authority(ledger).accounts.add(name, secret, by=ledger.actor),
+        data_dir=data_dir,
+        nats_url=nats_url,
+    )
+    say(f"Added {account['name']}.")
+
+
+def list_(as_json: AsJson = False, data_dir: DataDir = None, nats_url: NatsUrl = None) -> None:
+    """Show each account, and the projects that it owns."""
+    accounts = with_ledger(
+        lambda ledger: _authority(ledger).accounts.all(), data_dir=data_dir, nats_url=nats_url
+    )
+    if as_json:
+        say_json(accounts)
+        return
+    for account in accounts:
+        say(f"{account['name']}  {','.join(account['projects'])}".rstrip())
+
+
+def password(name: Name, data_dir: DataDir = None, nats_url: NatsUrl = None) -> None:
+    """Give an account a new password, which ends its sessions."""
+    secret = _read_password()
+    with_ledger(
+        lambda ledger: _authority(ledger).accounts.set_password(name, secret, by=ledger.actor),
+        data_dir=data_dir,
+        nats_url=nats_url,
+    )
+    say("Changed the password.")
+
+
+def release(
+    project: Annotated[str, Argument(metavar="PROJECT")],
+    data_dir: DataDir = None,
+    nats_url: NatsUrl = None,
+) -> None:
+    """Take a project from the account that owns it. Its settings and conversations stay."""
+    with_ledger(
+        lambda ledger: _authority(ledger).ownership.release(project, by=ledger.actor),
+        data_dir=data_dir,
+        nats_url=nats_url,
+    )
+    say(f"Released {project}. Its settings are still those that the account chose.")
+
+
+def _read_password() -> str:
+    """Never an argument, which `ps` and the shell's history would show."""
+    if sys.stdin.isatty():
+        return str(prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
+    return sys.stdin.readline().rstrip("\r\n")
+
+
+def _authority(ledger: "Ledger") -> "Authority":
+    from chatledger.access.authority import Authority
+
+    return Authority(ledger)

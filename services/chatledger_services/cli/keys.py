@@ -1,0 +1,89 @@
+"""`chatledger keys`."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+from chatledger_services.cli.connecting import with_ledger
+from chatledger_services.cli.options import AsJson, DataDir, NatsUrl
+from chatledger_services.cli.terminal import complain, say, say_json
+
+if TYPE_CHECKING:
+    from chatledger import Ledger
+    from chatledger.access.grant import Grant
+    from chatledger.access.keys import Keys
+
+
+def commands() -> Typer:
+    """The group of these commands."""
+    group = Typer(help="Create, list or revoke API keys.", no_args_is_help=True)
+    group.command()(create)
+    group.command("list")(list_)
+    group.command()(revoke)
+    return group
+
+
+def create(
+    name: Annotated[str, Argument(help="Events name it as their actor.")],
+    role: Annotated[
+        list[str] | None, Option(help="producer (default), auditor, analyst or admin. Repeatable.")
+    ] = None,
+    project: Annotated[
+        list[str] | None, Option(help="Limit the key to this project. Repeatable.")
+    ] = None,
+    as_json: AsJson = False,
+    data_dir: DataDir = None,
+    nats_url: NatsUrl = None,
+) -> None:
+    """Make a key, and print it. It cannot be shown again."""
+    roles, projects = role or ["producer"], project or None
+    made = with_ledger(
+        lambda ledger: _keys(ledger).create(name, roles, projects, by=_operator(ledger)),
+        data_dir=data_dir,
+        nats_url=nats_url,
+    )
+    if as_json:
+        say_json(made)
+    else:
+        complain(f"Made key {made['id']}. Keep it now: only its hash is stored.")
+        say(made["key"])
+
+
+def list_(as_json: AsJson = False, data_dir: DataDir = None, nats_url: NatsUrl = None) -> None:
+    """Show each key's id, roles, projects and name."""
+    keys = with_ledger(
+        lambda ledger: _keys(ledger).all(by=_operator(ledger)), data_dir=data_dir, nats_url=nats_url
+    )
+    if as_json:
+        say_json(keys)
+        return
+    for key in keys:
+        roles, projects = ",".join(key["roles"]), ",".join(key["projects"] or "*")
+        say(f"{key['id']}  {roles:<10}  {projects:<16}  {key['name']}")
+
+
+def revoke(
+    key_id: Annotated[str, Argument(metavar="ID")],
+    data_dir: DataDir = None,
+    nats_url: NatsUrl = None,
+) -> None:
+    """End a key on every gateway, with its streams and the tokens that it made."""
+    with_ledger(
+        lambda ledger: _keys(ledger).revoke(key_id, by=_operator(ledger)),
+        data_dir=data_dir,
+        nats_url=nats_url,
+    )
+    say(f"Revoked key {key_id}.")
+
+
+def _keys(ledger: "Ledger") -> "Keys":
+    from chatledger.access.authority import Authority
+
+    return Authority(ledger).keys
+
+
+def _operator(ledger: "Ledger") -> "Grant":
+    from chatledger.access.grant import ADMIN
+
+    return replace(ADMIN, name=ledger.actor)

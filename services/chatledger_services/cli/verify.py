@@ -49,7 +49,7 @@ def verify(
                 nats_url=nats_url,
                 database_url=database_url,
             )
-    if bundle and public_key is seal is None:
+    if bundle and public_key is None and seal is None:
         say("note: to learn who signed this bundle, give --public-key or --seal")
     _report(verdict)
 

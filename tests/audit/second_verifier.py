@@ -1,0 +1,65 @@
+"""A verifier of bundles and seals, written from docs/log-format.md. It uses none of the product."""
+
+import hashlib
+import json
+import zipfile
+import zlib
+from base64 import b64decode, urlsafe_b64encode
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+
+def hash_of(data):
+    return urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
+
+
+def check_signature(public_key, signature, data):
+    key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(public_key))
+    key.verify(bytes.fromhex(signature), data)
+
+
+def read_seal(text, public_key):
+    seal = json.loads(text)
+    signed = json.dumps(seal | {"signature": ""}, sort_keys=True, separators=(",", ":"))
+    check_signature(public_key, seal["signature"], signed.encode())
+    return seal["heads"]
+
+
+def read_bundle(path, public_key):
+    """Each conversation's events, once all is checked."""
+    with zipfile.ZipFile(path) as bundle:
+        manifest = bundle.read("manifest.json")
+        check_signature(public_key, bundle.read("manifest.sig").decode(), manifest)
+        return {
+            listed["conversation"]: read_chain(
+                listed, bundle.read(f"conversations/{listed['key']}.jsonl").splitlines()
+            )
+            for listed in json.loads(manifest)["conversations"]
+        }
+
+
+def read_chain(listed, lines):
+    events, version, last = [], 0, "-"
+    for line in map(json.loads, lines):
+        number, _, first, previous, checksum, key_id = line["header"].split(" ")
+        data = body = b64decode(line["body"])
+        assert (number, checksum) == ("1", f"{zlib.crc32(body):08x}")
+        if body.startswith(b'{"blob":'):
+            data = b64decode(line["blob"])
+            assert hash_of(data) == json.loads(body)["blob"]
+        if key_id != "-":
+            cipher = AESGCM(b64decode(listed["secret"]))
+            data = cipher.decrypt(data[:12], data[12:], listed["key"].encode())
+        commit = json.loads(data)
+        assert commit["conversation"] == listed["conversation"]
+        if commit["events"][0]["type"] == "conversation.erased":
+            assert (commit["conversation"], len(lines)) == (listed["key"], 1)
+        else:
+            assert hashlib.sha256(commit["conversation"].encode()).hexdigest()[:32] == listed["key"]
+            assert (int(first), previous) == (version + 1, last)
+        events += commit["events"]
+        version = int(first) + len(commit["events"]) - 1
+        last = hash_of(line["header"].encode() + b"\n" + body)
+    assert (version, len(lines), last) == (listed["version"], listed["commits"], listed["hash"])
+    return events

@@ -1,0 +1,80 @@
+import csv
+import io
+import json
+from pathlib import Path
+
+import pyarrow.parquet
+import pytest
+
+from chatledger.errors import InvalidInput
+from tests.analytics.shop import fill, talk
+from tests.log.ledgers import address_of, publish
+
+
+async def export(ledger, **query):
+    file = io.BytesIO()
+    done = await ledger.export(file, **query)
+    return [json.loads(line) for line in file.getvalue().decode().splitlines()], done
+
+
+async def test_increments_give_each_row_once_and_a_turn_when_it_ends(ledger, chat):
+    await talk(chat, answer="One\u2028line")
+    tables = ("events", "messages", "turns")
+    async with chat.turn("And then?") as turn:
+        first = {table: await export(ledger, table=table) for table in tables}
+        await turn.complete("That is all")
+    assert [len(first[table][0]) for table in tables[1:]] == [3, 1]
+    for table, (rows, done) in first.items():
+        later, _ = await export(ledger, table=table, after=done.cursor)
+        assert later
+        assert rows + later == (await export(ledger, table=table))[0]
+    assert (await export(ledger))[0] == [e.model_dump(mode="json") async for e in chat.events()]
+
+
+async def test_filters_select_rows_and_each_export_is_recorded(ledger):
+    await fill(ledger)
+
+    async def users(**query):
+        return [row["user"] for row in (await export(ledger, table="turns", **query))[0]]
+
+    assert await users(user="bob") == await users(conversation="bob:shop:1") == ["bob", "bob"]
+    assert await users(project="other") == await users(user="Bob") == []
+    acts = (await ledger.events(types="ledger.exported")).items
+    assert len(acts) == 4
+    assert "bob" not in str(acts).lower()
+
+
+async def test_csv_runs_no_formula_and_keeps_cjk(ledger):
+    texts = ["=1+1", " @SUM(A1)", "\t-2", "＝1", '你好,"世界"\n=3', "a;=4"]
+    await ledger.conversation("+ada:shop:1").add([{"role": "user", "content": t} for t in texts])
+    await ledger.export("out.csv", table="messages", format="csv")
+    assert Path("out.csv").read_bytes().startswith(b"\xef\xbb\xbf")
+    with Path("out.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["text"] for row in rows] == [*(f"'{text}" for text in texts[:4]), *texts[4:]]
+    assert rows[0]["user"] == "'+ada"
+
+
+async def test_parquet_has_one_schema_with_rows_and_without(ledger):
+    await fill(ledger)
+    for table in ("events", "messages", "turns", "chores"):
+        done = await ledger.export("full", table=table, format="parquet")
+        await ledger.export("empty", table=table, format="parquet", after=done.cursor)
+        full, empty = map(pyarrow.parquet.read_table, ("full", "empty"))
+        assert (full.schema, full.num_rows, 0) == (empty.schema, done.rows, empty.num_rows)
+        assert done.rows
+
+
+async def test_a_failure_leaves_the_old_file_and_damage_is_named(ledger, chat):
+    await talk(chat)
+    Path("out").mkdir()
+    Path("out/file").write_text("old")
+    with pytest.raises(ZeroDivisionError):
+        await ledger.export("out/file", on_progress=lambda *_: 1 / 0)
+    with pytest.raises(InvalidInput, match="not a regular file"):
+        await ledger.export("out")
+    assert [path.read_text() for path in Path("out").iterdir()] == ["old"]
+    subject = address_of(ledger.conversation("eve:shop:1")).subject
+    await publish(ledger, subject, b"nonsense")
+    rows, done = await export(ledger, table="turns")
+    assert (len(rows), list(done.damaged)) == (1, [subject])

@@ -6,13 +6,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from chatledger.access.errors import Forbidden, Unauthorized
 from chatledger.access.grant import Grant
 from chatledger.access.showing import NO_ANSWER
-from chatledger.errors import Misconfigured, MissingVariable, OverBudget
+from chatledger.errors import LedgerError, Misconfigured, MissingVariable, OverBudget
 from chatledger.models.errors import ProviderError
 from chatledger_services.gateway.access.confining import confine_url
 from chatledger_services.gateway.access.credentials import find_credential
 from chatledger_services.gateway.access.rules import Rule, Rulebook
 
-_NOT_FOR_USERS = {
+_NOT_FOR_USERS: dict[type[LedgerError], str] = {
     MissingVariable: "this assistant's prompt needs values that only its server can give",
     OverBudget: "the message is too long for this assistant",
     Misconfigured: NO_ANSWER,
@@ -51,11 +51,11 @@ class Gate:
 
         try:
             await self._app(scope, receive, send_uncached)
-        except tuple(_NOT_FOR_USERS) as error:
-            if grant is None or not grant.is_browser:
-                raise
-            kind = next(kind for kind in _NOT_FOR_USERS if isinstance(error, kind))
-            raise kind(_NOT_FOR_USERS[kind]) from None
+        except LedgerError as error:
+            for kind, words in _NOT_FOR_USERS.items():
+                if grant is not None and grant.is_browser and isinstance(error, kind):
+                    raise kind(words) from None
+            raise
 
 
 async def require_still_valid(scope: Scope) -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import signal
 import sys
 import time
 from dataclasses import asdict
@@ -60,6 +61,7 @@ def run_all(names: list[str], run: Run) -> tuple[list[Figure], dict[str, str]]:
 
 def main() -> int:
     arguments = parse_arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up, as after Ctrl-C.
     with scratch_folder(arguments.disk.resolve()) as shared:
         hardware = describe_hardware(shared)
         names = arguments.names or list(MOST_SECONDS)

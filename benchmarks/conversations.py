@@ -37,6 +37,11 @@ def messages(seed: str, count: int) -> list[Message]:
     ]
 
 
+def transcripts(seed: str, count: int, length: int) -> dict[str, list[Message]]:
+    """Conversations of `length` messages, by session."""
+    return {f"{seed}-{n}": messages(f"{seed}-{n}", length) for n in range(count)}
+
+
 def tokens(seed: str, count: int) -> list[str]:
     """An answer as a model streams it, a word at a time."""
     return [f" {word}" for word in _words(random.Random(seed), count)]

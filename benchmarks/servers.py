@@ -2,10 +2,14 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import psutil
 
 from benchmarks.isolation import resident_bytes
+from benchmarks.provider import MODEL
+from chatledger.embedded import EmbeddedServer
+from chatledger.settings import load_settings
 from tests.rig.commands import Service
 from tests.rig.servers import PostgreSQL
 from tests.rig.waiting import eventually
@@ -29,10 +33,20 @@ async def up(*arguments: str, provider_url: str | None = None) -> AsyncIterator[
         yield service
 
 
+@asynccontextmanager
+async def embedded_nats(data_dir: Path | None = None) -> AsyncIterator[str]:
+    """Keep a data dir's server running, and yield its URL."""
+    server = EmbeddedServer(load_settings(data_dir=data_dir))
+    try:
+        yield await server.start()
+    finally:
+        await server.stop()
+
+
 def provider_settings(url: str | None) -> dict[str, str]:
     if url is None:
         return {}
-    return {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "none", "CHATLEDGER_MODEL": "gpt-4o-mini"}
+    return {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "none", "CHATLEDGER_MODEL": MODEL}
 
 
 def _is_idle(processes: list[psutil.Process]) -> bool:

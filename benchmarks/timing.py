@@ -4,6 +4,9 @@ import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from statistics import median
+from typing import TypeVar
+
+Name = TypeVar("Name")
 
 
 async def milliseconds(work: Awaitable[object]) -> float:
@@ -14,8 +17,8 @@ async def milliseconds(work: Awaitable[object]) -> float:
 
 
 async def interleaved(
-    rounds: int, contenders: Mapping[str, Callable[[int], Awaitable[float]]]
-) -> dict[str, float]:
+    rounds: int, contenders: Mapping[Name, Callable[[int], Awaitable[float]]]
+) -> dict[Name, float]:
     """Each contender's median. They take turns, so that a slow spell of the machine hits all."""
     results = defaultdict(list)
     for number in range(rounds):

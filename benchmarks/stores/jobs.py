@@ -4,7 +4,7 @@ import asyncio
 import time
 from statistics import median
 
-from benchmarks.conversations import Exchange, exchanges, messages
+from benchmarks.conversations import Exchange, exchanges, messages, transcripts
 from benchmarks.stores.store import WINDOW, Store
 from benchmarks.timing import milliseconds
 
@@ -35,22 +35,26 @@ async def turns_per_second(store: Store, seed: str, turns: int) -> float:
     return done / (time.perf_counter() - began)
 
 
-async def turn_milliseconds(store: Store, seed: str, depth: int, turns: int) -> float:
-    """The median of some turns, one after another, in a conversation of `depth` messages."""
-    session, past = f"{seed}-{depth}", messages(f"past-{seed}", depth - 2)
+async def fill(store: Store, session: str, depth: int) -> float:
+    """Bring a new conversation to `depth` messages, the last two by a turn. Returns the depth."""
+    past = messages(f"past-{session}", depth - 2)
     for start in range(0, len(past), _BATCH):
         await store.add(session, past[start : start + _BATCH])
-    await store.rest()
-    first, *script = exchanges(seed, 1 + turns)
-    await store.turn(session, *first)
+    await store.turn(session, *exchanges(session, 1)[0])
+    return depth
+
+
+async def turn_milliseconds(store: Store, session: str, seed: str, turns: int) -> float:
+    """The median of some turns, one after another."""
+    script = exchanges(seed, turns)
     return median([await milliseconds(store.turn(session, *exchange)) for exchange in script])
 
 
 async def messages_per_second(store: Store, seed: str, conversations: int, length: int) -> float:
     """Whole conversations, one call for each."""
-    transcripts = {f"{seed}-{n}": messages(f"{seed}-{n}", length) for n in range(conversations)}
+    sessions = transcripts(seed, conversations, length)
     began = time.perf_counter()
-    for session, transcript in transcripts.items():
+    for session, transcript in sessions.items():
         await store.add(session, transcript)
     await store.catch_up()
     return conversations * length / (time.perf_counter() - began)

@@ -1,0 +1,41 @@
+from xml.etree import ElementTree
+
+import pytest
+
+from benchmarks.chart import chart
+from benchmarks.conversations import messages
+from benchmarks.figures import Figure
+from benchmarks.table import result, table
+
+
+@pytest.mark.parametrize(
+    ("figure", "expected"),
+    [
+        (Figure("turns", 200, "turns/s", "a peer", 100, "turns"), "met"),
+        (Figure("turns", 150, "turns/s", "a peer", 100, "turns"), "missed by 25.0%"),
+        (Figure("bytes", 60, "bytes", "raw", 100, "bytes"), "missed by 20.0%"),
+        (Figure("up", 2, "s", target="startup.up"), "met"),
+        (Figure("up", 4.5, "s", target="startup.up"), "missed by 50.0%"),
+        (Figure("turns", 1, "turns/s", "a peer", 100), ""),
+    ],
+)
+def test_a_target_bounds_the_ratio_or_else_the_value(figure, expected):
+    assert result(figure) == expected
+
+
+def test_the_table_and_the_chart_show_a_miss():
+    figures = [Figure("turns <32>", 1500, "turns/s", "A & B", 1000, "turns")]
+    cells = [cell.strip() for cell in table(figures).splitlines()[-1].strip("|").split("|")]
+    assert cells[1:] == [
+        "1,500 turns/s",
+        "A & B: 1,000 turns/s",
+        "1.50×",
+        "≥ 2×",
+        "missed by 25.0%",
+    ]
+    drawn = set(ElementTree.fromstring(chart(figures, "2 cores")).itertext())
+    assert {"turns <32>", "1,000 turns/s, A & B", "1.50×, missed by 25.0%"} <= drawn
+
+
+def test_a_seed_decides_the_conversation():
+    assert messages("a", 10) == messages("a", 10) != messages("b", 10)

@@ -51,7 +51,10 @@ def run_all(names: list[str], run: Run) -> tuple[list[Figure], dict[str, str]]:
     figures, failures = [], {}
     for name in names:
         began = time.monotonic()
-        measured, failure = run_isolated(name, run, MOST_SECONDS[name])
+        try:
+            measured, failure = run_isolated(name, run, MOST_SECONDS[name])
+        except KeyboardInterrupt:
+            return figures, failures | {name: "it was interrupted"}
         figures += measured
         if failure:
             failures[name] = failure

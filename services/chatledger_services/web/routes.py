@@ -1,5 +1,66 @@
 """Serving the pages."""
 
-from fastapi import APIRouter
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.responses import RedirectResponse
+from starlette.staticfiles import StaticFiles
+
+from chatledger.domain.ids import check_project
 
 router = APIRouter(include_in_schema=False)
+
+_POLICY = (
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self'",
+    "img-src 'self' data:",
+    "connect-src 'self'",
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
+    "require-trusted-types-for 'script'",
+    "trusted-types dompurify",
+)
+_HEADERS = {
+    "Content-Security-Policy": "; ".join(_POLICY),
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cache-Control": "no-cache",  # File names hold no version, so an upgrade must be noticed.
+}
+
+
+async def _static_files() -> StaticFiles:
+    return StaticFiles(directory=Path(__file__).with_name("static"))
+
+
+TheFiles = Annotated[StaticFiles, Depends(_static_files)]
+
+
+@router.get("/")
+async def home_page() -> Response:
+    """Leads to the console."""
+    return RedirectResponse("/console")
+
+
+@router.get("/console")
+async def console_page(request: Request, files: TheFiles) -> Response:
+    """The console."""
+    return await static_file(request, files, "console.html")
+
+
+@router.get("/chat/{project}")
+async def chat_page(request: Request, files: TheFiles, project: str) -> Response:
+    """The chat page. It is the same file for every project, and fetches the project's look."""
+    check_project(project)
+    return await static_file(request, files, "chat.html")
+
+
+@router.get("/static/{path:path}")
+async def static_file(request: Request, files: TheFiles, path: str) -> Response:
+    """A file of the pages."""
+    response = await files.get_response(path, request.scope)
+    response.headers.update(_HEADERS)
+    return response

@@ -109,7 +109,10 @@ class Analytics(Handle):
     ) -> Json:
         """Turns, outcomes, tokens and cost: `items` by hour or day in UTC, and their `totals`."""
         query = UsageQuery(project, since, until, bucket)
-        return await self.runtime.views.up_to_date("history", read_usage, query)
+        runtime = self.runtime
+        async with runtime.views.waiting("history"):  # The limit is on the wait, not the query.
+            await runtime.freshness.reach_end(runtime.store.named(["history"]))
+        return await runtime.views.as_it_stands("history", read_usage, query)
 
     async def turns(
         self, conversation: str, *, limit: int = 100, cursor: str | None = None

@@ -84,7 +84,8 @@ class Export:
         query = self._query
         self._ends = await self._reader.ends()
         if "cost" in self._table.columns:
-            stopped = await self._runtime.views.up_to_date(
+            await self._runtime.freshness.reach_end(self._runtime.store.named(["history"]))
+            stopped = await self._runtime.views.as_it_stands(
                 "history", lambda sql, generation: quarantined(sql, "history", generation)
             )
             ours = (each for each in stopped if self._selection.has_subject(each["subject"]))

@@ -73,13 +73,15 @@ class Feed(AsyncGenerator[RecordedEvent]):
         saved = None
         while saved is not self._done:
             await asyncio.sleep(_SAVE_SECONDS)
-            with suppress(LogUnavailable):
-                saved = await self._save()
+            saved = await self._save()
 
     async def _save(self) -> Cursor | None:
+        """Returns what was saved. An outage costs no more than repeats."""
         if (cursor := self._done) is not None:
-            await self._stored.save(str(cursor))
-        return cursor
+            with suppress(LogUnavailable):
+                await self._stored.save(str(cursor))
+                return cursor
+        return None
 
     def _leave(self, cleanly: bool) -> None:
         """Nothing can be awaited here, so close among the tasks that the ledger waits for."""
@@ -88,8 +90,7 @@ class Feed(AsyncGenerator[RecordedEvent]):
         self._runtime.turns.spawn(self._close()).set_name(self._closing)
 
     async def _close(self) -> None:
-        with suppress(LogUnavailable):
-            await self._events.aclose()
+        await self._events.aclose()
 
     async def _wait_for_leavers(self) -> None:
         if leavers := [task for task in asyncio.all_tasks() if task.get_name() == self._closing]:

@@ -16,7 +16,6 @@ from chatledger.log.address import partition_address
 from chatledger.log.commit import Commit, Damaged, Record
 from chatledger.log.feeds import news_of
 from chatledger.log.log import Log
-from chatledger.log.read import next_record
 
 logger = logging.getLogger(__name__)
 
@@ -99,7 +98,7 @@ class Reader:
                 try:
                     commits, mark = await self._open(partition, record, mark)
                 except Damaged as damage:
-                    if await self._has_left(partition, record):
+                    if await log.is_leaving(record):  # Its key or its blob went before it.
                         mark = mark.missing(1, await log.end(partition))
                     else:
                         after = self.cursor.moved(partition, mark.past(record.seq))
@@ -135,15 +134,6 @@ class Reader:
                         ),
                         self.cursor.moved(partition, after),
                     )
-
-    async def _has_left(self, partition: int, record: Record) -> bool:
-        """Erasing and archiving take a commit's key or blob away, which is no damage."""
-        whole = partition_address(partition)
-        found = await next_record(self._log.connection, whole, record.seq - 1)
-        if found is None or found.seq != record.seq:
-            return True
-        head = await self._log.head(whole._replace(subject=record.subject))
-        return head is not None and head.seq > record.seq and head.is_tombstone
 
 
 def _notice(record: Record, damage: Damaged) -> RecordedEvent:

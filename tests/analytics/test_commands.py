@@ -56,7 +56,7 @@ def test_the_guides_commands_run_and_duckdb_agrees_with_usage(totals, command):
     assert command("chatledger export -o -") == Path("monday.jsonl").read_text()
     assert "1 conversation" in command("chatledger export --format bundle --user eve -o eve.zip")
     with duckdb.connect() as database:
-        sums = database.sql(re.search(r"```sql\n(.*?)```", GUIDE, re.DOTALL)[1]).fetchone()
+        [sums] = database.sql(re.search(r"```sql\n(.*?)```", GUIDE, re.DOTALL)[1]).fetchall()
     assert sums == pytest.approx((totals["cost"], totals["prompt_tokens"]))
 
 

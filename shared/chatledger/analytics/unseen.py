@@ -26,7 +26,7 @@ async def unseen(log: Log, address: Address, marker: Commit, mark: Mark) -> list
     if seq > max(mark.origin, mark.horizon):
         return []
     if mark.seq == seq:
-        return [commit async for commit in log.archived(marker, mark.version)]
+        return [each async for each in log.archived(marker) if each.position.version > mark.version]
     pages = log.scan(address._replace(subject=marker.subject), 0, seq - 1)
     still_there = {record.digest async for page in pages for record in page}
     gone = [each async for each in log.archived(marker) if each.position.digest not in still_there]

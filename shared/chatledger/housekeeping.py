@@ -45,7 +45,10 @@ async def _resume_erasures(runtime: Runtime) -> None:
     for order in await erasure.unfinished(runtime):
         await runtime.leases.lapse(order.id)
         if order in await erasure.unfinished(runtime):
-            await erasure.finish(runtime, order)
+            try:
+                await erasure.finish(runtime, order)
+            except LedgerError as error:
+                logger.warning("an erasure cannot be finished yet", extra={"error": error.code})
 
 
 async def _retain(runtime: Runtime) -> None:

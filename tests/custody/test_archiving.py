@@ -51,7 +51,7 @@ async def test_an_interrupted_archive_reads_and_is_finished_by_the_next(clear, m
     if step == "marking":
         crash_at(monkeypatch, clear.runtime.writer, "execute")
     else:
-        crash_at(monkeypatch, archiving, "shred_paced", 2)
+        crash_at(monkeypatch, archiving, "shred_commit", 2)
     with pytest.raises(Crash):
         await clear.archive(chat.id, to="first")
     assert (await clear.verify()).problems == []

@@ -12,7 +12,7 @@ from chatledger.errors import Conflict
 from chatledger.log.address import Address
 from chatledger.log.blobs import shred_blob
 from chatledger.log.commit import START, Damaged, Record
-from chatledger.log.shred import shred_paced
+from chatledger.log.shred import shred_commit
 from chatledger.runtime import Runtime
 
 
@@ -74,5 +74,5 @@ async def _shred(runtime: Runtime, address: Address, records: Sequence[Record]) 
         for view in runtime.store.views.values():
             await runtime.freshness.reach(view, address.partition, records[-1].seq)
     for record in reversed(records):
-        await shred_paced(connection, address.stream, [record.seq])
+        await shred_commit(connection, address.stream, record.seq, sealed=record.is_sealed)
         await shred_blob(connection, record)

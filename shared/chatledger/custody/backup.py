@@ -14,7 +14,7 @@ from chatledger.custody.receipts import Listed
 from chatledger.errors import Unavailable
 from chatledger.log.address import VAULT, Address, is_key_in, partition_address
 from chatledger.log.blobs import POINTER_PREFIX, blob_chunks
-from chatledger.log.commit import CLEAR, Damaged, Record
+from chatledger.log.commit import Damaged, Record
 from chatledger.log.log import Log
 from chatledger.log.streams import last_sequence
 from chatledger.views.rebuild import OnProgress
@@ -51,7 +51,7 @@ class _Copier:
         self._whole = True
         for partition in self._log.partitions:
             self._ends[partition_address(partition)] = await self._log.length(partition)
-        for address in [*map(partition_address, self._log.partitions)]:
+        for address in map(partition_address, self._log.partitions):
             await self._copy_stream(address)
         self._ends[VAULT] = await last_sequence(self._log.connection, VAULT.stream)
         await self._copy_stream(VAULT)
@@ -76,7 +76,7 @@ class _Copier:
             else:
                 kept = [record for record in page if await self._take(address, record)]
                 self._commits += len(kept)
-                await self._add("log", kept)
+                await self._add(f"log/{address.partition}", kept)
             self._reached[address] = page[-1].seq
             if self._on_progress:
                 self._on_progress(self._reached.total(), sum(self._ends.values()))
@@ -106,7 +106,7 @@ class _Copier:
 
     async def _copy_archive(self, record: Record) -> bool:
         """Whether the record is a marker."""
-        may_be = b'"conversation.archived"' in record.body or not record.header.endswith(CLEAR)
+        may_be = b'"conversation.archived"' in record.body or record.is_sealed
         if not may_be or record.body.startswith(POINTER_PREFIX):
             return False
         try:

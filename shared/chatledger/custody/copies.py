@@ -3,6 +3,7 @@
 import asyncio
 
 from chatledger.custody.places import forget_places, places_of
+from chatledger.custody.side_by_side import side_by_side
 from chatledger.log.address import Address
 from chatledger.log.changes import announce_erasure
 from chatledger.log.commit import Record
@@ -25,17 +26,17 @@ async def leave_views(runtime: Runtime, buried: Buried) -> None:
         await announce_erasure(runtime.log.connection, address.key)
 
 
-async def leave_log(runtime: Runtime, address: Address) -> Holdings:
-    """Remove the archives, commits, blobs and key. Returns what there was."""
-    log = runtime.log
-    holdings = await holdings_of(log, address)
-    places = await places_of(runtime.vault, address.key)
-    await log.segments.delete(address.key, [*holdings.archives, *places])
-    await forget_places(runtime.vault, address.key)
-    await shred_holdings(log, holdings)
-    if log.keyring is not None:
-        await log.keyring.destroy(address.key)
-    return holdings
+async def leave_log(runtime: Runtime, buried: Buried) -> list[Holdings]:
+    """Remove the archives, commits, blobs and keys. Returns what there was.
+
+    Each delete rewrites a whole block, so the partitions go side by side, each at its own pace.
+    """
+
+    async def one_by_one(partition: int) -> list[Holdings]:
+        return [await _remove(runtime, each) for each in buried if each.partition == partition]
+
+    found = await side_by_side(one_by_one, runtime.log.partitions)
+    return [holdings for some in found for holdings in some]
 
 
 async def scrub_views(runtime: Runtime, buried: Buried) -> None:
@@ -53,3 +54,15 @@ async def leave_caches(runtime: Runtime, buried: Buried) -> None:
     """Last, so that no process still has a snapshot on its way to Redis."""
     for address in buried:
         await runtime.loader.erase(address.key)
+
+
+async def _remove(runtime: Runtime, address: Address) -> Holdings:
+    log = runtime.log
+    holdings = await holdings_of(log, address)
+    places = await places_of(runtime.vault, address.key)
+    await log.segments.delete(address.key, [*holdings.archives, *places])
+    await forget_places(runtime.vault, address.key)
+    await shred_holdings(log, holdings)
+    if log.keyring is not None:
+        await log.keyring.destroy(address.key)
+    return holdings

@@ -81,7 +81,7 @@ async def finish(runtime: Runtime, order: Order) -> list[Erasure]:
         await asyncio.to_thread(add_to_list, erasure_list(runtime.settings), listed)
         with suppress(Unavailable):  # Readers use the views, but the log need not wait for them.
             await leave_views(runtime, buried)
-        erased = [_erasure(await leave_log(runtime, address)) for address in buried]
+        erased = [*map(_erasure, await leave_log(runtime, buried))]
         await scrub_views(runtime, buried)
         await leave_caches(runtime, buried)
         await runtime.vault.delete(_ORDERS, order.id)
@@ -96,7 +96,8 @@ async def _carry_out(
     try:
         orders = [each for each in await unfinished(runtime) if not runtime.leases.holds(each.id)]
         while some := list(islice(listed, _IN_AN_ORDER)):
-            orders.append(order := Order(new_id(), actor, reason, some))
+            # First, so that an earlier one that cannot be finished does not hold it up.
+            orders.insert(0, order := Order(new_id(), actor, reason, some))
             await runtime.vault.put(_ORDERS, order.id, msgspec.to_builtins(order))
         for order in orders:
             erased = {each.key: each for each in await finish(runtime, order)} | erased

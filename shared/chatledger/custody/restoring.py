@@ -9,6 +9,7 @@ from pathlib import Path
 from chatledger.custody.backup_file import BackupReader, Copy, reading_backup
 from chatledger.custody.places import PLACES
 from chatledger.custody.receipts import Listed, add_to_list, erasure_list, read_list
+from chatledger.custody.side_by_side import side_by_side
 from chatledger.domain.events import ConversationErased
 from chatledger.domain.ids import check_name
 from chatledger.domain.values import decode
@@ -95,14 +96,20 @@ async def _fill(
             await log.segments.write_file(key, data)
     for page in backup.pages("blobs"):
         await publish_all(log.connection, [copy for copy in page if copy.key not in erased])
-    read = written = 0
-    for page in backup.pages("log"):
-        kept = [copy for copy in page if copy.key not in erased or _is_tombstone(copy)]
-        await publish_all(log.connection, kept)
-        read, written = read + len(page), written + len(kept)
-        if on_progress:
-            on_progress(read, backup.manifest.commits)
-    return written
+    read = 0
+
+    async def fill_partition(partition: int) -> int:
+        nonlocal read
+        written = 0
+        for page in backup.pages(f"log/{partition}"):
+            kept = [copy for copy in page if copy.key not in erased or _is_tombstone(copy)]
+            await publish_all(log.connection, kept)
+            read, written = read + len(page), written + len(kept)
+            if on_progress:
+                on_progress(read, backup.manifest.commits)
+        return written
+
+    return sum(await side_by_side(fill_partition, log.partitions))
 
 
 def _is_tombstone(copy: Copy) -> bool:

@@ -81,6 +81,11 @@ class Record(Struct, frozen=True):
         """A tombstone is never encrypted, and names its conversation by the key alone."""
         return self.body.startswith(b'{"conversation":"%b"' % self.key.encode(errors="replace"))
 
+    @property
+    def is_sealed(self) -> bool:
+        """Whether its header names a key."""
+        return not self.header.endswith(f" {CLEAR}")
+
     def damaged(self, cause: str) -> Damaged:
         """The error that says what is wrong with this record."""
         return Damaged(self.subject, self.seq, cause)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from chatledger.log.address import BLOB_STREAM, Address, blobs_address
 from chatledger.log.commit import Commit, Damaged
 from chatledger.log.log import Log
-from chatledger.log.shred import shred_paced
+from chatledger.log.shred import shred_commit, shred_paced
 
 
 @dataclass(slots=True)
@@ -15,6 +15,8 @@ class Holdings:
 
     address: Address
     commits: list[int] = field(default_factory=list)
+    sealed: set[int] = field(default_factory=set)
+    """Those of the commits that are proven to be ciphertext."""
     blob_chunks: list[int] = field(default_factory=list)
     archives: list[str | None] = field(default_factory=list)
     held: bool = False
@@ -37,6 +39,8 @@ async def holdings_of(log: Log, address: Address) -> Holdings:
         with suppress(Damaged):
             commit = await log.open(record)
             holdings.note_holds(commit)
+            if record.is_sealed:
+                holdings.sealed.add(record.seq)
             if commit.archive is not None:
                 holdings.archives.append(commit.archive.location)
                 async for earlier in log.archived(commit):
@@ -47,5 +51,7 @@ async def holdings_of(log: Log, address: Address) -> Holdings:
 
 async def shred_holdings(log: Log, holdings: Holdings) -> None:
     """Overwrite it all, slowly enough that other conversations go on."""
-    await shred_paced(log.connection, holdings.address.stream, holdings.commits)
+    for seq in holdings.commits:
+        stream, sealed = holdings.address.stream, seq in holdings.sealed
+        await shred_commit(log.connection, stream, seq, sealed=sealed)
     await shred_paced(log.connection, BLOB_STREAM, holdings.blob_chunks)

@@ -35,6 +35,7 @@ x-chatledger: &chatledger
   environment:
     CHATLEDGER_ADMIN_KEY: ${CHATLEDGER_ADMIN_KEY:?set it in .env}
     CHATLEDGER_DATA_DIR: /data
+    FORWARDED_ALLOW_IPS: "*" # Only nginx can reach a gateway, and it sets these headers itself.
     CHATLEDGER_DATABASE_URL: postgresql://chatledger:${POSTGRES_PASSWORD:?}@postgres:5432/chatledger
     CHATLEDGER_NATS_URL: >-
       nats://chatledger:${NATS_PASSWORD:?}@nats-1:4222,

@@ -3,6 +3,7 @@
 from chatledger.domain.deltas import as_message
 from chatledger.domain.evolve import entry_of
 from chatledger.domain.ids import ConversationId
+from chatledger.domain.messages import labelled
 from chatledger.domain.state import Conversation
 from chatledger.domain.tree import children
 from chatledger.domain.values import Json, clone, decode
@@ -106,7 +107,4 @@ def _item(row: Row, summary: Row, query: MessageQuery) -> Json:
         siblings = children(forks, summary["message_count"], row["parent_id"])
         if len(siblings) > 1:
             ours["siblings"] = siblings
-    message: Json = row["message"]
-    if shadowed := {name: message[name] for name in ours if name in message}:
-        ours["shadowed"] = shadowed
-    return message | ours
+    return labelled(row["message"], ours)

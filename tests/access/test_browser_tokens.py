@@ -84,3 +84,13 @@ async def test_expiry_cuts_an_open_stream(http):
     async with follow(http, adas) as stream:
         assert (await stream.rest())[-1].json["code"] == "unauthorized"
     problem(await http.get(f"{CHAT}/events", headers=adas), 401)
+
+
+async def test_a_holder_does_not_learn_of_a_legal_hold(http):
+    await http.post(f"{CHAT}/turns", json={"content": "Hi"})
+    await http.put(f"{CHAT}/hold")
+    theirs = bearer(await make_token(http))
+
+    assert (await http.get(CHAT)).json()["held"] is True
+    assert "held" not in (await http.get(CHAT, headers=theirs)).json()
+    assert "held" not in (await http.get("/api/conversations", headers=theirs)).json()["items"][0]

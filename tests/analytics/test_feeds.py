@@ -1,5 +1,4 @@
 import asyncio
-from contextlib import aclosing
 
 import pytest
 
@@ -21,10 +20,11 @@ async def drain(ledger, name="billing", **filters):
 
 async def take(ledger, count, name="billing"):
     taken = []
-    async for event in ledger.feed(name, follow=False):
-        taken.append(event)
-        if len(taken) == count:
-            break
+    async with ledger.feed(name, follow=False) as feed:
+        async for event in feed:
+            taken.append(event)
+            if len(taken) == count:
+                break
     return taken
 
 
@@ -56,7 +56,7 @@ async def test_an_event_whose_handler_raised_comes_again(ledger, chat):
 
     with pytest.raises(KeyError):
         await handle()
-    async with aclosing(ledger.feed("billing")) as feed:
+    async with ledger.feed("billing") as feed:
         async for event in feed:
             assert event.version == 2
             break

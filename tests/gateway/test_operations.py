@@ -28,7 +28,7 @@ async def test_metrics_count_turns_and_show_each_views_lag(http):
 
     assert metrics["chatledger_first_token_seconds_count",] == 1
     assert metrics["chatledger_view_lag", "history"] == 0
-    assert metrics["chatledger_quarantined",] == 0
+    assert metrics["chatledger_quarantined_conversations",] == 0
     assert metrics["chatledger_active_streams",] == 0
 
 

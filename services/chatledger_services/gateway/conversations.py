@@ -4,9 +4,12 @@ from datetime import datetime
 
 from fastapi import APIRouter, Request, Response
 
+from chatledger import Page
+from chatledger.access.grant import Grant
 from chatledger.domain.events import Status
+from chatledger.domain.values import Json
 from chatledger_services.gateway.bodies import Body, JsonResponse, takes
-from chatledger_services.gateway.dependencies import Limit, TheChat, TheLedger
+from chatledger_services.gateway.dependencies import Limit, TheChat, TheGrant, TheLedger
 
 router = APIRouter(prefix="/api/conversations", tags=["conversations"])
 
@@ -29,6 +32,7 @@ class FeedbackBody(Body):
 @router.get("")
 async def list_conversations(
     ledger: TheLedger,
+    grant: TheGrant,
     project: str | None = None,
     user: str | None = None,
     since: datetime | None = None,
@@ -49,13 +53,13 @@ async def list_conversations(
         limit=limit,
         cursor=cursor,
     )
-    return JsonResponse(page)
+    return JsonResponse(Page([_shown(item, grant) for item in page.items], page.next))
 
 
 @router.get("/{id}")
-async def read_conversation(ledger: TheLedger, chat: TheChat) -> Response:
+async def read_conversation(ledger: TheLedger, chat: TheChat, grant: TheGrant) -> Response:
     """One conversation, as the list shows it."""
-    return JsonResponse(await ledger.describe(chat.id))
+    return JsonResponse(_shown(await ledger.describe(chat.id), grant))
 
 
 @router.post("/{id}/feedback", openapi_extra=takes(FeedbackBody))
@@ -76,3 +80,8 @@ async def set_title(request: Request, chat: TheChat) -> None:
 async def close_conversation(chat: TheChat) -> None:
     """Cancel open turns, end memory, and refuse further messages. History stays."""
     await chat.close()
+
+
+def _shown(conversation: Json, grant: Grant) -> Json:
+    """A legal hold is not for its subject to learn of."""
+    return {k: v for k, v in conversation.items() if k != "held" or not grant.is_browser}

@@ -28,5 +28,7 @@ def _gauges(status: Json) -> CollectorRegistry:
         lag.labels(name).set(view["lag"])
     if status["open_turns"] is not None:
         gauge("open_turns", "Turns that are queued or running.").set(status["open_turns"])
-        gauge("quarantined", "Conversations in quarantine.").set(len(status["quarantine"]))
+        gauge("quarantined_conversations", "Conversations in quarantine.").set(
+            len(status["quarantine"])
+        )
     return registry

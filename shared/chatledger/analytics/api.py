@@ -1,6 +1,6 @@
 """What an analyst asks of the ledger."""
 
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import Iterable
 from contextlib import aclosing
 from datetime import datetime
 from os import PathLike
@@ -39,10 +39,10 @@ class Analytics(Handle):
         types: Types = None,
         follow: bool = True,
         restart: bool = False,
-    ) -> AsyncGenerator[RecordedEvent]:
+    ) -> Feed:
         """Every conversation's events, from where the feed of this name stopped.
 
-        An event is done once the next is asked for, or `break` or `return` leaves the loop.
+        An event is done once the next is asked for, or an `async with` around the feed ends well.
         `restart` goes back to the start of the log.
         """
         name, selection = check_name(name, "a feed's name"), Selection.of(project, types)

@@ -1,7 +1,6 @@
 """One export: a table of the log, from a cursor to where the log ended when it began."""
 
 import asyncio
-import os
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -13,10 +12,10 @@ from chatledger.analytics.formats import FormatName, format_named
 from chatledger.analytics.reader import Reader
 from chatledger.analytics.selection import DAMAGED, Selection
 from chatledger.analytics.tables import TableName, table_named
-from chatledger.domain.ids import check_name, new_id, parse_conversation
+from chatledger.domain.ids import check_name, parse_conversation
 from chatledger.domain.recorded import RecordedEvent
 from chatledger.domain.values import Json, encode
-from chatledger.errors import InvalidInput
+from chatledger.files import whole_file
 from chatledger.runtime import Runtime
 from chatledger.views.cells import time_cell
 from chatledger.views.database import Row
@@ -119,14 +118,8 @@ class Export:
 
     async def save(self, path: Path, on_progress: OnProgress | None) -> None:
         """Put the whole file at `path`, or leave that as it was."""
-        partial = _beside(path)
-        try:
-            with partial.open("xb") as file:
-                await self.write(file, on_progress)
-                await asyncio.to_thread(os.fsync, file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with whole_file(path) as file:
+            await self.write(file, on_progress)
 
     async def _batches(self, on_progress: OnProgress | None) -> AsyncGenerator[list[RecordedEvent]]:
         start = sum(mark.behind for mark in self._reader.cursor.marks)
@@ -154,11 +147,3 @@ class Export:
 
     def _is_in_period(self, row: Row) -> bool:
         return self._since <= time_cell(row[self._table.time]) < self._until
-
-
-def _beside(path: Path) -> Path:
-    if not path.parent.is_dir():
-        raise InvalidInput(f"cannot write {path}: there is no folder {path.parent}")
-    if path.exists() and not path.is_file():  # Renaming would replace a device or a pipe.
-        raise InvalidInput(f"cannot write {path}: it is not a regular file")
-    return path.with_name(f".{new_id()}.part")

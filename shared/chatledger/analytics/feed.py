@@ -1,8 +1,6 @@
 """A named reader of the whole log, whose position is kept in NATS."""
 
 import asyncio
-import dis
-import inspect
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from typing import Any, Self
@@ -16,11 +14,10 @@ from chatledger.log.feeds import SavedCursor
 from chatledger.runtime import Runtime
 
 _SAVE_SECONDS = 1
-_LEAVING_A_LOOP = ("POP_TOP", "POP_ITER")
 
 
 class Feed(AsyncGenerator[RecordedEvent]):
-    """An event is done once the next is asked for, or `break` or `return` leaves the loop.
+    """An event is done once the next is asked for, or an `async with` around the feed ends well.
 
     The position is saved within a second of that, and when the feed ends. So an event whose
     handler raised comes again, and so do those of the last second before a process is killed.
@@ -36,6 +33,14 @@ class Feed(AsyncGenerator[RecordedEvent]):
         self._given: Cursor | None = None
         self._done: Cursor | None = None
         self._saver: asyncio.Task[None] | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None:
+            self._done = self._given
+        await self.aclose()
 
     def __aiter__(self) -> Any:
         return _Loop(self, self._leave)
@@ -83,10 +88,8 @@ class Feed(AsyncGenerator[RecordedEvent]):
                 return cursor
         return None
 
-    def _leave(self, cleanly: bool) -> None:
+    def _leave(self) -> None:
         """Nothing can be awaited here, so close among the tasks that the ledger waits for."""
-        if cleanly:
-            self._done = self._given
         self._runtime.turns.spawn(self._close()).set_name(self._closing)
 
     async def _close(self) -> None:
@@ -98,13 +101,9 @@ class Feed(AsyncGenerator[RecordedEvent]):
 
 
 class _Loop:
-    """One `async for` over a feed, which drops this at the instruction that leaves it.
+    """One `async for` over a feed. Leaving it closes the feed before another can read its place."""
 
-    A generator is closed alike by `break` and by an exception, and only that instruction tells
-    them apart. Where it cannot be seen, the last event comes again.
-    """
-
-    def __init__(self, feed: Feed, leave: Callable[[bool], None]) -> None:
+    def __init__(self, feed: Feed, leave: Callable[[], None]) -> None:
         self._feed = feed
         self._leave = leave
 
@@ -115,8 +114,6 @@ class _Loop:
         return self._feed.asend(None)
 
     def __del__(self) -> None:
-        frame = (own := inspect.currentframe()) and own.f_back
-        instruction = frame and dis.opname[frame.f_code.co_code[frame.f_lasti]]
         with suppress(RuntimeError):  # The event loop has ended.
             asyncio.get_running_loop()
-            self._leave(instruction in _LEAVING_A_LOOP)
+            self._leave()

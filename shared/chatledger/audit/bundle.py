@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
-from chatledger.audit.files import whole_file
 from chatledger.audit.manifest import MANIFEST, SIGNATURE, Listed, Manifest, chain_name
 from chatledger.audit.selection import Selection
 from chatledger.audit.signing import Signer
 from chatledger.domain.values import encode
 from chatledger.errors import Conflict
+from chatledger.files import whole_file
 from chatledger.log.address import Address
 from chatledger.log.commit import START, Commit, Record
 from chatledger.log.log import Log

@@ -11,6 +11,7 @@ from chatledger.domain.deltas import as_message
 from chatledger.domain.events import STATUS_OF, Event, ModelRequested
 from chatledger.domain.evolve import ImpossibleEvent, entry_of, evolve, stamp
 from chatledger.domain.ids import ConversationId
+from chatledger.domain.messages import labelled
 from chatledger.domain.state import Conversation, Entry, TreeNeeded
 from chatledger.domain.tree import children
 from chatledger.domain.values import Json, digest
@@ -120,6 +121,4 @@ def _item(entry: Entry, labels: Json, siblings: list[int]) -> Json:
     ours = {"id": entry.id, **labels}
     if len(siblings) > 1:
         ours["siblings"] = siblings
-    if shadowed := {name: entry.message[name] for name in ours if name in entry.message}:
-        ours["shadowed"] = shadowed
-    return entry.message | ours
+    return labelled(entry.message, ours)

@@ -7,11 +7,11 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 import msgspec
 
-from chatledger.audit.files import whole_file
 from chatledger.audit.signing import Signer, signature_fault
 from chatledger.audit.sweep import sweep
 from chatledger.domain.values import canonical
 from chatledger.errors import InvalidInput, TooLarge
+from chatledger.files import whole_file
 from chatledger.log.commit import Damaged
 from chatledger.log.log import Log
 from chatledger.views.rebuild import OnProgress

@@ -50,6 +50,12 @@ def text_of(message: Json) -> str:
     return content or ""
 
 
+def labelled(message: Json, labels: Json) -> Json:
+    """A message as history shows it. Fields of its own that `labels` hide go under `shadowed`."""
+    shadowed = {name: message[name] for name in labels if name in message}
+    return message | labels | {"shadowed": shadowed} if shadowed else message | labels
+
+
 def says_something(message: Json) -> bool:
     """Whether a provider would accept this assistant message as having a body."""
     return any(map(message.get, ("content", "tool_calls", "refusal", "function_call", "audio")))

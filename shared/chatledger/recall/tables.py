@@ -13,9 +13,9 @@ from chatledger.views.tables import (
     Key,
     Name,
     Time,
-    _of_a_conversation,
-    _position,
-    _table,
+    of_a_conversation,
+    position,
+    table,
 )
 
 
@@ -39,11 +39,11 @@ def _passage_columns(vector: TypeEngine[Any]) -> list[Column[Any]]:
     ]
 
 
-conversations = _table(
+conversations = table(
     "recall_conversations",
-    *_of_a_conversation(),
+    *of_a_conversation(),
     Column("conversation", Text, nullable=False),
-    *_position(),
+    *position(),
     Column("partition_number", Integer, nullable=False),
     Column("scope_key", Key, nullable=False),
     Column("message_count", Integer, nullable=False),
@@ -51,9 +51,9 @@ conversations = _table(
     Index("recall_conversations_by_seq", "generation", "partition_number", "seq"),
 )
 
-messages = _table(
+messages = table(
     "recall_messages",
-    *_of_a_conversation(),
+    *of_a_conversation(),
     Column("place", Integer, primary_key=True),
     Column("id", Integer, nullable=False),
     Column("version", BigInteger, nullable=False),
@@ -63,9 +63,9 @@ messages = _table(
     Column("text", PrivateText, nullable=False),
 )
 
-profile_changes = _table(
+profile_changes = table(
     "recall_profile_changes",
-    *_of_a_conversation(),
+    *of_a_conversation(),
     Column("version", BigInteger, primary_key=True),
     Column("conversation", Text, nullable=False),
     Column("scope_key", Key, nullable=False),
@@ -74,7 +74,7 @@ profile_changes = _table(
     Index("recall_profile_changes_by_scope", "generation", "scope_key", "created_at"),
 )
 
-vectors = _table("recall_vectors", *_passage_columns(PrivateBytes()))
+vectors = table("recall_vectors", *_passage_columns(PrivateBytes()))
 """It has no generation: a vector is named by its text, so it outlives a rebuild."""
 
 pgvectors = Table("recall_pgvectors", MetaData(), *_passage_columns(PgVector()))

@@ -91,6 +91,9 @@ class SyncChat(Proxy, of=Chat):
         pop = _blocks(Chat.pop)
         state = _blocks(Chat.state)
         set_state = _blocks(Chat.set_state)
+        replay = _blocks(Chat.replay)
+        prompts = _yields(Chat.prompts)
+        feedback = _blocks(Chat.feedback)
 
 
 class SyncLedger(Proxy, of=Ledger):
@@ -103,6 +106,10 @@ class SyncLedger(Proxy, of=Ledger):
         conversations = _blocks(Ledger.conversations)
         status = _blocks(Ledger.status)
         verify = _blocks(Ledger.verify)
+        feed = _yields(Ledger.feed)
+        export = _blocks(Ledger.export)
+        recall = _blocks(Ledger.recall)
+        erase = _blocks(Ledger.erase)
 
     def __enter__(self) -> Self:
         try:

@@ -34,18 +34,21 @@ LongText = Text().with_variant(mysql.MEDIUMTEXT(), "mysql")
 Time = DateTime().with_variant(mysql.DATETIME(fsp=6), "mysql")
 
 
-def _table(name: str, *parts: Any) -> Table:
+def table(name: str, *parts: Any) -> Table:
+    """A table whose text is UTF-8 and case-sensitive on every database."""
     return Table(name, metadata, *parts, mysql_charset="utf8mb4", mysql_collate="utf8mb4_bin")
 
 
-def _of_a_conversation() -> list[Column[Any]]:
+def of_a_conversation() -> list[Column[Any]]:
+    """The start of the primary key of every table of a view."""
     return [
         Column("generation", Integer, primary_key=True),
         Column("conversation_key", Key, primary_key=True),
     ]
 
 
-def _position() -> list[Column[Any]]:
+def position() -> list[Column[Any]]:
+    """The last commit of a conversation that a view has taken in."""
     return [
         Column("version", BigInteger, nullable=False),
         Column("seq", BigInteger, nullable=False),
@@ -63,7 +66,7 @@ def _usage() -> list[Column[Any]]:
     ]
 
 
-generations = _table(
+generations = table(
     "view_generations",
     Column("view_name", Name, primary_key=True),
     Column("database_id", Key, nullable=False),
@@ -72,7 +75,7 @@ generations = _table(
     Column("last_allotted", Integer, nullable=False),
 )
 
-checkpoints = _table(
+checkpoints = table(
     "view_checkpoints",
     Column("view_name", Name, primary_key=True),
     Column("generation", Integer, primary_key=True),
@@ -81,27 +84,27 @@ checkpoints = _table(
     Column("digest", Digest, nullable=False),
 )
 
-quarantine = _table(
+quarantine = table(
     "view_quarantine",
     Column("view_name", Name, primary_key=True),
-    *_of_a_conversation(),
+    *of_a_conversation(),
     Column("conversation", Text),
     Column("subject", Text, nullable=False),
     Column("seq", BigInteger, nullable=False),
     Column("cause", Text, nullable=False),
 )
 
-memory_states = _table(
+memory_states = table(
     "memory_states",
-    *_of_a_conversation(),
+    *of_a_conversation(),
     Column("conversation", Text, nullable=False),
-    *_position(),
+    *position(),
     Column("state", PrivateText),
 )
 
-memory_messages = _table(
+memory_messages = table(
     "memory_messages",
-    *_of_a_conversation(),
+    *of_a_conversation(),
     Column("id", Integer, primary_key=True),
     Column("parent_id", Integer, nullable=False),
     Column("role", Name, nullable=False),
@@ -110,11 +113,11 @@ memory_messages = _table(
     Column("body", PrivateText),
 )
 
-conversations = _table(
+conversations = table(
     "history_conversations",
-    *_of_a_conversation(),
+    *of_a_conversation(),
     Column("conversation", Text, nullable=False),
-    *_position(),
+    *position(),
     Column("user_key", Key, nullable=False),
     Column("user_id", Text, nullable=False),
     Column("project", String(64), nullable=False),
@@ -135,9 +138,9 @@ conversations = _table(
     Index("history_conversations_by_open_turns", "generation", "open_turns"),
 )
 
-turns = _table(
+turns = table(
     "history_turns",
-    *_of_a_conversation(),
+    *of_a_conversation(),
     Column("version", BigInteger, primary_key=True),
     Column("turn_id", Text, nullable=False),
     Column("owner", Text, nullable=False),
@@ -156,9 +159,9 @@ turns = _table(
     Index("history_turns_by_time", "generation", "created_at"),
 )
 
-chores = _table(
+chores = table(
     "history_chores",
-    *_of_a_conversation(),
+    *of_a_conversation(),
     Column("version", BigInteger, primary_key=True),
     Column("purpose", Name, nullable=False),
     Column("status", Name, nullable=False),
@@ -166,9 +169,9 @@ chores = _table(
     Column("created_at", Time, nullable=False),
 )
 
-messages = _table(
+messages = table(
     "history_messages",
-    *_of_a_conversation(),
+    *of_a_conversation(),
     Column("id", Integer, primary_key=True),
     Column("parent_id", Integer, nullable=False),
     Column("version", BigInteger, nullable=False),
@@ -181,9 +184,9 @@ messages = _table(
     Column("choices", PrivateText),
 )
 
-feedback = _table(
+feedback = table(
     "history_feedback",
-    *_of_a_conversation(),
+    *of_a_conversation(),
     Column("message_id", Integer, primary_key=True),
     Column("rating", Integer),
     Column("comment", PrivateText),
@@ -191,9 +194,9 @@ feedback = _table(
     Column("created_at", Time, nullable=False),
 )
 
-prices = _table(
+prices = table(
     "history_prices",
-    *_of_a_conversation(),
+    *of_a_conversation(),
     Column("version", BigInteger, primary_key=True),
     Column("place", Integer, primary_key=True),
     Column("project", String(64), nullable=False),

@@ -71,7 +71,7 @@ async def test_a_failure_leaves_the_old_file_and_damage_is_named(ledger, chat):
     Path("out/file").write_text("old")
     with pytest.raises(ZeroDivisionError):
         await ledger.export("out/file", on_progress=lambda *_: 1 / 0)
-    with pytest.raises(InvalidInput, match="not a regular file"):
+    with pytest.raises(InvalidInput, match="name a plain file"):
         await ledger.export("out")
     assert [path.read_text() for path in Path("out").iterdir()] == ["old"]
     subject = address_of(ledger.conversation("eve:shop:1")).subject

@@ -6,7 +6,7 @@ from html import escape
 from benchmarks.figures import Figure
 from benchmarks.table import amount, goal, ratio, result
 
-_WIDTH, _MARGIN, _LONGEST_BAR, _ROW = 860, 20, 400, 70
+_WIDTH, _MARGIN, _LONGEST_BAR, _ROW = 900, 20, 380, 70
 # It paints its own ground, since a page's theme need not be the one that the browser prefers.
 _STYLE = """
 svg { --ground: #fff; --ink: #1f2328; --faint: #59636e; --ours: #0969da; --theirs: #afb8c1;

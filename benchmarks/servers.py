@@ -28,7 +28,7 @@ class DurablePostgreSQL(PostgreSQL):
 async def up(*arguments: str, provider_url: str | None = None) -> AsyncIterator[Service]:
     """`chatledger up`, once its consumers have started too."""
     with Service("up", *arguments, env=provider_settings(provider_url)) as service:
-        await eventually(service.descendants)
+        await eventually(lambda: any(map(_is_consumer, service.descendants())))
         await eventually(lambda: _is_idle(service.descendants()), timeout=120)
         yield service
 
@@ -47,6 +47,10 @@ def provider_settings(url: str | None) -> dict[str, str]:
     if url is None:
         return {}
     return {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "none", "CHATLEDGER_MODEL": MODEL}
+
+
+def _is_consumer(process: psutil.Process) -> bool:
+    return "chatledger_services.runner.child" in process.cmdline()
 
 
 def _is_idle(processes: list[psutil.Process]) -> bool:

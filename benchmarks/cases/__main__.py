@@ -1,6 +1,7 @@
 """The process of one benchmark. Each figure is saved as it comes, so a failure loses none."""
 
 import json
+import resource
 import sys
 from dataclasses import asdict
 from importlib import import_module
@@ -12,6 +13,8 @@ import uvloop
 from benchmarks.figures import Run
 from benchmarks.isolation import FIGURES_FILE
 
+_OPEN_FILES = 4096  # A thousand streams need more than the usual limit.
+
 
 async def record(name: str, run: Run, output: TextIO) -> None:
     module = "import_" if name == "import" else name
@@ -21,5 +24,7 @@ async def record(name: str, run: Run, output: TextIO) -> None:
 
 if __name__ == "__main__":
     name, size, shared = sys.argv[1:]
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, _OPEN_FILES), hard))
     with Path(FIGURES_FILE).open("w") as output:
         uvloop.run(record(name, Run(size == "quick", Path(shared)), output))

@@ -16,7 +16,7 @@ from benchmarks.stores.jobs import messages_per_second
 from benchmarks.timing import interleaved
 
 _SEED = "import"
-_LENGTH = 20
+_LENGTH = 100  # With short ones, the peer would spend its time opening sessions.
 _FILE = Path("chats.jsonl")
 
 

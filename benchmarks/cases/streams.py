@@ -1,7 +1,6 @@
 """Many streams open on one gateway, and how soon a cancel on another one reaches the provider."""
 
 import asyncio
-import resource
 import time
 from collections.abc import AsyncIterator
 from statistics import median
@@ -24,8 +23,6 @@ _OPENING_SECONDS = 60
 
 async def measure(run: Run) -> AsyncIterator[Figure]:
     streams = run.size(1000, 20)
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4 * streams), hard))
     with ScriptedProvider() as provider:
         async with (
             up(provider_url=provider.url) as gateway,
@@ -49,12 +46,15 @@ async def measure(run: Run) -> AsyncIterator[Figure]:
 async def _crowd(provider: ScriptedProvider, client: ClientSession, streams: int) -> int:
     """Hold every answer after its first token until all are open. Returns how many completed."""
     gate, (first, *rest) = Gate(), tokens("crowd", 20)
-    for _ in range(streams):
-        provider.queue(first, gate, *rest)
-    readers = asyncio.gather(*(_completes(client, number) for number in range(streams)))
-    await eventually(lambda: gate.arrivals == streams, _OPENING_SECONDS)
+    provider.default = lambda _: [first, gate, *rest]
+    readers = [asyncio.create_task(_completes(client, number)) for number in range(streams)]
+
+    def all_open_or_refused() -> bool:
+        return gate.arrivals + sum(reader.done() for reader in readers) >= streams
+
+    await eventually(all_open_or_refused, _OPENING_SECONDS)
     gate.open()
-    return sum(await readers)
+    return sum(await asyncio.gather(*readers))
 
 
 async def _completes(client: ClientSession, number: int) -> bool:

@@ -1,7 +1,6 @@
 """A store made of the OpenAI Agents SDK's sessions."""
 
 from collections.abc import Callable
-from functools import cache
 
 from agents.memory import Session
 
@@ -10,8 +9,8 @@ from benchmarks.stores.store import WINDOW, Store
 
 
 class Sessions(Store):
-    def __init__(self, make_session: Callable[[str], Session]) -> None:
-        self._session = cache(make_session)
+    def __init__(self, session_named: Callable[[str], Session]) -> None:
+        self._session = session_named
 
     async def add(self, session: str, messages: list[Message]) -> None:
         await self._session(session).add_items(messages)

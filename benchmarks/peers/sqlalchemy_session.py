@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cache, partial
 
 from agents.extensions.memory import SQLAlchemySession
 from sqlalchemy.ext.asyncio import create_async_engine
@@ -14,5 +15,5 @@ from benchmarks.stores.store import Store
 async def open_store(url: str) -> AsyncIterator[Store]:
     engine = create_async_engine(url.replace("postgresql:", "postgresql+asyncpg:"))
     await SQLAlchemySession("schema", engine=engine, create_tables=True).get_items()
-    yield Sessions(lambda session: SQLAlchemySession(session, engine=engine))
+    yield Sessions(cache(partial(SQLAlchemySession, engine=engine)))
     await engine.dispose()

@@ -63,7 +63,7 @@ class BackupWriter:
         self.members = 0
 
     def add_page(self, folder: str, copies: Sequence[Copy]) -> None:
-        """Add messages of `log/<partition>`, `blobs` or `vault`, to be published again in this order."""
+        """Add messages of `log/<partition>`, `blobs` or `vault`, in their stream's order."""
         if copies:
             lines = msgspec.json.Encoder().encode_lines(copies)
             self._add(f"{folder}/{self.members:09}.jsonl", lines)

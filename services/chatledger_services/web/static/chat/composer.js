@@ -11,9 +11,10 @@ export function Composer({ initial = "", label = t("Message"), ready, onSend, on
   const [text, setText] = useState(initial);
   const box = useRef();
   useLayoutEffect(() => {
-    // On a phone, focus would raise the keyboard over a conversation that was opened to be read.
-    if (onCancel || matchMedia("(pointer: fine)").matches) box.current.focus();
-  }, []);
+    // On a phone, focus would raise the keyboard over a conversation that is there to be read.
+    const unclaimed = document.activeElement.matches("body, a, :disabled");
+    if (onCancel || (unclaimed && matchMedia("(pointer: fine)").matches)) box.current.focus();
+  }, [Boolean(onStop)]);
   useLayoutEffect(() => {
     box.current.style.height = "auto";
     box.current.style.height = `${box.current.scrollHeight}px`;
@@ -30,13 +31,47 @@ export function Composer({ initial = "", label = t("Message"), ready, onSend, on
       send();
     }
   }
-  return html`<form class="composer" onSubmit=${submitting(send)}>
-    <textarea ref=${box} rows="1" dir="auto" enterkeyhint="send" aria-label=${label}
-      placeholder=${t("Write a message")} value=${text}
-      onInput=${(event) => setText(event.target.value)} onKeyDown=${onKeyDown} />
-    ${onCancel && html`<${IconButton} icon="close" label=${t("Cancel")} onClick=${onCancel} />`}
-    ${onStop
-      ? html`<${IconButton} key="stop" icon="stop" kind="primary" label=${t("Stop")} onClick=${onStop} />`
-      : html`<${IconButton} key="send" icon="send" kind="primary" label=${t("Send")} type="submit" disabled=${!sendable} />`}
-  </form>`;
+  return html`
+    <form class="composer" onSubmit=${submitting(send)}>
+      <textarea
+        ref=${box}
+        rows="1"
+        dir="auto"
+        enterkeyhint="send"
+        aria-label=${label}
+        placeholder=${t("Write a message")}
+        value=${text}
+        onInput=${(event) => setText(event.target.value)}
+        onKeyDown=${onKeyDown}
+      />
+      ${
+        onCancel &&
+        html`
+          <${IconButton} icon="close" label=${t("Cancel")} onClick=${onCancel} />
+        `
+      }
+      ${
+        onStop
+          ? html`
+              <${IconButton}
+                key="stop"
+                icon="stop"
+                kind="primary"
+                label=${t("Stop")}
+                onClick=${onStop}
+              />
+            `
+          : html`
+              <${IconButton}
+                key="send"
+                icon="send"
+                kind="primary"
+                label=${t("Send")}
+                type="submit"
+                disabled=${!sendable}
+              />
+            `
+      }
+    </form>
+  `;
 }

@@ -53,7 +53,9 @@ export class Conversation extends Store {
 
   stop() {
     const body = { turn_id: this.state.draft.turn_id };
-    return this.#api.call("POST", `${this.#path}/cancel`, body).catch((error) => this.set({ error }));
+    return this.#api
+      .call("POST", `${this.#path}/cancel`, body)
+      .catch((error) => this.set({ error }));
   }
 
   switchTo(id) {
@@ -71,7 +73,7 @@ export class Conversation extends Store {
 
   async rename(title) {
     await this.#api.call("PUT", `${this.#path}/title`, { title });
-    this.set({ summary: { ...this.state.summary, title } });
+    this.set({ summary: { ...this.state.summary, title }, revision: title });
   }
 
   async close() {
@@ -103,7 +105,7 @@ export class Conversation extends Store {
     return this.#work(async () => {
       this.set(meanwhile);
       const turnId = await this.#startTurn(question);
-      this.set({ draft: emptyDraft(turnId), asked: turnId });
+      this.set({ draft: emptyDraft(turnId), revision: turnId });
       onTaken();
       await this.#followTo((event) => event.turn_id === turnId && statusOf(event));
       await this.#catchUp();
@@ -128,28 +130,21 @@ export class Conversation extends Store {
       const page = await this.#api.get(`${this.#path}/messages`, PAGE);
       this.#version = summary.version;
       this.set({ ...withLatest(this.state, page), summary, loaded: true });
-      if (!summary.open_turns) return this.#explainSilence();
+      if (!summary.open_turns) return;
       // History's partial answer names no version, so it is built again from its turn's events.
-      const started = await this.#latest((event) => event.type === "turn.started");
-      this.#version = started.version - 1;
+      this.#version = await this.#beforeLatestTurn();
       await this.#followTo((event) => event.version > summary.version && statusOf(event));
     }
   }
 
-  /** A turn that ended before its first word left no message to say how. */
-  async #explainSilence() {
-    if (this.state.messages.at(-1)?.role !== "user") return;
-    const ending = await this.#latest(statusOf);
-    this.set({ outcome: ending && statusOf(ending) });
-  }
-
-  async #latest(isWanted) {
+  async #beforeLatestTurn() {
     for (let end = this.#version; end > 0; end -= EVENTS_PER_LOOK) {
       const after = Math.max(0, end - EVENTS_PER_LOOK);
       const { items } = await this.#api.get(`${this.#path}/events`, { after, limit: end - after });
-      const found = items.findLast((event) => event.version <= end && isWanted(event));
-      if (found) return found;
+      const started = items.findLast(({ type }) => type === "turn.started");
+      if (started) return started.version - 1;
     }
+    return 0;
   }
 
   async #followTo(isLast) {

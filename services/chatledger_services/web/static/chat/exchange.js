@@ -3,7 +3,7 @@ import { Field, FormDialog } from "../lib/forms.js";
 import { t } from "../lib/i18n.js";
 import { Message, textOf } from "../lib/message.js";
 import { html, useState } from "../lib/preact.js";
-import { Badge, Button, CopyButton, IconButton } from "../lib/widgets.js";
+import { Button, CopyButton, IconButton } from "../lib/widgets.js";
 import { Composer } from "./composer.js";
 
 const isLocked = ({ state }) => state.busy || state.summary?.closed;
@@ -13,64 +13,127 @@ export function Question({ message, conversation }) {
   const done = () => setEditing(false);
   const locked = isLocked(conversation);
   if (editing) {
-    return html`<${Composer} initial=${textOf(message)} label=${t("Edit")} ready=${!locked} onCancel=${done}
-      onSend=${(text) => conversation.edit(message.id, text, done).catch(showIn(conversation))} />`;
+    return html`
+      <${Composer}
+        initial=${textOf(message)}
+        label=${t("Edit")}
+        ready=${!locked}
+        onCancel=${done}
+        onSend=${(text) => conversation.edit(message.id, text, done).catch(showIn(conversation))}
+      />
+    `;
   }
-  return html`<${Message} message=${message}>
-    <${Versions} message=${message} conversation=${conversation} />
-    <${IconButton} icon="edit" label=${t("Edit")} disabled=${locked} onClick=${() => setEditing(true)} />
-  <//>`;
+  return html`
+    <${Message} message=${message}>
+      <${Versions} message=${message} conversation=${conversation} />
+      <${IconButton}
+        icon="edit"
+        label=${t("Edit")}
+        disabled=${locked}
+        onClick=${() => setEditing(true)}
+      />
+    <//>
+  `;
 }
 
 /** The project's opening line is not a reply, so it cannot be asked for again or rated. */
 export const Answer = ({ message, conversation, avatar, isReply }) => html`
   <${Message} message=${message} avatar=${avatar}>
     <${Versions} message=${message} conversation=${conversation} />
-    ${isReply &&
-    html`
-      <${CopyButton} text=${textOf(message)} />
-      <${IconButton} icon="retry" label=${t("Regenerate")} disabled=${isLocked(conversation)}
-        onClick=${() => conversation.regenerate(message.id)} />
-      <${Feedback} message=${message} conversation=${conversation} />
-    `}
+    ${
+      isReply &&
+      html`
+        <${ReplyActions} message=${message} conversation=${conversation} />
+      `
+    }
   <//>
 `;
 
-export function Unanswered({ question, conversation, avatar }) {
-  const { outcome: status } = conversation.state;
-  return html`<${Message} message=${{ role: "assistant", status }} avatar=${avatar}>
-    ${!["cancelled", "failed"].includes(status) && html`<${Badge}>${t("No answer")}<//>`}
-    <${Button} kind="quiet" icon="retry" disabled=${isLocked(conversation)}
-      onClick=${() => conversation.regenerate(question.id)}>${t("Try again")}<//>
-  <//>`;
+function ReplyActions({ message, conversation }) {
+  const text = textOf(message);
+  const again = {
+    icon: "retry",
+    disabled: isLocked(conversation),
+    onClick: () => conversation.regenerate(message.id),
+  };
+  if (!text)
+    return html`
+      <${Button} kind="quiet" ...${again}>${t("Try again")}<//>
+    `;
+  return html`
+    <${CopyButton} text=${text} />
+    <${IconButton} label=${t("Regenerate")} ...${again} />
+    <${Feedback} message=${message} conversation=${conversation} />
+  `;
 }
 
 function Versions({ message: { id, siblings }, conversation }) {
   if (!siblings) return null;
   const at = siblings.indexOf(id);
-  const step = (icon, label, target) =>
-    html`<${IconButton} icon=${icon} label=${label} disabled=${!target || isLocked(conversation)}
-      onClick=${() => conversation.switchTo(target)} />`;
-  return html`<span class="versions">
-    ${step("left", t("Previous version"), siblings[at - 1])}${at + 1} / ${siblings.length}
-    ${step("right", t("Next version"), siblings[at + 1])}
-  </span>`;
+  const step = (icon, label, target) => html`
+    <${IconButton}
+      icon=${icon}
+      label=${label}
+      disabled=${!target || isLocked(conversation)}
+      onClick=${() => conversation.switchTo(target)}
+    />
+  `;
+  return html`
+    <span class="versions">
+      ${step("left", t("Previous version"), siblings[at - 1])}
+      <span>${`${at + 1} / ${siblings.length}`}</span>
+      ${step("right", t("Next version"), siblings[at + 1])}
+    </span>
+  `;
 }
 
 function Feedback({ message: { id, feedback }, conversation }) {
   const [commenting, setCommenting] = useState(false);
   const rate = (rating) => conversation.rate(id, { rating }).catch(showIn(conversation));
   return html`
-    <${IconButton} icon="up" label=${t("Good answer")} aria-pressed=${feedback?.rating > 0} onClick=${() => rate(1)} />
-    <${IconButton} icon="down" label=${t("Bad answer")} aria-pressed=${feedback?.rating < 0} onClick=${() => rate(-1)} />
-    ${feedback &&
-    html`<${IconButton} icon="chat" label=${t("Add a comment")} aria-pressed=${Boolean(feedback.comment)}
-      onClick=${() => setCommenting(true)} />`}
-    ${commenting &&
-    html`<${FormDialog} title=${t("Add a comment")} verb=${t("Save")} onClose=${() => setCommenting(false)}
-      action=${({ comment }) => conversation.rate(id, { rating: feedback.rating, comment })}>
-      <${Field} as="textarea" rows="4" label=${t("Comment")} name="comment" defaultValue=${feedback.comment} required />
-    <//>`}
+    <${IconButton}
+      icon="up"
+      label=${t("Good answer")}
+      aria-pressed=${feedback?.rating > 0}
+      onClick=${() => rate(1)}
+    />
+    <${IconButton}
+      icon="down"
+      label=${t("Bad answer")}
+      aria-pressed=${feedback?.rating < 0}
+      onClick=${() => rate(-1)}
+    />
+    ${
+      feedback &&
+      html`
+        <${IconButton}
+          icon="chat"
+          label=${t("Add a comment")}
+          aria-pressed=${Boolean(feedback.comment)}
+          onClick=${() => setCommenting(true)}
+        />
+      `
+    }
+    ${
+      commenting &&
+      html`
+        <${FormDialog}
+          title=${t("Add a comment")}
+          verb=${t("Save")}
+          onClose=${() => setCommenting(false)}
+          action=${({ comment }) => conversation.rate(id, { rating: feedback.rating, comment })}
+        >
+          <${Field}
+            as="textarea"
+            rows="4"
+            label=${t("Comment")}
+            name="comment"
+            defaultValue=${feedback.comment}
+            required
+          />
+        <//>
+      `
+    }
   `;
 }
 

@@ -8,7 +8,11 @@ export async function* follow(api, path, after, { signal, onLink }) {
   const headers = { Accept: "text/event-stream" };
   for (let failures = 0; !signal.aborted; failures++) {
     try {
-      const response = await api.open("GET", `${path}/events`, { query: { after }, headers, signal });
+      const response = await api.open("GET", `${path}/events`, {
+        query: { after },
+        headers,
+        signal,
+      });
       onLink(true);
       for await (const event of eventsIn(response)) {
         failures = 0;
@@ -29,7 +33,7 @@ async function* eventsIn(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
   try {
-    for (let chunk; !(chunk = await reader.read()).done; ) {
+    for (let chunk; !(chunk = await reader.read()).done;) {
       const lines = (unfinished + chunk.value).split("\n");
       unfinished = lines.pop();
       for (const line of lines.filter((each) => each.startsWith("data:"))) {

@@ -4,8 +4,10 @@ import { Markdown } from "../lib/markdown.js";
 import { html } from "../lib/preact.js";
 import { Avatar, titleOf } from "../lib/theme.js";
 
-export const Brand = ({ look }) =>
-  html`<${Avatar} theme=${look.theme} /><h1 class="clip">${titleOf(look)}</h1>`;
+export const Brand = ({ look }) => html`
+  <${Avatar} theme=${look.theme} />
+  <h1 class="clip">${titleOf(look)}</h1>
+`;
 
 export const Opening = ({ look }) => html`
   <div class="opening">

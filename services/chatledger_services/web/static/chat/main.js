@@ -12,30 +12,57 @@ const project = decodeURIComponent(location.pathname.split("/").at(-1));
 
 function ChatPage({ session }) {
   const page = useLoad(() => session.api.get(`${projectPath(project)}/page`), []);
-  return html`<${Loaded} of=${page}>${(look) => html`<${Door} session=${session} look=${look} />`}<//>`;
+  return html`
+    <${Loaded} of=${page}>
+      ${(look) => html`
+        <${Door} session=${session} look=${look} />
+      `}
+    <//>
+  `;
 }
 
 function Door({ session, look }) {
   document.title = titleOf(look);
   const { kind, name } = session.state;
-  return html`<${Themed} theme=${look.theme}>
-    ${session.loggedIn || look.anonymous
-      ? html`<${Visiting} key=${`${kind} ${name}`} session=${session} look=${look} />`
-      : html`<${Entrance} session=${session} look=${look} />`}
-  <//>`;
+  return html`
+    <${Themed} theme=${look.theme}>
+      ${
+        session.loggedIn || look.anonymous
+          ? html`
+              <${Visiting} key=${`${kind} ${name}`} session=${session} look=${look} />
+            `
+          : html`
+              <${Entrance} session=${session} look=${look} />
+            `
+      }
+    <//>
+  `;
 }
 
 const Entrance = ({ session, look }) => html`
-  <${Login} session=${session} title=${titleOf(look)} mark=${html`<${Avatar} theme=${look.theme} />`} />
+  <${Login}
+    session=${session}
+    title=${titleOf(look)}
+    mark=${html`
+      <${Avatar} theme=${look.theme} />
+    `}
+  />
 `;
 
 function Visiting({ session, look }) {
   const begun = useLoad(() => new Visit(session, project).begin(), []);
   // A key that only reads, or is for other projects, is logged in and still may not chat.
-  if (begun.error?.status === 401) return html`<${Entrance} session=${session} look=${look} />`;
-  return html`<${Loaded} of=${begun}>
-    ${(visit) => html`<${Room} session=${session} visit=${visit} look=${look} />`}
-  <//>`;
+  if (begun.error?.status === 401)
+    return html`
+      <${Entrance} session=${session} look=${look} />
+    `;
+  return html`
+    <${Loaded} of=${begun}>
+      ${(visit) => html`
+        <${Room} session=${session} visit=${visit} look=${look} />
+      `}
+    <//>
+  `;
 }
 
 start(ChatPage);

@@ -14,29 +14,45 @@ import { Thread } from "./thread.js";
 
 export function Room({ session, visit, look }) {
   const { name, conversation } = useOpenConversation(visit);
-  const { summary, asked, busy, draft, error, loaded, online } = useStore(conversation);
+  const { summary, revision, busy, draft, error, loaded, online } = useStore(conversation);
   const send = (text, onTaken) =>
     conversation.send(text, () => {
       onTaken();
       go({ c: name });
     });
-  const sidebar = html`<${Sidebar} session=${session} visit=${visit} current=${name}
-    revision=${`${asked} ${summary?.title}`} />`;
-  const header = html`<${Header} look=${look} conversation=${conversation} />`;
+  const sidebar = html`
+    <${Sidebar} session=${session} visit=${visit} current=${name} revision=${revision} />
+  `;
+  const header = html`
+    <${Header} look=${look} conversation=${conversation} />
+  `;
   const canReload = summary || !loaded;
-  return html`<${Shell} sidebar=${sidebar} header=${header}>
-    <div class="stage" key=${name}>
-      <${Thread} conversation=${conversation} look=${look} />
-      <div class="dock">
-        <p class="muted link-state" role="status">${!online && t("Reconnecting…")}</p>
-        <${Problem} error=${error} retry=${canReload && !busy && (() => conversation.load())} />
-        ${summary?.closed
-          ? html`<${Closing} look=${look}><a class="button" href="#">${t("New conversation")}</a><//>`
-          : html`<${Composer} ready=${loaded && !busy} onSend=${send}
-              onStop=${draft && (() => conversation.stop())} />`}
+  return html`
+    <${Shell} sidebar=${sidebar} header=${header}>
+      <div class="stage" key=${name}>
+        <${Thread} conversation=${conversation} look=${look} />
+        <div class="dock">
+          <p class="muted link-state" role="status">${!online && t("Reconnecting…")}</p>
+          <${Problem} error=${error} retry=${canReload && !busy && (() => conversation.load())} />
+          ${
+            summary?.closed
+              ? html`
+                  <${Closing} look=${look}>
+                    <a class="button" href="#">${t("New conversation")}</a>
+                  <//>
+                `
+              : html`
+                  <${Composer}
+                    ready=${loaded && !busy}
+                    onSend=${send}
+                    onStop=${draft && (() => conversation.stop())}
+                  />
+                `
+          }
+        </div>
       </div>
-    </div>
-  <//>`;
+    <//>
+  `;
 }
 
 /** The one that the address names, or else a new one, which stays open when it gets an address. */

@@ -11,21 +11,33 @@ import { Loaded, More } from "../lib/widgets.js";
 export function Sidebar({ session, visit, current, revision }) {
   const { api, user, project } = visit;
   const past = usePages(api, "/api/conversations", { user, project, limit: 30 });
-  useEffect(() => void (past.value && past.reload()), [revision]);
+  useEffect(() => void (revision && past.reload()), [revision]);
   const entry = (item) => html`
-    <a key=${item.id} href=${link({ c: item.session })} aria-current=${item.session === current ? "page" : null}>
+    <a
+      key=${item.id}
+      href=${link({ c: item.session })}
+      aria-current=${item.session === current ? "page" : null}
+    >
       <span class="clip">${item.title || item.preview || t("Untitled")}</span>
       <time>${day(item.updated_at)}</time>
     </a>
   `;
   return html`
-    <a class="button" href="#"><${Icon} name="plus" />${t("New conversation")}</a>
+    <a class="button" href="#">
+      <${Icon} name="plus" />
+      ${t("New conversation")}
+    </a>
     <nav aria-label=${t("Conversations")}>
       <${Loaded} of=${past}>
         ${({ items }) =>
           items.length
-            ? html`${items.map(entry)}<${More} of=${past} />`
-            : html`<p class="muted">${t("Your conversations will be listed here.")}</p>`}
+            ? html`
+                ${items.map(entry)}
+                <${More} of=${past} />
+              `
+            : html`
+                <p class="muted">${t("Your conversations will be listed here.")}</p>
+              `}
       <//>
     </nav>
     <${Account} session=${session} />

@@ -5,37 +5,85 @@ import { html, useLayoutEffect, useRef } from "../lib/preact.js";
 import { useAction } from "../lib/tasks.js";
 import { Avatar } from "../lib/theme.js";
 import { Button, Problem, Spinner } from "../lib/widgets.js";
-import { Answer, Question, Unanswered } from "./exchange.js";
+import { Answer, Question } from "./exchange.js";
 import { Opening } from "./lines.js";
 
 const NEAR_PX = 80;
 
 export function Thread({ conversation, look }) {
-  const { messages, older, draft, pending, loaded, busy, error } = conversation.state;
+  const { messages, older, draft, pending, loaded, error } = conversation.state;
   const earlier = useAction(() => conversation.loadOlder());
-  const scrolling = useScrolling(conversation.state, () => older && !earlier.error && earlier.run());
-  const avatar = html`<${Avatar} theme=${look.theme} />`;
+  const scrolling = useScrolling(
+    conversation.state,
+    () => older && !earlier.error && earlier.run(),
+  );
+  const avatar = html`
+    <${Avatar} theme=${look.theme} />
+  `;
   const spoken = messages.filter(isSpoken);
   const firstQuestion = older ? 0 : spoken.find(({ role }) => role === "user")?.id;
-  const last = spoken.at(-1);
-  const shown = (message) =>
-    html`<${message.role === "user" ? Question : Answer} key=${message.id} message=${message}
-      conversation=${conversation} avatar=${avatar} isReply=${message.id > firstQuestion} />`;
-  return html`<div class="scroller" tabindex="0" ...${scrolling}>
-    ${!loaded && !error && html`<${Spinner} />`}
-    ${loaded &&
-    html`<div class="thread" role="log" aria-label=${t("Messages")} aria-live=${earlier.busy ? "off" : "polite"}>
-      <${Problem} error=${earlier.error} />
-      ${older &&
-      html`<${Button} kind="quiet more" disabled=${earlier.busy} onClick=${earlier.run}>${t("Earlier messages")}<//>`}
-      ${!last && !pending && !draft && html`<${Opening} look=${look} />`}
-      ${spoken.map(shown)}
-      ${pending && html`<${Message} key="pending" message=${{ role: "user", content: pending }} />`}
-      ${draft && html`<${Message} key="draft" message=${draft} avatar=${avatar} />`}
-      ${last?.role === "user" && !busy &&
-      html`<${Unanswered} key="unanswered" question=${last} conversation=${conversation} avatar=${avatar} />`}
-    </div>`}
-  </div>`;
+  const shown = (message) => html`
+    <${message.role === "user" ? Question : Answer}
+      key=${message.id}
+      message=${message}
+      conversation=${conversation}
+      avatar=${avatar}
+      isReply=${message.id > firstQuestion}
+    />
+  `;
+  return html`
+    <div class="scroller" tabindex="0" ...${scrolling}>
+      ${
+        !loaded &&
+        !error &&
+        html`
+          <${Spinner} />
+        `
+      }
+      ${
+        loaded &&
+        html`
+          <div
+            class="thread"
+            role="log"
+            aria-label=${t("Messages")}
+            aria-live=${earlier.busy ? "off" : "polite"}
+          >
+            <${Problem} error=${earlier.error} />
+            ${
+              older &&
+              html`
+                <${Button} kind="quiet more" disabled=${earlier.busy} onClick=${earlier.run}>
+                  ${t("Earlier messages")}
+                <//>
+              `
+            }
+            ${
+              !spoken.length &&
+              !pending &&
+              !draft &&
+              html`
+                <${Opening} look=${look} />
+              `
+            }
+            ${spoken.map(shown)}
+            ${
+              pending &&
+              html`
+                <${Message} key="pending" message=${{ role: "user", content: pending }} />
+              `
+            }
+            ${
+              draft &&
+              html`
+                <${Message} key="draft" message=${draft} avatar=${avatar} />
+              `
+            }
+          </div>
+        `
+      }
+    </div>
+  `;
 }
 
 /** Stay at the end while the reader is there, and keep their place when older messages arrive. */

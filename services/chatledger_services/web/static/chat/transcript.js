@@ -25,7 +25,7 @@ export function withEvent({ messages, draft }, event) {
   if (type === "turn.delta" && draft) {
     return { draft: { ...draft, content: draft.content + (data.text ?? "") } };
   }
-  const changes = statusOf(event) ? { draft: null, outcome: statusOf(event) } : {};
+  const changes = statusOf(event) ? { draft: null } : {};
   if (data.message) {
     const status = statusOf(event) ?? "completed";
     changes.messages = [...through(data.parent), { ...data.message, id: data.id, status }];

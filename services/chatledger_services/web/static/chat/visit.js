@@ -8,7 +8,10 @@ export class Visit {
   constructor(session, project) {
     this.#session = session;
     this.project = project;
-    this.api = new TokenApi({ headers: () => this.#headers(), refused: () => (this.#token = null) });
+    this.api = new TokenApi({
+      headers: () => this.#headers(),
+      refused: () => (this.#token = null),
+    });
   }
 
   async begin() {

@@ -16,20 +16,34 @@ export function Audit({ api, may, address: { id } }) {
   const path = conversationPath(id);
   const summary = useLoad(() => api.get(path), [id]);
   const [receipt, setReceipt] = useState(null);
-  if (receipt) return html`<${Receipt} receipt=${receipt} />`;
-  return html`<${Loaded} of=${summary}>
-    ${(item) => html`
-      <div class="row spread wrap">
-        <div class="heading">
-          <div class="row"><h2 class="clip">${nameOf(item)}</h2><${Flags} item=${item} /></div>
-          <p class="muted">${item.user} · ${item.project} · ${time(item.created_at)}</p>
+  if (receipt)
+    return html`
+      <${Receipt} receipt=${receipt} />
+    `;
+  return html`
+    <${Loaded} of=${summary}>
+      ${(item) => html`
+        <div class="row spread wrap">
+          <div class="heading">
+            <div class="row">
+              <h2 class="clip">${nameOf(item)}</h2>
+              <${Flags} item=${item} />
+            </div>
+            <p class="muted">${[item.user, item.project, time(item.created_at)].join(" · ")}</p>
+          </div>
+          <${Custody}
+            api=${api}
+            may=${may}
+            item=${item}
+            onChange=${summary.reload}
+            onErased=${setReceipt}
+          />
         </div>
-        <${Custody} api=${api} may=${may} item=${item} onChange=${summary.reload} onErased=${setReceipt} />
-      </div>
-      <${Totals} api=${api} path=${path} version=${item.version} />
-      <${History} key=${item.version} api=${api} path=${path} last=${item.version} />
-    `}
-  <//>`;
+        <${Totals} api=${api} path=${path} version=${item.version} />
+        <${History} key=${item.version} api=${api} path=${path} last=${item.version} />
+      `}
+    <//>
+  `;
 }
 
 function Totals({ api, path, version }) {
@@ -40,8 +54,12 @@ function Totals({ api, path, version }) {
     return known?.length ? known.reduce((total, value) => total + value) : null;
   };
   const verdict = chain.value?.ok
-    ? html`<${Badge} tone="good">${t("Intact")}<//>`
-    : html`<${Badge} tone="bad">${t("Broken")}<//>`;
+    ? html`
+        <${Badge} tone="good">${t("Intact")}<//>
+      `
+    : html`
+        <${Badge} tone="bad">${t("Broken")}<//>
+      `;
   const figures = [
     [t("Hash chain"), chain.value ? verdict : number(null)],
     [t("Turns"), number(turns.value?.length)],
@@ -51,7 +69,10 @@ function Totals({ api, path, version }) {
   ];
   return html`
     <${Figures} of=${figures} />
-    <${Problem} error=${chain.error ?? (chain.value?.cause && { message: chain.value.cause })} retry=${chain.reload} />
+    <${Problem}
+      error=${chain.error ?? (chain.value?.cause && { message: chain.value.cause })}
+      retry=${chain.reload}
+    />
     <${Problem} error=${turns.error} retry=${turns.reload} />
   `;
 }

@@ -5,25 +5,59 @@ import { html, useLayoutEffect, useRef, useState } from "../lib/preact.js";
 
 const HEIGHT = 190;
 // A canvas does not follow the colour scheme, so these show on light and on dark.
-const COLOURS = { blue: "#5b78ec", teal: "#27b0b8", green: "#34a46f", amber: "#e0a030", red: "#e05a55" };
-const AXIS = { stroke: "#7d8491", font: "11px system-ui, sans-serif", ticks: { show: false } };
-const WHOLE_STEPS = Array.from({ length: 12 }, (_, power) => [1, 2, 5].map((n) => n * 10 ** power)).flat();
+const COLOURS = {
+  blue: "#5b78ec",
+  teal: "#27b0b8",
+  green: "#34a46f",
+  amber: "#e0a030",
+  red: "#e05a55",
+};
+const AXIS = {
+  stroke: "#7d8491",
+  font: "11px Inter, system-ui, sans-serif",
+  ticks: { show: false },
+};
+const WHOLE_STEPS = Array.from({ length: 12 }, (_, power) =>
+  [1, 2, 5].map((n) => n * 10 ** power),
+).flat();
 
 /** Each of `series` is `{label, colour, values}`, with a value or null for each of `times`. */
 export function Chart({ title, empty = t("No turns in this period."), children, ...chart }) {
   const { times, series, format, stamp, bars } = chart;
   const [pointed, setPointed] = useState(null);
-  const filled = series.some(({ values }) => values.some((value) => (bars ? value : value !== null)));
-  const entry = ({ label, colour, values }) => html`<span>
-    <i style=${{ background: COLOURS[colour] }} />${label}${pointed !== null && html` <b>${format(values[pointed])}</b>`}
-  </span>`;
-  return html`<section class="chart card padded" aria-label=${title}>
-    <div class="row spread"><h3>${title}</h3><small>${times[pointed] && stamp(times[pointed])}</small></div>
-    ${filled
-      ? html`<${Plot} chart=${chart} title=${title} onPoint=${setPointed} /><div class="legend">${series.map(entry)}</div>`
-      : html`<p class="blank muted">${empty}</p>`}
-    ${children}
-  </section>`;
+  const filled = series.some(({ values }) =>
+    values.some((value) => (bars ? value : value !== null)),
+  );
+  const entry = ({ label, colour, values }) => html`
+    <span>
+      <i style=${{ background: COLOURS[colour] }} />
+      ${label}${
+        pointed !== null &&
+        html`
+          <b>${format(values[pointed])}</b>
+        `
+      }
+    </span>
+  `;
+  return html`
+    <section class="chart card padded" aria-label=${title}>
+      <div class="row spread">
+        <h3>${title}</h3>
+        <small>${times[pointed] && stamp(times[pointed])}</small>
+      </div>
+      ${
+        filled
+          ? html`
+              <${Plot} chart=${chart} title=${title} onPoint=${setPointed} />
+              <div class="legend">${series.map(entry)}</div>
+            `
+          : html`
+              <p class="blank muted">${empty}</p>
+            `
+      }
+      ${children}
+    </section>
+  `;
 }
 
 function Plot({ chart, title, onPoint }) {
@@ -41,18 +75,25 @@ function Plot({ chart, title, onPoint }) {
       plot.destroy();
     };
   }, [chart.series]);
-  return html`<div class="plot" role="img" aria-label=${title} ref=${box}></div>`;
+  return html`
+    <div class="plot" role="img" aria-label=${title} ref=${box}></div>
+  `;
 }
 
 function plotOf({ times, step, tick, series, format, bars, whole }) {
   const drawn = bars ? stacked(series) : series;
   const shape = (colour) =>
     bars
-      ? { fill: colour, width: 0, paths: uPlot.paths.bars({ size: [0.7, 40] }), points: { show: false } }
+      ? {
+          fill: colour,
+          width: 0,
+          paths: uPlot.paths.bars({ size: [0.7, 40] }),
+          points: { show: false },
+        }
       : { stroke: colour, width: 2, points: { show: true, size: 5, fill: colour } };
   const everyFew = ({ width }) => {
     const stride = Math.ceil(times.length / Math.max(1, Math.floor(width / 100)));
-    return times.filter((_, index) => index % stride === Math.floor(stride / 2));
+    return times.filter((_, index) => (times.length - 1 - index) % stride === 0);
   };
   return {
     data: [times, ...drawn.map(({ values }) => values)],
@@ -64,7 +105,13 @@ function plotOf({ times, step, tick, series, format, bars, whole }) {
       y: { range: (_, __, most) => [0, most * 1.1 || 1] },
     },
     axes: [
-      { ...AXIS, size: 28, grid: { show: false }, splits: everyFew, values: (_, ticks) => ticks.map((at) => tick(at)) },
+      {
+        ...AXIS,
+        size: 28,
+        grid: { show: false },
+        splits: everyFew,
+        values: (_, ticks) => ticks.map((at) => tick(at)),
+      },
       {
         ...AXIS,
         size: 62,
@@ -78,6 +125,9 @@ function plotOf({ times, step, tick, series, format, bars, whole }) {
 
 /** Running totals, the tallest first, so that each is drawn over the one before. */
 function stacked(series) {
-  const total = (upTo, at) => series.slice(0, upTo + 1).reduce((sum, { values }) => sum + values[at], 0);
-  return series.map((each, upTo) => ({ ...each, values: each.values.map((_, at) => total(upTo, at)) })).reverse();
+  const total = (upTo, at) =>
+    series.slice(0, upTo + 1).reduce((sum, { values }) => sum + values[at], 0);
+  return series
+    .map((each, upTo) => ({ ...each, values: each.values.map((_, at) => total(upTo, at)) }))
+    .reverse();
 }

@@ -13,19 +13,41 @@ const ROLES = {
   admin: "Does everything, erasure and keys included",
 };
 
-export function Keys({ api }) {
+export function Keys({ api, may }) {
   const keys = usePages(api, "/api/keys", {});
   const [creating, setCreating] = useState(false);
   const [created, setCreated] = useState(null);
   const [revoking, setRevoking] = useState(null);
   const create = (body) => api.call("POST", "/api/keys", body).then(setCreated).then(keys.reload);
-  const revoke = () => api.call("DELETE", `/api/keys/${encodeURIComponent(revoking.id)}`).then(keys.reload);
+  const revoke = () =>
+    api.call("DELETE", `/api/keys/${encodeURIComponent(revoking.id)}`).then(keys.reload);
   const columns = [
-    [t("Name"), (key) => html`<strong>${key.name}</strong>`],
-    [t("Roles"), (key) => html`<div class="row wrap">${key.roles.map((role) => html`<${Badge}>${role}<//>`)}</div>`],
+    [
+      t("Name"),
+      (key) => html`
+        <strong>${key.name}</strong>
+      `,
+    ],
+    [
+      t("Roles"),
+      (key) => html`
+        <div class="row wrap">
+          ${key.roles.map(
+            (role) => html`
+              <${Badge}>${role}<//>
+            `,
+          )}
+        </div>
+      `,
+    ],
     [t("Projects"), (key) => key.projects?.join(", ") ?? t("All projects")],
     [t("Created"), (key) => time(key.created_at)],
-    [t("Actions"), (key) => html`<${Button} kind="risky" onClick=${() => setRevoking(key)}>${t("Revoke")}<//>`],
+    [
+      t("Actions"),
+      (key) => html`
+        <${Button} kind="risky" onClick=${() => setRevoking(key)}>${t("Revoke")}<//>
+      `,
+    ],
   ];
   return html`
     <div class="row spread wrap">
@@ -35,41 +57,81 @@ export function Keys({ api }) {
     <${Loaded} of=${keys}>
       ${({ items }) =>
         items.length
-          ? html`<${Table} columns=${columns} items=${items} /><${More} of=${keys} />`
-          : html`<${Empty} icon="key" title=${t("No keys yet")}>
-              ${t("Give each service its own, with only the roles it needs.")}
-            <//>`}
+          ? html`
+              <${Table} columns=${columns} items=${items} />
+              <${More} of=${keys} />
+            `
+          : html`
+              <${Empty} icon="key" title=${t("No keys yet")}>
+                ${t("Give each service its own, with only the roles it needs.")}
+              <//>
+            `}
     <//>
-    ${creating && html`<${NewKey} create=${create} onClose=${() => setCreating(false)} />`}
-    ${created && !creating && html`<${Secret} secret=${created.key} onClose=${() => setCreated(null)} />`}
-    ${revoking &&
-    html`<${FormDialog} title=${t("Revoke this key?")} verb=${t("Revoke")} kind="danger" action=${revoke}
-      onClose=${() => setRevoking(null)}>
-      <p>${t("Whatever uses “{name}” will be refused from now on.", revoking)}</p>
-    <//>`}
+    ${
+      creating &&
+      html`
+        <${NewKey} may=${may} create=${create} onClose=${() => setCreating(false)} />
+      `
+    }
+    ${
+      created &&
+      !creating &&
+      html`
+        <${Secret} secret=${created.key} onClose=${() => setCreated(null)} />
+      `
+    }
+    ${
+      revoking &&
+      html`
+        <${FormDialog}
+          title=${t("Revoke this key?")}
+          verb=${t("Revoke")}
+          kind="danger"
+          action=${revoke}
+          onClose=${() => setRevoking(null)}
+        >
+          <p>${t("Whatever uses “{name}” will be refused from now on.", revoking)}</p>
+        <//>
+      `
+    }
   `;
 }
 
-function NewKey({ create, onClose }) {
+function NewKey({ may, create, onClose }) {
   const action = ({ name, projects }, data) =>
-    create({ name, roles: data.getAll("roles"), projects: projects.match(/[^\s,，]+/g) });
-  return html`<${FormDialog} title=${t("New key")} verb=${t("Create")} action=${action} onClose=${onClose}>
-    <${Field} label=${t("Name")} name="name" autocomplete="off" required />
-    <fieldset class="stack">
-      <legend>${t("Roles")}</legend>
-      ${Object.entries(ROLES).map(
-        ([role, hint]) => html`<${Check} name="roles" value=${role} label=${role} hint=${t(hint)} />`,
-      )}
-    </fieldset>
-    <${Field} label=${t("Projects")} name="projects" hint=${t("Separated by commas. Leave empty for all.")} />
-  <//>`;
+    create({
+      name,
+      roles: data.getAll("roles"),
+      projects: projects.match(/[^\s,，]+/g) ?? may.projects,
+    });
+  return html`
+    <${FormDialog} title=${t("New key")} verb=${t("Create")} action=${action} onClose=${onClose}>
+      <${Field} label=${t("Name")} name="name" autocomplete="off" required />
+      <fieldset class="stack">
+        <legend>${t("Roles")}</legend>
+        ${Object.entries(ROLES).map(
+          ([role, hint]) => html`
+            <${Check} name="roles" value=${role} label=${role} hint=${t(hint)} />
+          `,
+        )}
+      </fieldset>
+      <${Field}
+        label=${t("Projects")}
+        name="projects"
+        hint=${t("Separated by commas. Leave empty for all.")}
+      />
+    <//>
+  `;
 }
 
 const Secret = ({ secret, onClose }) => html`
   <${Dialog} title=${t("Copy the key now")} onClose=${onClose}>
     <div class="stack">
       <p>${t("Only its hash is stored, so it cannot be shown again.")}</p>
-      <div class="row secret"><code>${secret}</code><${CopyButton} text=${secret} /></div>
+      <div class="row secret">
+        <code>${secret}</code>
+        <${CopyButton} text=${secret} />
+      </div>
       <div class="row end"><${Button} kind="primary" onClick=${onClose}>${t("Done")}<//></div>
     </div>
   <//>

@@ -18,17 +18,30 @@ export function Lag({ api }) {
     values: samples.map(({ views }) => views[label]?.lag ?? null),
   }));
   const problems = samples.at(-1)?.problems ?? [];
-  return html`<${Chart} title=${t("View lag, in commits")} times=${samples.map(({ at }) => at)} step=${EVERY_MS}
-    tick=${clock} stamp=${clock} series=${series} format=${compact} whole empty=${t("Loading")}>
-    <${Problem} error=${error ?? (problems.length > 0 && { message: problems.join("; ") })} />
-  <//>`;
+  return html`
+    <${Chart}
+      title=${t("View lag, in commits")}
+      times=${samples.map(({ at }) => at)}
+      step=${EVERY_MS}
+      tick=${clock}
+      stamp=${clock}
+      series=${series}
+      format=${compact}
+      whole
+      empty=${t("Loading")}
+    >
+      <${Problem} error=${error ?? (problems.length > 0 && { message: problems.join("; ") })} />
+    <//>
+  `;
 }
 
 function useSamples(api) {
   const [state, setState] = useState({ samples: [] });
   useEffect(() => {
     const add = (status) =>
-      setState(({ samples }) => ({ samples: [...samples, { ...status, at: Date.now() }].slice(-KEPT) }));
+      setState(({ samples }) => ({
+        samples: [...samples, { ...status, at: Date.now() }].slice(-KEPT),
+      }));
     const fail = (error) => setState(({ samples }) => ({ samples, error }));
     const sample = () => document.hidden || api.get("/api/status").then(add, fail);
     const timer = setInterval(sample, EVERY_MS);

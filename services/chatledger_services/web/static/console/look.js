@@ -15,11 +15,20 @@ export const Look = ({ form }) => html`
   <div class="pair">
     <${Colour} form=${form} at="theme.accent" label=${t("Accent colour")} unset="#3d5ad8" />
     <${Text} form=${form} at="theme.scheme" as="select" label=${t("Light or dark")}>
-      ${Object.entries(SCHEMES).map(([value, label]) => html`<option value=${value}>${t(label)}</option>`)}
+      ${Object.entries(SCHEMES).map(
+        ([value, label]) => html`
+          <option value=${value}>${t(label)}</option>
+        `,
+      )}
     <//>
   </div>
   <${OrImage} form=${form} at="theme.avatar" label=${t("Avatar")} size=${AVATAR}>
-    <${Text} form=${form} at="theme.avatar" label=${t("Avatar")} placeholder=${t("An emoji or two letters")} />
+    <${Text}
+      form=${form}
+      at="theme.avatar"
+      label=${t("Avatar")}
+      placeholder=${t("An emoji or two letters")}
+    />
   <//>
   <${OrImage} form=${form} at="theme.background" label=${t("Background")} size=${BACKGROUND}>
     <${Colour} form=${form} at="theme.background" label=${t("Background")} unset="#ffffff" />
@@ -29,8 +38,12 @@ export const Look = ({ form }) => html`
 const Colour = ({ form, at, label, unset }) => html`
   <div class="beside">
     <${Text} form=${form} at=${at} label=${label} pattern="#[0-9a-fA-F]{6}" placeholder=${unset} />
-    <input type="color" aria-label=${t("Pick a colour")} value=${isColour(form.get(at)) ? form.get(at) : unset}
-      onInput=${({ target }) => form.set(at, target.value)} />
+    <input
+      type="color"
+      aria-label=${t("Pick a colour")}
+      value=${isColour(form.get(at)) ? form.get(at) : unset}
+      onInput=${({ target }) => form.set(at, target.value)}
+    />
   </div>
 `;
 
@@ -45,12 +58,22 @@ function OrImage({ form, at, label, size, children }) {
   const value = form.get(at);
   return html`
     <div class="beside">
-      ${isImage(value)
-        ? html`<${Field} label=${label} value=${t("Uploaded image")} disabled />
-            <${Button} onClick=${() => form.set(at, null)}>${t("Remove")}<//>`
-        : children}
+      ${
+        isImage(value)
+          ? html`
+              <${Field} label=${label} value=${t("Uploaded image")} disabled />
+              <${Button} onClick=${() => form.set(at, null)}>${t("Remove")}<//>
+            `
+          : children
+      }
       <${Button} onClick=${() => picker.current.click()}>${t("Upload image")}<//>
-      <input type="file" accept="image/png,image/jpeg,image/webp,image/gif" hidden ref=${picker} onChange=${onChange} />
+      <input
+        type="file"
+        accept="image/png,image/jpeg,image/webp,image/gif"
+        hidden
+        ref=${picker}
+        onChange=${onChange}
+      />
     </div>
     <${Problem} error=${upload.error} />
   `;

@@ -16,39 +16,68 @@ import { Search } from "./search.js";
 
 const SECTIONS = [
   { view: "overview", label: "Overview", icon: "chart", needs: "analyse", List: Overview },
-  { view: "conversations", label: "Conversations", icon: "chat", needs: "audit", List: Search, One: Audit },
+  {
+    view: "conversations",
+    label: "Conversations",
+    icon: "chat",
+    needs: "audit",
+    List: Search,
+    One: Audit,
+  },
   { view: "projects", label: "Projects", icon: "folder", List: Projects, One: ProjectEditor },
-  { view: "keys", label: "Keys", icon: "key", needs: "administer", List: Keys },
+  { view: "keys", label: "Keys", icon: "key", needs: "makeKeys", List: Keys },
 ];
 
-const Logo = () => html`<img class="logo" src="/static/icon.svg" alt="" />`;
+const Logo = () => html`
+  <img class="logo" src="/static/icon.svg" alt="" />
+`;
 
 function Console({ session }) {
   const { view, ...address } = useAddress();
   if (!session.loggedIn) {
-    return html`<${Login} session=${session} title="chatledger" mark=${html`<${Logo} />`} operator />`;
+    return html`
+      <${Login}
+        session=${session}
+        title="chatledger"
+        mark=${html`
+          <${Logo} />
+        `}
+        operator
+      />
+    `;
   }
   const may = rightsOf(session.state);
   const sections = SECTIONS.filter(({ needs }) => !needs || may[needs]);
   const current = sections.find((section) => section.view === view) ?? sections[0];
   const entry = (section) => html`
     <a href=${link({ view: section.view })} aria-current=${section === current ? "page" : null}>
-      <${Icon} name=${section.icon} />${t(section.label)}
+      <${Icon} name=${section.icon} />
+      ${t(section.label)}
     </a>
   `;
   const sidebar = html`
-    <div class="row wordmark"><${Logo} />chatledger</div>
+    <div class="row wordmark">
+      <${Logo} />
+      chatledger
+    </div>
     <nav>${sections.map(entry)}</nav>
     <${Account} session=${session} />
   `;
   const View = (address.id && current.One) || current.List;
   const title = t(current.label);
   document.title = `${title} · chatledger`;
-  return html`<${Shell} sidebar=${sidebar} header=${html`<h1>${title}</h1>`}>
-    <div class="page" key=${`${view} ${address.id}`}>
-      <${View} api=${session.api} may=${may} address=${address} />
-    </div>
-  <//>`;
+  return html`
+    <${Shell}
+      sidebar=${sidebar}
+      header=${html`
+        <h1>${title}</h1>
+      `}
+    >
+      <div class="page" key=${`${view} ${address.id}`}>
+        <${View} api=${session.api} may=${may} session=${session} address=${address} />
+      </div>
+    <//>
+  `;
 }
 
 start(Console);

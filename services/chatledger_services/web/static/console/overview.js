@@ -1,16 +1,21 @@
 // Usage over time.
 import { go } from "../lib/address.js";
 import { compact, cost, milliseconds, number, time } from "../lib/format.js";
-import { Field } from "../lib/forms.js";
 import { t } from "../lib/i18n.js";
 import { html } from "../lib/preact.js";
 import { useLoad } from "../lib/tasks.js";
 import { Button, Loaded } from "../lib/widgets.js";
 import { Chart } from "./chart.js";
 import { Lag } from "./lag.js";
+import { chosenProject, ProjectField } from "./scope.js";
 import { Figures } from "./table.js";
 
-const HOURS = { bucket: "hour", ms: 3_600_000, tick: (at) => time(at, { timeStyle: "short" }), stamp: time };
+const HOURS = {
+  bucket: "hour",
+  ms: 3_600_000,
+  tick: (at) => time(at, { timeStyle: "short" }),
+  stamp: time,
+};
 const DAYS = { bucket: "day", ms: 86_400_000, tick: utcDay, stamp: utcDay };
 const PERIODS = [
   { name: "day", label: "24 hours", count: 24, ...HOURS },
@@ -24,20 +29,35 @@ function utcDay(at) {
 
 export function Overview({ api, may, address }) {
   const period = PERIODS.find(({ name }) => name === address.period) ?? PERIODS[0];
-  const usage = useLoad(() => readUsage(api, period, address.project), [period, address.project]);
+  const project = chosenProject(may, address);
+  const usage = useLoad(() => readUsage(api, period, project), [period, project]);
   const choose = (changes) => go({ view: "overview", ...address, ...changes });
-  const choice = ({ name, label }) =>
-    html`<${Button} aria-pressed=${name === period.name} onClick=${() => choose({ period: name })}>${t(label)}<//>`;
+  const choice = ({ name, label }) => html`
+    <${Button} aria-pressed=${name === period.name} onClick=${() => choose({ period: name })}>
+      ${t(label)}
+    <//>
+  `;
   return html`
     <div class="row spread wrap bottom">
-      <${Field} key=${address.project} label=${t("Project")} type="search" placeholder=${t("All projects")}
-        defaultValue=${address.project} onChange=${({ target }) => choose({ project: target.value.trim() })} />
+      <${ProjectField}
+        may=${may}
+        project=${project}
+        onChange=${({ target }) => choose({ project: target.value.trim() })}
+      />
       <div class="segments">${PERIODS.map(choice)}</div>
     </div>
     <${Loaded} of=${usage}>
       ${({ totals, ...history }) => html`
         <${Totals} totals=${totals} />
-        <div class="charts"><${Charts} ...${history} />${may.seeStatus && html`<${Lag} api=${api} />`}</div>
+        <div class="charts">
+          <${Charts} ...${history} />
+          ${
+            may.seeStatus &&
+            html`
+              <${Lag} api=${api} />
+            `
+          }
+        </div>
       `}
     <//>
   `;
@@ -47,7 +67,11 @@ export function Overview({ api, may, address }) {
 async function readUsage(api, period, project) {
   const { bucket, ms, count } = period;
   const first = (Math.floor(Date.now() / ms) - count + 1) * ms;
-  const { items, totals } = await api.get("/api/usage", { project, bucket, since: new Date(first).toJSON() });
+  const { items, totals } = await api.get("/api/usage", {
+    project,
+    bucket,
+    since: new Date(first).toJSON(),
+  });
   const byStart = new Map(items.map((item) => [Date.parse(item.start), item]));
   const times = Array.from({ length: count }, (_, index) => first + index * ms);
   return { period, totals, times, buckets: times.map((start) => byStart.get(start) ?? {}) };
@@ -62,24 +86,51 @@ function Totals({ totals }) {
     [t("Tokens"), compact(totals.prompt_tokens + totals.completion_tokens)],
     [t("Cost"), cost(totals.cost)],
   ];
-  return html`<${Figures} of=${figures} />`;
+  return html`
+    <${Figures} of=${figures} />
+  `;
 }
 
 function Charts({ period, times, buckets }) {
-  const series = (name, label, colour) => ({ label, colour, values: buckets.map((each) => each[name] ?? null) });
+  const series = (name, label, colour) => ({
+    label,
+    colour,
+    values: buckets.map((each) => each[name] ?? null),
+  });
   const axis = { times, step: period.ms, tick: period.tick, stamp: period.stamp };
   const outcomes = [
     series("completed", t("Completed"), "green"),
     series("cancelled", t("Cancelled"), "amber"),
     series("failed", t("Failed"), "red"),
   ];
-  const tokens = [series("prompt_tokens", t("Input"), "blue"), series("completion_tokens", t("Output"), "teal")];
+  const tokens = [
+    series("prompt_tokens", t("Input"), "blue"),
+    series("completion_tokens", t("Output"), "teal"),
+  ];
   return html`
-    <${Chart} title=${t("Turns by outcome")} ...${axis} series=${outcomes} format=${compact} bars whole />
-    <${Chart} title=${t("Time to first token")} ...${axis} format=${milliseconds} whole
-      series=${[series("first_token_ms", t("Mean"), "blue")]} />
+    <${Chart}
+      title=${t("Turns by outcome")}
+      ...${axis}
+      series=${outcomes}
+      format=${compact}
+      bars
+      whole
+    />
+    <${Chart}
+      title=${t("Time to first token")}
+      ...${axis}
+      format=${milliseconds}
+      whole
+      series=${[series("first_token_ms", t("Mean"), "blue")]}
+    />
     <${Chart} title=${t("Tokens")} ...${axis} series=${tokens} format=${compact} bars whole />
-    <${Chart} title=${t("Cost")} ...${axis} series=${[series("cost", t("Cost"), "blue")]} format=${cost} bars
-      empty=${t("No cost yet. Prices are set in each project.")} />
+    <${Chart}
+      title=${t("Cost")}
+      ...${axis}
+      series=${[series("cost", t("Cost"), "blue")]}
+      format=${cost}
+      bars
+      empty=${t("No cost yet. Prices are set in each project.")}
+    />
   `;
 }

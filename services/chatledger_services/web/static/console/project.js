@@ -12,9 +12,13 @@ import { Settings } from "./settings.js";
 
 export function ProjectEditor({ api, may, address: { id: name } }) {
   const stored = useLoad(() => api.get(projectPath(name)), [name]);
-  return html`<${Loaded} of=${stored}>
-    ${(initial) => html`<${Editor} api=${api} may=${may} name=${name} initial=${initial} />`}
-  <//>`;
+  return html`
+    <${Loaded} of=${stored}>
+      ${(initial) => html`
+        <${Editor} api=${api} may=${may} name=${name} initial=${initial} />
+      `}
+    <//>
+  `;
 }
 
 function Editor({ api, may, name, initial }) {
@@ -25,7 +29,8 @@ function Editor({ api, may, name, initial }) {
   const settings = edits.reduce(edited, saved);
   const form = {
     get: (key) => key.split(".").reduce((section, part) => section?.[part], settings),
-    set: (key, value) => setEdits((all) => [...all.filter((edit) => edit.key !== key), { key, value }]),
+    set: (key, value) =>
+      setEdits((all) => [...all.filter((edit) => edit.key !== key), { key, value }]),
   };
   // The edits go on top of what is stored now, which keeps every setting that they do not name.
   const save = useAction(async () => {
@@ -38,8 +43,14 @@ function Editor({ api, may, name, initial }) {
       <h2 class="clip">${name}</h2>
       <div class="row">
         <${ChatLink} name=${name} />
-        ${may.administer &&
-        html`<${Button} icon="trash" kind="risky" onClick=${() => setDeleting(true)}>${t("Delete")}<//>`}
+        ${
+          may.administer &&
+          html`
+            <${Button} icon="trash" kind="risky" onClick=${() => setDeleting(true)}>
+              ${t("Delete")}
+            <//>
+          `
+        }
       </div>
     </div>
     <div class="editor">
@@ -49,24 +60,42 @@ function Editor({ api, may, name, initial }) {
           <div class="save stack">
             <${Problem} error=${save.error} />
             <div class="row">
-              <${Button} type="submit" kind="primary" disabled=${save.busy || !edits.length}>${t("Save")}<//>
-              <span class="muted" role="status">${edits.length ? t("Unsaved changes") : save.done && t("Saved")}</span>
+              <${Button} type="submit" kind="primary" disabled=${save.busy || !edits.length}>
+                ${t("Save")}
+              <//>
+              <span class="muted" role="status">
+                ${edits.length ? t("Unsaved changes") : save.done && t("Saved")}
+              </span>
             </div>
           </div>
         </fieldset>
       </form>
       <${Preview} look=${settings} />
     </div>
-    ${deleting &&
-    html`<${FormDialog} title=${t("Delete this project?")} verb=${t("Delete")} kind="danger" action=${remove}
-      onClose=${() => setDeleting(false)}>
-      <p>${t("“{name}” goes back to the default settings. Its conversations stay.", { name })}</p>
-    <//>`}
+    ${
+      deleting &&
+      html`
+        <${FormDialog}
+          title=${t("Delete this project?")}
+          verb=${t("Delete")}
+          kind="danger"
+          action=${remove}
+          onClose=${() => setDeleting(false)}
+        >
+          <p>
+            ${t("“{name}” goes back to the default settings. Its conversations stay.", { name })}
+          </p>
+        <//>
+      `
+    }
   `;
 }
 
 /** A copy of `section` with the setting at a dotted `key` replaced. */
 function edited(section, { key, value }) {
   const [name, ...rest] = key.split(".");
-  return { ...section, [name]: rest.length ? edited(section[name], { key: rest.join("."), value }) : value };
+  return {
+    ...section,
+    [name]: rest.length ? edited(section[name], { key: rest.join("."), value }) : value,
+  };
 }

@@ -18,14 +18,28 @@ export function Replay({ api, path, at }) {
   const settled = useSettled(at);
   const replay = useLoad(() => api.get(`${path}/replay`, { at: settled }), [settled]);
   const pane = (title, view) => html`
-    <section class="pane card" aria-label=${title} aria-busy=${settled !== at || Boolean(replay.loading)}>
+    <section
+      class="pane card"
+      aria-label=${title}
+      aria-busy=${settled !== at || Boolean(replay.loading)}
+    >
       <h3>${title}</h3>
       <${Loaded} of=${replay}>${view}<//>
     </section>
   `;
   return html`
-    ${pane(t("What the user saw"), ({ messages }) => html`<${UserView} messages=${messages} />`)}
-    ${pane(t("What the model saw"), ({ request }) => html`<${ModelView} request=${request} />`)}
+    ${pane(
+      t("What the user saw"),
+      ({ messages }) => html`
+        <${UserView} messages=${messages} />
+      `,
+    )}
+    ${pane(
+      t("What the model saw"),
+      ({ request }) => html`
+        <${ModelView} request=${request} />
+      `,
+    )}
   `;
 }
 
@@ -47,44 +61,100 @@ function UserView({ messages }) {
   const shown = (message) => html`
     <${Message} key=${message.id} message=${message}><${Rating} ...${message.feedback} /><//>
   `;
-  return html`<div class="pane-body" tabindex="0" ref=${box}>
-    ${spoken.length > most &&
-    html`<${Button} kind="quiet more" onClick=${() => setMost(most + SHOWN_AT_ONCE)}>${t("Earlier messages")}<//>`}
-    ${spoken.length ? spoken.slice(-most).map(shown) : html`<p class="muted">${t("No messages yet.")}</p>`}
-  </div>`;
+  return html`
+    <div class="pane-body" tabindex="0" ref=${box}>
+      ${
+        spoken.length > most &&
+        html`
+          <${Button} kind="quiet more" onClick=${() => setMost(most + SHOWN_AT_ONCE)}>
+            ${t("Earlier messages")}
+          <//>
+        `
+      }
+      ${
+        spoken.length
+          ? spoken.slice(-most).map(shown)
+          : html`
+              <p class="muted">${t("No messages yet.")}</p>
+            `
+      }
+    </div>
+  `;
 }
 
 const Rating = ({ rating, comment }) => html`
-  ${rating > 0 && html`<${Badge} tone="good">${t("Good answer")}<//>`}
-  ${rating < 0 && html`<${Badge} tone="bad">${t("Bad answer")}<//>`}
-  ${comment && html`<q class="muted">${comment}</q>`}
+  ${
+    rating > 0 &&
+    html`
+      <${Badge} tone="good">${t("Good answer")}<//>
+    `
+  }
+  ${
+    rating < 0 &&
+    html`
+      <${Badge} tone="bad">${t("Bad answer")}<//>
+    `
+  }
+  ${
+    comment &&
+    html`
+      <q class="muted">${comment}</q>
+    `
+  }
 `;
 
 function ModelView({ request }) {
-  if (!request) return html`<p class="pane-body muted">${t("No request to a model yet.")}</p>`;
+  if (!request)
+    return html`
+      <p class="pane-body muted">${t("No request to a model yet.")}</p>
+    `;
   const { messages = [], ...params } = request.body;
-  return html`<div class="pane-body request" tabindex="0">
-    <div class="row wrap">
-      ${request.verified
-        ? html`<${Badge} tone="good">${t("Matches its hash")}<//>`
-        : html`<${Badge} tone="warn">${t("Not verified")}<//>`}
-      <${Badge}>${t(SOURCES[request.source])}<//>
-      <${Badge}>${t("Event {at}", { at: number(request.version) })}<//>
-      ${request.purpose && html`<${Badge}>${request.purpose}<//>`}
+  return html`
+    <div class="pane-body request" tabindex="0">
+      <div class="row wrap">
+        ${
+          request.verified
+            ? html`
+                <${Badge} tone="good">${t("Matches its hash")}<//>
+              `
+            : html`
+                <${Badge} tone="warn">${t("Not verified")}<//>
+              `
+        }
+        <${Badge}>${t(SOURCES[request.source])}<//>
+        <${Badge}>${t("Event {at}", { at: number(request.version) })}<//>
+        ${
+          request.purpose &&
+          html`
+            <${Badge}>${request.purpose}<//>
+          `
+        }
+      </div>
+      ${messages.map(
+        (message) => html`
+          <${Sent} message=${message} />
+        `,
+      )}
+      <details>
+        <summary>${t("Parameters")}${params.model && ` · ${params.model}`}</summary>
+        <pre>${JSON.stringify(params, null, 2)}</pre>
+      </details>
     </div>
-    ${messages.map((message) => html`<${Sent} message=${message} />`)}
-    <details>
-      <summary>${t("Parameters")}${params.model && ` · ${params.model}`}</summary>
-      <pre>${JSON.stringify(params, null, 2)}</pre>
-    </details>
-  </div>`;
+  `;
 }
 
 function Sent({ message }) {
   const { role, content, ...rest } = message;
-  return html`<div class="sent">
-    <code>${role}</code>
-    <p class="plain" dir="auto">${textOf({ content })}</p>
-    ${Object.keys(rest).length > 0 && html`<pre>${JSON.stringify(rest, null, 2)}</pre>`}
-  </div>`;
+  return html`
+    <div class="sent">
+      <code>${role}</code>
+      <p class="plain" dir="auto">${textOf({ content })}</p>
+      ${
+        Object.keys(rest).length > 0 &&
+        html`
+          <pre>${JSON.stringify(rest, null, 2)}</pre>
+        `
+      }
+    </div>
+  `;
 }

@@ -1,10 +1,13 @@
 /** What to offer a login. The gateway decides what it may do: this only hides dead ends. */
 export function rightsOf({ roles, projects }) {
   const has = (...wanted) => wanted.some((role) => roles.includes(role));
+  const hasProjects = projects?.length !== 0;
   return {
+    projects,
     administer: has("admin"),
-    audit: has("admin", "auditor"),
-    analyse: has("admin", "auditor", "analyst"),
+    makeKeys: hasProjects && has("admin"),
+    audit: hasProjects && has("admin", "auditor"),
+    analyse: hasProjects && has("admin", "auditor", "analyst"),
     seeStatus: projects === null,
   };
 }

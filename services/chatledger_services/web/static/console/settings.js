@@ -7,18 +7,31 @@ import { Prices } from "./prices.js";
 
 const RECALLED_BY_DEFAULT = 5;
 
-const Group = ({ title, children }) =>
-  html`<section class="card stack padded"><h3>${title}</h3>${children}</section>`;
+const Group = ({ title, children }) => html`
+  <section class="card stack padded">
+    <h3>${title}</h3>
+    ${children}
+  </section>
+`;
 
 export const Settings = ({ form }) => html`
   <${Group} title=${t("Chat page")}>
     <${Text} form=${form} at="title" label=${t("Title")} maxlength="200" />
     <${Text} form=${form} at="opening" as="textarea" label=${t("Opening line")} />
-    <${Text} form=${form} at="closing" as="textarea" label=${t("Closing line")}
-      hint=${t("Shown under a conversation that has ended.")} />
+    <${Text}
+      form=${form}
+      at="closing"
+      as="textarea"
+      label=${t("Closing line")}
+      hint=${t("Shown under a conversation that has ended.")}
+    />
     <${Look} form=${form} />
-    <${Switch} form=${form} at="anonymous" label=${t("Allow anonymous visitors")}
-      hint=${t("Anyone with the address can chat, at your cost.")} />
+    <${Switch}
+      form=${form}
+      at="anonymous"
+      label=${t("Allow anonymous visitors")}
+      hint=${t("Anyone with the address can chat, at your cost.")}
+    />
   <//>
   <${Group} title=${t("Model")}>
     <${Text} form=${form} at="system_prompt" as="textarea" rows="6" label=${t("System prompt")} />
@@ -26,14 +39,23 @@ export const Settings = ({ form }) => html`
       <${Text} form=${form} at="model" label=${t("Model")} placeholder=${t("Default")} />
       <${Text} form=${form} at="provider" label=${t("Provider")} placeholder=${t("Default")} />
     </div>
-    <${JsonObject} form=${form} at="params" label=${t("Parameters")}
-      hint=${t("A JSON object that goes to the model, for example with a temperature.")} />
+    <${JsonObject}
+      form=${form}
+      at="params"
+      label=${t("Parameters")}
+      hint=${t("A JSON object that goes to the model, for example with a temperature.")}
+    />
   <//>
   <${Group} title=${t("Memory")}><${Memory} form=${form} /><//>
   <${Group} title=${t("Cost and retention")}>
     <${Prices} form=${form} />
-    <${Amount} form=${form} at="retention_days" step="any" label=${t("Retention in days")}
-      hint=${t("Conversations that are idle for longer are erased.")} />
+    <${Amount}
+      form=${form}
+      at="retention_days"
+      step="any"
+      label=${t("Retention in days")}
+      hint=${t("Conversations that are idle for longer are erased.")}
+    />
   <//>
 `;
 
@@ -44,23 +66,67 @@ function Memory({ form }) {
       <${Amount} form=${form} at="memory.max_tokens" label=${t("Most tokens")} />
       <${Amount} form=${form} at="memory.max_messages" label=${t("Most messages")} />
       <${Amount} form=${form} at="memory.max_turns" label=${t("Most turns")} />
-      <${Amount} form=${form} at="memory.ttl_seconds" step="any" label=${t("Forget after idle seconds")} />
-      <${Text} form=${form} at="memory.strategy" label=${t("Strategy")} placeholder=${t("Default")} />
-      <${Text} form=${form} at="memory.tokenizer" label=${t("Tokenizer")} placeholder=${t("Default")} />
+      <${Amount}
+        form=${form}
+        at="memory.ttl_seconds"
+        step="any"
+        label=${t("Forget after idle seconds")}
+      />
+      <${Text}
+        form=${form}
+        at="memory.strategy"
+        label=${t("Strategy")}
+        placeholder=${t("Default")}
+      />
+      <${Text}
+        form=${form}
+        at="memory.tokenizer"
+        label=${t("Tokenizer")}
+        placeholder=${t("Default")}
+      />
     </div>
-    <${Amount} form=${form} at="memory.recall" max="20" placeholder="0" label=${t("Messages recalled")}
+    <${Amount}
+      form=${form}
+      at="memory.recall"
+      max="20"
+      placeholder="0"
+      label=${t("Messages recalled")}
       defaultValue=${recall === true ? RECALLED_BY_DEFAULT : recall || ""}
-      hint=${t("From the user's other conversations.")} />
+      hint=${t("From the user's other conversations.")}
+    />
     <${Switch} form=${form} at="memory.profile" label=${t("Keep a profile of each user")} />
     <${Switch} form=${form} at="memory.summary" label=${t("Summarise older messages")} />
-    ${form.get("memory.summary") &&
-    html`
-      <div class="pair">
-        <${Amount} form=${form} at="memory.summary.after" hasDefault placeholder="20" label=${t("Messages before a summary")} />
-        <${Amount} form=${form} at="memory.summary.keep" hasDefault placeholder="10" label=${t("Messages kept whole")} />
-      </div>
-      <${Text} form=${form} at="memory.summary.model" label=${t("Model for summaries")} placeholder=${t("Default")} />
-      <${Switch} form=${form} at="memory.summary.always" label=${t("Also when the caller runs the model")} />
-    `}
+    ${
+      form.get("memory.summary") &&
+      html`
+        <div class="pair">
+          <${Amount}
+            form=${form}
+            at="memory.summary.after"
+            hasDefault
+            placeholder="20"
+            label=${t("Messages before a summary")}
+          />
+          <${Amount}
+            form=${form}
+            at="memory.summary.keep"
+            hasDefault
+            placeholder="10"
+            label=${t("Messages kept whole")}
+          />
+        </div>
+        <${Text}
+          form=${form}
+          at="memory.summary.model"
+          label=${t("Model for summaries")}
+          placeholder=${t("Default")}
+        />
+        <${Switch}
+          form=${form}
+          at="memory.summary.always"
+          label=${t("Also when the caller runs the model")}
+        />
+      `
+    }
   `;
 }

@@ -6,15 +6,30 @@ import { Button, Problem } from "./widgets.js";
 /** A labelled control. `as` is its tag. */
 export const Field = ({ label, hint, as = "input", children, ...rest }) => html`
   <div class="field">
-    <label><span>${label}</span><${as} aria-label=${label} ...${rest}>${children}<//></label>
-    ${hint && html`<small>${hint}</small>`}
+    <label>
+      <span>${label}</span>
+      <${as} aria-label=${label} ...${rest}>${children}<//>
+    </label>
+    ${
+      hint &&
+      html`
+        <small>${hint}</small>
+      `
+    }
   </div>
 `;
 
 export const Check = ({ label, hint, ...rest }) => html`
   <label class="check">
     <input type="checkbox" ...${rest} />
-    <span>${label}${hint && html`<small>${hint}</small>`}</span>
+    <span>
+      ${label}${
+        hint &&
+        html`
+          <small>${hint}</small>
+        `
+      }
+    </span>
   </label>
 `;
 
@@ -32,10 +47,12 @@ export function Dialog({ title, onClose, children }) {
     element.showModal();
     return () => element.close(); // Gives the focus back to what opened it.
   }, []);
-  return html`<dialog ref=${dialog} aria-label=${title} oncancel=${onClose}>
-    <h2>${title}</h2>
-    ${children}
-  </dialog>`;
+  return html`
+    <dialog ref=${dialog} aria-label=${title} oncancel=${onClose}>
+      <h2>${title}</h2>
+      ${children}
+    </dialog>
+  `;
 }
 
 /** A form in a dialog, which closes once `action` has succeeded. */
@@ -44,14 +61,16 @@ export function FormDialog({ title, verb, kind = "primary", action, onClose, chi
     await action(...given);
     onClose();
   });
-  return html`<${Dialog} title=${title} onClose=${onClose}>
-    <form class="stack" onSubmit=${submitting(submit.run)}>
-      ${children}
-      <${Problem} error=${submit.error} />
-      <div class="row end">
-        <${Button} onClick=${onClose}>${t("Cancel")}<//>
-        <${Button} type="submit" kind=${kind} disabled=${submit.busy}>${verb}<//>
-      </div>
-    </form>
-  <//>`;
+  return html`
+    <${Dialog} title=${title} onClose=${onClose}>
+      <form class="stack" onSubmit=${submitting(submit.run)}>
+        ${children}
+        <${Problem} error=${submit.error} />
+        <div class="row end">
+          <${Button} onClick=${onClose}>${t("Cancel")}<//>
+          <${Button} type="submit" kind=${kind} disabled=${submit.busy}>${verb}<//>
+        </div>
+      </form>
+    <//>
+  `;
 }

@@ -13,38 +13,74 @@ export function Login({ session, mark, title, operator }) {
   const submit = useAction((values) =>
     registering ? session.register(values) : session.logIn(values),
   );
-  const tab = ([name, label]) =>
-    html`<${Button} aria-pressed=${name === way} onClick=${() => setWay(name)}>${t(label)}<//>`;
-  return html`<main class="login">
-    <form class="card stack" onSubmit=${submitting(submit.run)}>
-      <header>
-        ${mark}
-        <h1>${title}</h1>
-        <p class="muted">${registering ? t("Create an account to begin.") : t("Log in to continue.")}</p>
-      </header>
-      ${operator && !registering && html`<div class="segments">${Object.entries(WAYS).map(tab)}</div>`}
-      <${Proof} key=${way} way=${way} />
-      <${Problem} error=${submit.error ?? session.state.linkError} />
-      <${Button} type="submit" kind="primary" disabled=${submit.busy}>
-        ${registering ? t("Create account") : t("Log in")}
-      <//>
-      ${session.state.registration &&
-      html`<${Button} kind="quiet" onClick=${() => setWay(registering ? "password" : "register")}>
-        ${registering ? t("I already have an account") : t("Register")}
-      <//>`}
-    </form>
-    <${LanguageSwitch} />
-  </main>`;
+  const tab = ([name, label]) => html`
+    <${Button} aria-pressed=${name === way} onClick=${() => setWay(name)}>${t(label)}<//>
+  `;
+  return html`
+    <main class="login">
+      <form class="card stack" onSubmit=${submitting(submit.run)}>
+        <header>
+          ${mark}
+          <h1>${title}</h1>
+          <p class="muted">
+            ${registering ? t("Create an account to begin.") : t("Log in to continue.")}
+          </p>
+        </header>
+        ${
+          operator &&
+          !registering &&
+          html`
+            <div class="segments">${Object.entries(WAYS).map(tab)}</div>
+          `
+        }
+        <${Proof} key=${way} way=${way} />
+        <${Problem} error=${submit.error ?? session.state.linkError} />
+        <${Button} type="submit" kind="primary" disabled=${submit.busy}>
+          ${registering ? t("Create account") : t("Log in")}
+        <//>
+        ${
+          session.state.registration &&
+          html`
+            <${Button} kind="quiet" onClick=${() => setWay(registering ? "password" : "register")}>
+              ${registering ? t("I already have an account") : t("Register")}
+            <//>
+          `
+        }
+      </form>
+      <${LanguageSwitch} />
+    </main>
+  `;
 }
 
 function Proof({ way }) {
   if (way === "key" || way === "code") {
     const hint = way === "code" && t("It ends the link that “chatledger up” prints.");
-    return html`<${Field} label=${t(WAYS[way])} hint=${hint} name=${way} type="password" autocomplete="off" required />`;
+    return html`
+      <${Field}
+        label=${t(WAYS[way])}
+        hint=${hint}
+        name=${way}
+        type="password"
+        autocomplete="off"
+        required
+      />
+    `;
   }
   const autocomplete = way === "register" ? "new-password" : "current-password";
   return html`
-    <${Field} label=${t("User name")} name="name" autocomplete="username" autocapitalize="none" required />
-    <${Field} label=${t("Password")} name="password" type="password" autocomplete=${autocomplete} required />
+    <${Field}
+      label=${t("User name")}
+      name="name"
+      autocomplete="username"
+      autocapitalize="none"
+      required
+    />
+    <${Field}
+      label=${t("Password")}
+      name="password"
+      type="password"
+      autocomplete=${autocomplete}
+      required
+    />
   `;
 }

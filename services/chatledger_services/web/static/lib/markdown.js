@@ -19,7 +19,9 @@ const marked = new Marked({
 
 const ALLOWED = {
   ALLOWED_TAGS:
-    "a blockquote br code del em h1 h2 h3 h4 h5 h6 hr li ol p pre strong table tbody td th thead tr ul".split(" "),
+    "a blockquote br code del em h1 h2 h3 h4 h5 h6 hr li ol p pre strong table tbody td th thead tr ul".split(
+      " ",
+    ),
   ALLOWED_ATTR: ["align", "class", "href", "start", "title"],
   ADD_URI_SAFE_ATTR: ["align", "start"],
   ALLOWED_URI_REGEXP: /^(https?:\/\/|mailto:)/i,
@@ -28,14 +30,18 @@ const ALLOWED = {
 
 export function Markdown({ text }) {
   const nodes = useMemo(() => parse(text), [text, language.state.code]);
-  return html`<div class="markdown" dir="auto">${nodes}</div>`;
+  return html`
+    <div class="markdown" dir="auto">${nodes}</div>
+  `;
 }
 
 function parse(text) {
   try {
     return [...DOMPurify.sanitize(marked.parse(text), ALLOWED).childNodes].map(toPreact);
   } catch {
-    return html`<p class="plain">${text}</p>`; // Thousands of nested quotes overflow the stack.
+    return html`
+      <p class="plain">${text}</p>
+    `; // Thousands of nested quotes overflow the stack.
   }
 }
 
@@ -44,7 +50,9 @@ function toPreact(node) {
   if (node.nodeType === Node.TEXT_NODE) return node.data;
   if (node.localName === "pre") {
     const name = node.firstChild.className.replace("language-", "");
-    return html`<${CodeBlock} name=${name} code=${node.textContent.replace(/\n$/, "")} />`;
+    return html`
+      <${CodeBlock} name=${name} code=${node.textContent.replace(/\n$/, "")} />
+    `;
   }
   const props = Object.fromEntries([...node.attributes].map(({ name, value }) => [name, value]));
   if (props.href) Object.assign(props, { target: "_blank", rel: "noopener noreferrer nofollow" });
@@ -53,7 +61,10 @@ function toPreact(node) {
 
 const CodeBlock = ({ name, code }) => html`
   <figure class="code">
-    <figcaption><span class="clip">${name}</span><${CopyButton} text=${code} label=${t("Copy code")} /></figcaption>
+    <figcaption>
+      <span class="clip">${name}</span>
+      <${CopyButton} text=${code} label=${t("Copy code")} />
+    </figcaption>
     <pre tabindex="0"><code>${code}</code></pre>
   </figure>
 `;

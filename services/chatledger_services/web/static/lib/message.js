@@ -12,11 +12,20 @@ export function textOf({ content, refusal }) {
 
 /** A user is shown neither instructions nor the steps of a tool call. */
 export const isSpoken = ({ role, content, refusal, status }) =>
-  role === "user" || (role === "assistant" && Boolean(content || refusal || status !== "completed"));
+  role === "user" ||
+  (role === "assistant" && Boolean(content || refusal || status !== "completed"));
 
 export function Outcome({ status }) {
-  if (status === "cancelled") return html`<${Badge} tone="warn">${t("Stopped")}<//>`;
-  return status === "failed" && html`<${Badge} tone="bad">${t("The answer failed")}<//>`;
+  if (status === "cancelled")
+    return html`
+      <${Badge} tone="warn">${t("Stopped")}<//>
+    `;
+  return (
+    status === "failed" &&
+    html`
+      <${Badge} tone="bad">${t("The answer failed")}<//>
+    `
+  );
 }
 
 /** `children` are its actions. */
@@ -25,13 +34,39 @@ export function Message({ message, avatar, children }) {
   const text = textOf(message);
   const streaming = status === "streaming";
   const mine = role === "user";
-  return html`<article class="message ${mine ? "user" : "assistant"}" data-status=${status}
-    aria-label=${mine ? t("Question") : t("Answer")} aria-busy=${streaming}>
-    ${!mine && avatar}
-    <div class="said">
-      ${mine ? html`<p class="bubble plain" dir="auto">${text}</p>` : html`<${Markdown} text=${text} />`}
-      ${streaming && html`<span class="typing" role="img" aria-label=${t("Answering")}><i /><i /><i /></span>`}
-      <div class="actions"><${Outcome} status=${status} />${children}</div>
-    </div>
-  </article>`;
+  return html`
+    <article
+      class="message ${mine ? "user" : "assistant"}"
+      data-status=${status}
+      aria-label=${mine ? t("Question") : t("Answer")}
+      aria-busy=${streaming}
+    >
+      ${!mine && avatar}
+      <div class="said">
+        ${
+          mine
+            ? html`
+                <p class="bubble plain" dir="auto">${text}</p>
+              `
+            : html`
+                <${Markdown} text=${text} />
+              `
+        }
+        ${
+          streaming &&
+          html`
+            <span class="typing" role="img" aria-label=${t("Answering")}>
+              <i />
+              <i />
+              <i />
+            </span>
+          `
+        }
+        <div class="actions">
+          <${Outcome} status=${status} />
+          ${children}
+        </div>
+      </div>
+    </article>
+  `;
 }

@@ -8,20 +8,30 @@ export function Shell({ sidebar, header, children }) {
   const drawer = useRef();
   useLayoutEffect(() => void (open && drawer.current.focus()), [open]);
   const close = () => setOpen(false);
-  return html`<div class="shell" data-open=${open ? "" : null}>
-    <aside ref=${drawer} tabindex="-1"
-      onClick=${(event) => event.target.closest("a") && close()}
-      onKeyDown=${(event) => event.key === "Escape" && close()}>
-      ${sidebar}
-    </aside>
-    <div class="scrim" onClick=${close}></div>
-    <main>
-      <header class="bar">
-        <${IconButton} icon="menu" kind="quiet menu" label=${t("Menu")} aria-expanded=${open}
-          onClick=${() => setOpen(!open)} />
-        ${header}
-      </header>
-      ${children}
-    </main>
-  </div>`;
+  return html`
+    <div class="shell" data-open=${open ? "" : null}>
+      <aside
+        ref=${drawer}
+        tabindex="-1"
+        onClick=${(event) => event.target.closest("a") && close()}
+        onKeyDown=${(event) => event.key === "Escape" && close()}
+      >
+        ${sidebar}
+      </aside>
+      <div class="scrim" onClick=${close}></div>
+      <main>
+        <header class="bar">
+          <${IconButton}
+            icon="menu"
+            kind="quiet menu"
+            label=${t("Menu")}
+            aria-expanded=${open}
+            onClick=${() => setOpen(!open)}
+          />
+          ${header}
+        </header>
+        ${children}
+      </main>
+    </div>
+  `;
 }

@@ -14,7 +14,18 @@ export function start(Page) {
     document.documentElement.lang = useStore(language).code;
     useStore(session);
     const started = useLoad(() => session.start(), []);
-    return html`<${Loaded} of=${started}>${() => html`<${Page} session=${session} />`}<//>`;
+    return html`
+      <${Loaded} of=${started}>
+        ${() => html`
+          <${Page} session=${session} />
+        `}
+      <//>
+    `;
   }
-  render(html`<${Root} />`, document.getElementById("app"));
+  render(
+    html`
+      <${Root} />
+    `,
+    document.getElementById("app"),
+  );
 }

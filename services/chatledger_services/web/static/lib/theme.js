@@ -27,12 +27,26 @@ export function Themed({ theme: { accent, scheme, background }, children }) {
     ...(["light", "dark"].includes(scheme) && { colorScheme: scheme }),
     ...(backdrop && { "--backdrop": backdrop }),
   };
-  return html`<div class="themed ${backdrop ? "backdrop" : ""}" style=${style}>${children}</div>`;
+  return html`
+    <div class="themed ${backdrop ? "backdrop" : ""}" style=${style}>${children}</div>
+  `;
 }
 
 export function Avatar({ theme: { avatar } }) {
-  if (isImage(avatar)) return html`<img class="avatar" src=${avatar} alt="" />`;
+  if (isImage(avatar))
+    return html`
+      <img class="avatar" src=${avatar} alt="" />
+    `;
   const [first, second] = new Intl.Segmenter().segment((avatar ?? "").trim().slice(0, 64));
   const letters = (first?.segment ?? "") + (second?.segment ?? "");
-  return html`<span class="avatar" aria-hidden="true">${letters || html`<${Icon} name="chat" />`}</span>`;
+  return html`
+    <span class="avatar" aria-hidden="true">
+      ${
+        letters ||
+        html`
+          <${Icon} name="chat" />
+        `
+      }
+    </span>
+  `;
 }

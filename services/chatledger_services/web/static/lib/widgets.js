@@ -5,47 +5,84 @@ import { html, useEffect, useState } from "./preact.js";
 
 export const Button = ({ icon, kind = "", children, ...rest }) => html`
   <button type="button" class="button ${kind}" ...${rest}>
-    ${icon && html`<${Icon} name=${icon} />`}${children}
+    ${
+      icon &&
+      html`
+        <${Icon} name=${icon} />
+      `
+    }${children}
   </button>
 `;
 
-export const IconButton = ({ icon, label, kind = "quiet", ...rest }) =>
-  html`<${Button} icon=${icon} kind="square ${kind}" aria-label=${label} title=${label} ...${rest} />`;
+export const IconButton = ({ icon, label, kind = "quiet", ...rest }) => html`
+  <${Button} icon=${icon} kind="square ${kind}" aria-label=${label} title=${label} ...${rest} />
+`;
 
-export const Badge = ({ tone = "", children }) =>
-  html`<span class="badge ${tone}">${children}</span>`;
+export const Badge = ({ tone = "", children }) => html`
+  <span class="badge ${tone}">${children}</span>
+`;
 
 export const Problem = ({ error, retry }) =>
   error &&
-  html`<div class="problem" role="alert">
-    <span>${error.message}</span>
-    ${retry && html`<${Button} onClick=${retry}>${t("Try again")}<//>`}
-  </div>`;
+  html`
+    <div class="problem" role="alert">
+      <span>${error.message}</span>
+      ${
+        retry &&
+        html`
+          <${Button} onClick=${retry}>${t("Try again")}<//>
+        `
+      }
+    </div>
+  `;
 
-export const Spinner = () =>
-  html`<div class="spinner" role="status" aria-label=${t("Loading")}></div>`;
+export const Spinner = () => html`
+  <div class="spinner" role="status" aria-label=${t("Loading")}></div>
+`;
 
-export const Empty = ({ icon, title, children }) =>
-  html`<div class="empty"><${Icon} name=${icon} /><strong>${title}</strong>${children}</div>`;
+export const Empty = ({ icon, title, children }) => html`
+  <div class="empty">
+    <${Icon} name=${icon} />
+    <strong>${title}</strong>
+    ${children}
+  </div>
+`;
 
 /** Shows what `useLoad` gave: its error, a spinner, or `children(value)`. */
 export function Loaded({ of, children }) {
-  if (of.error) return html`<${Problem} error=${of.error} retry=${of.reload} />`;
-  return of.value === undefined ? html`<${Spinner} />` : children(of.value);
+  if (of.error)
+    return html`
+      <${Problem} error=${of.error} retry=${of.reload} />
+    `;
+  return of.value === undefined
+    ? html`
+        <${Spinner} />
+      `
+    : children(of.value);
 }
 
 /** The end of a list from `usePages`. */
 export const More = ({ of: { value, more } }) => html`
   <${Problem} error=${more.error} />
-  ${value.next &&
-  html`<${Button} kind="quiet more" disabled=${more.busy} onClick=${more.run}>${t("Show more")}<//>`}
+  ${
+    value.next &&
+    html`
+      <${Button} kind="quiet more" disabled=${more.busy} onClick=${more.run}>${t("Show more")}<//>
+    `
+  }
 `;
 
 export const LanguageSwitch = () => html`
   <${Button} kind="quiet" onClick=${switchLanguage}>
-    ${language.state.code === "en"
-      ? html`<span lang="zh-CN">中文</span>`
-      : html`<span lang="en">English</span>`}
+    ${
+      language.state.code === "en"
+        ? html`
+            <span lang="zh-CN">中文</span>
+          `
+        : html`
+            <span lang="en">English</span>
+          `
+    }
   <//>
 `;
 
@@ -58,5 +95,10 @@ export function CopyButton({ text, label = t("Copy") }) {
   }, [copied]);
   const copy = () => navigator.clipboard.writeText(text).then(() => setCopied(true));
   const look = copied ? { icon: "check", label: t("Copied") } : { icon: "copy", label };
-  return isSecureContext && html`<${IconButton} ...${look} onClick=${copy} />`;
+  return (
+    isSecureContext &&
+    html`
+      <${IconButton} ...${look} onClick=${copy} />
+    `
+  );
 }

@@ -52,7 +52,6 @@ export default {
   "Stop": "停止",
   "Stopped": "已停止",
   "The answer failed": "回答失败",
-  "No answer": "没有回答",
   "Question": "提问",
   "Answer": "回答",
   "Answering": "正在回答",
@@ -101,7 +100,8 @@ export default {
   "Until": "结束时间",
   "Search": "搜索",
   "No conversations found": "没有找到对话",
-  "Widen the search, or start one on a project's chat page.": "请放宽条件，或到项目的聊天页发起对话。",
+  "Widen the search, or start one on a project's chat page.":
+    "请放宽条件，或到项目的聊天页发起对话。",
   "On hold": "保全中",
   "Closed": "已结束",
   "Hash chain": "哈希链",
@@ -132,11 +132,14 @@ export default {
   "Hold": "保全",
   "Release hold": "解除保全",
   "Reason": "原因",
-  "A conversation on hold cannot be erased, by anyone or by retention.": "保全中的对话不会被任何人或保留策略抹除。",
-  "The conversation can then be erased, and retention applies to it again.": "解除后该对话可被抹除，保留策略也会重新生效。",
+  "A conversation on hold cannot be erased, by anyone or by retention.":
+    "保全中的对话不会被任何人或保留策略抹除。",
+  "The conversation can then be erased, and retention applies to it again.":
+    "解除后该对话可被抹除，保留策略也会重新生效。",
   "Erase": "抹除",
   "Erase this conversation?": "抹除这个对话？",
-  "Its events, messages and archives leave the log and every view.": "它的事件、消息和归档将从日志及所有视图中移除。",
+  "Its events, messages and archives leave the log and every view.":
+    "它的事件、消息和归档将从日志及所有视图中移除。",
   "I understand that this cannot be undone": "我知道此操作无法撤销",
   "The conversation was erased": "对话已抹除",
   "Keep this receipt as proof.": "请保存这份回执作为凭证。",
@@ -147,7 +150,8 @@ export default {
   "Keys let your services call the API.": "你的服务通过密钥调用 API。",
   "New key": "新建密钥",
   "No keys yet": "还没有密钥",
-  "Give each service its own, with only the roles it needs.": "为每个服务单独创建，只授予所需的角色。",
+  "Give each service its own, with only the roles it needs.":
+    "为每个服务单独创建，只授予所需的角色。",
   "Roles": "角色",
   "Created": "创建时间",
   "Actions": "操作",
@@ -165,12 +169,15 @@ export default {
 
   // Projects
   "Projects": "项目",
-  "A project is one assistant: its prompt, model, memory and chat page.": "一个项目就是一个助手，包含提示词、模型、记忆和聊天页。",
+  "A project is one assistant: its prompt, model, memory and chat page.":
+    "一个项目就是一个助手，包含提示词、模型、记忆和聊天页。",
   "New project": "新建项目",
   "No projects yet": "还没有项目",
-  "Create one to give an assistant its own prompt and look.": "新建项目，为助手设置专属的提示词和外观。",
+  "Create one to give an assistant its own prompt and look.":
+    "新建项目，为助手设置专属的提示词和外观。",
   "A project named “{name}” exists already.": "已有名为“{name}”的项目。",
-  "Letters, digits, - and _. It is part of the chat page's address, and cannot change.": "可用字母、数字、- 和 _。它是聊天页地址的一部分，创建后不能修改。",
+  "Letters, digits, - and _. It is part of the chat page's address, and cannot change.":
+    "可用字母、数字、- 和 _。它是聊天页地址的一部分，创建后不能修改。",
   "Open chat": "打开聊天页",
   "Open to": "开放范围",
   "Everyone": "所有人",
@@ -178,7 +185,8 @@ export default {
   "Default": "默认",
   "Delete": "删除",
   "Delete this project?": "删除这个项目？",
-  "“{name}” goes back to the default settings. Its conversations stay.": "“{name}”将恢复默认设置，它的对话会保留。",
+  "“{name}” goes back to the default settings. Its conversations stay.":
+    "“{name}”将恢复默认设置，它的对话会保留。",
   "Unsaved changes": "有未保存的修改",
   "Saved": "已保存",
   "Preview": "预览",
@@ -207,7 +215,8 @@ export default {
   "Provider": "服务商",
   "System prompt": "系统提示词",
   "Parameters": "参数",
-  "A JSON object that goes to the model, for example with a temperature.": "传给模型的 JSON 对象，例如可设置 temperature。",
+  "A JSON object that goes to the model, for example with a temperature.":
+    "传给模型的 JSON 对象，例如可设置 temperature。",
   "Memory": "记忆",
   "No limit": "不限",
   "Most tokens": "token 上限",
@@ -225,7 +234,8 @@ export default {
   "Model for summaries": "摘要模型",
   "Also when the caller runs the model": "调用方自行运行模型时也生成摘要",
   "Cost and retention": "费用与保留",
-  "What a million tokens cost. The prefix * matches any model.": "每百万 token 的价格。前缀 * 匹配所有模型。",
+  "What a million tokens cost. The prefix * matches any model.":
+    "每百万 token 的价格。前缀 * 匹配所有模型。",
   "Model prefix": "模型前缀",
   "Add a price": "添加价格",
   "Retention in days": "保留天数",

@@ -6,7 +6,7 @@ COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --gen
 # An editable install holds a copy of the migrations. A folder changes when a file leaves it.
 MIGRATIONS := $(shell find migrations -name __pycache__ -prune -o -print)
 
-.PHONY: up test lint bench peers lock servers
+.PHONY: faults up test lint bench peers lock servers
 
 up: .venv/.runtime
 	@exec $(BIN)/chatledger up

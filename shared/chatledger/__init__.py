@@ -8,6 +8,7 @@ from chatledger.errors import LedgerError
 
 if TYPE_CHECKING:
     from chatledger.chat import Chat, Window
+    from chatledger.custody.restoring import restore
     from chatledger.domain.projects import Project
     from chatledger.domain.recorded import RecordedEvent
     from chatledger.ledger import Ledger, connect
@@ -33,6 +34,7 @@ __all__ = [
     "connect",
     "connect_sync",
     "errors",
+    "restore",
 ]
 
 # Names load on first use, so that importing the domain loads no database or NATS client.
@@ -50,6 +52,7 @@ _HOMES = {
     "Window": "chat",
     "connect": "ledger",
     "connect_sync": "sync",
+    "restore": "custody.restoring",
 }
 
 

@@ -13,6 +13,7 @@ from chatledger.encryption import Keyring
 from chatledger.loader import Loader, open_loader
 from chatledger.log.changes import on_change, on_erasure
 from chatledger.log.connection import Connection
+from chatledger.log.deputy import Deputy
 from chatledger.log.filling import require_filled
 from chatledger.log.leases import Leases
 from chatledger.log.live import Live
@@ -52,6 +53,7 @@ class Runtime:
     vault: Vault
     live: Live
     leases: Leases
+    deputy: Deputy
     loader: Loader
     writer: Writer
     store: ViewStore
@@ -110,6 +112,8 @@ async def open_runtime(
         writer = Writer(log, loader, live, metrics)
         leases = Leases(connection, settings.lease_seconds)
         await leases.start(tasks)
+        deputy = Deputy(leases, connection.twin, settings.turn_seconds)
+        stack.callback(deputy.dismiss)
         projects, chores = ProjectCache(loader, tokenizers, strategies), Chores(writer)
         await on_change(connection, PROJECTS, projects.forget_all)
         recall = Recall(settings, store, freshness, views, writer)
@@ -139,6 +143,7 @@ async def open_runtime(
             vault=vault,
             live=live,
             leases=leases,
+            deputy=deputy,
             loader=loader,
             writer=writer,
             store=store,

@@ -83,7 +83,6 @@ class Container(Server):
     def _mount(self, service):
         mounts = [volume.split(":")[:2] for volume in service.get("volumes", [])]
         mounts += [["", tmpfs.split(":")[0]] for tmpfs in service.get("tmpfs", [])]
-        mounts += [["", "/data"]] if "build" in service else []
         self._mount_points = [target for _, target in mounts]
         for source, target in mounts:
             local = Path(self._localise(target))

@@ -3,11 +3,11 @@
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
 import chatledger
-from chatledger.errors import TurnEnded
 from tests.turns.reading import endings, remembered, streamed
 
 OWNER = """
@@ -41,15 +41,14 @@ async def test_the_next_send_ends_the_turn_of_a_lost_owner(open_chat, nats_url, 
     assert await remembered(chat) == ["First", "Hel", "Second", "re: Second"]
 
 
-async def test_a_caller_that_blocks_its_loop_for_a_lease_is_told_why_it_lost_its_turn(
-    chat, settings
-):
-    with chatledger.connect_sync(**settings, lease_seconds=0.2) as elsewhere:
+async def test_a_caller_that_blocks_its_loop_for_several_leases_keeps_its_turn(open_chat, settings):
+    chat = await open_chat(lease_seconds=0.5)
+    with chatledger.connect_sync(**settings, lease_seconds=0.5) as elsewhere:
         async with chat.turn("Hi") as turn:
-            elsewhere.conversation(chat.id).attach(turn.id).ending()
-            with pytest.raises(TurnEnded, match="blocks its event loop"):
-                await anext(turn.stream(["Hello"]))
-    assert await endings(chat) == [("failed", "interrupted", "")]
+            elsewhere.conversation(chat.id).attach(turn.id)
+            time.sleep(1.5)  # The mistake under test.
+            await turn.complete("Hello")
+    assert await endings(chat) == [("completed", None, "Hello")]
 
 
 async def test_a_caller_that_only_waits_keeps_its_turn(chat, open_chat):

@@ -50,7 +50,12 @@ class Custody(Handle):
         on_progress: Callable[[int, int], None] | None = None,
     ) -> Json:
         """Move one conversation, or all that are idle, to files. They still read and continue."""
-        runtime, location = self.runtime, to and self.runtime.log.segments.location(to)
+        runtime, settings = self.runtime, self.runtime.settings
+        if to is None and settings.nats_url is not None and settings.archive_url is None:
+            to = (
+                runtime.log.segments.home
+            )  # Other processes have other data dirs, so name this one.
+        location = to and runtime.log.segments.location(to)
         if conversation is not None:
             moved = [
                 await archive(

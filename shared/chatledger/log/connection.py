@@ -99,6 +99,10 @@ class Connection:
                 await self.client.close()
         self.client.abort()
 
+    def twin(self) -> "Connection":
+        """Another connection to the same servers, not yet open."""
+        return Connection(",".join(self._servers), self._settings)
+
     @property
     def is_up(self) -> bool:
         """Whether a server is connected."""

@@ -7,9 +7,11 @@ on the caller's side never lapses anyone.
 """
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from nats.aio.msg import Msg
 
@@ -47,18 +49,23 @@ class Leases:
 
     def __init__(self, connection: Connection, seconds: float) -> None:
         self._connection = connection
-        self._round_seconds = seconds / _ROUNDS
+        self.round_seconds = seconds / _ROUNDS
         self._inbox = connection.client.new_inbox()
         self._held: Counter[str] = Counter()
         self._watches: set[_Watch] = set()
         self._answered: set[str] = set()
         self._heard_self = False
+        self.last_round_at = time.monotonic()
 
     async def start(self, tasks: Tasks) -> None:
         """Begin to answer, and to ask."""
-        await self._connection.subscribe(_ROLL_CALL, self._answer)
+        await self.answer_on(self._connection)
         await self._connection.subscribe(self._inbox, self._hear)
         tasks.spawn(self._call_the_roll())
+
+    async def answer_on(self, connection: Connection) -> None:
+        """Answer the calls that reach this connection."""
+        await connection.subscribe(_ROLL_CALL, partial(self._answer, connection))
 
     def acquire(self, name: str) -> None:
         """Answer for `name` until it is released."""
@@ -83,6 +90,10 @@ class Leases:
         """Whether this process answers for `name`."""
         return name in self._held
 
+    def holds_any(self) -> bool:
+        """Whether this process answers for anything."""
+        return bool(self._held)
+
     async def lapse(self, name: str) -> None:
         """Return once no process has answered for `name` for a whole lease."""
         self._watches.add(watch := _Watch(name))
@@ -93,6 +104,7 @@ class Leases:
 
     async def _call_the_roll(self) -> None:
         while True:
+            self.last_round_at = time.monotonic()
             asked = [watch for watch in self._watches if not self.holds(watch.name)]
             for watch in self._watches.difference(asked):
                 watch.silent_rounds = 0
@@ -101,18 +113,18 @@ class Leases:
             for start in range(0, len(names), _NAMES_IN_A_CALL):
                 call = encode(names[start : start + _NAMES_IN_A_CALL])
                 await self._connection.publish(_ROLL_CALL, call, self._inbox)
-            await asyncio.sleep(self._round_seconds)
+            await asyncio.sleep(self.round_seconds)
             for watch in asked:
                 silent = self._heard_self and watch.name not in self._answered
                 watch.silent_rounds = watch.silent_rounds + 1 if silent else 0
                 if watch.silent_rounds >= _ROUNDS and not self.holds(watch.name):
                     watch.lapsed.set()
 
-    async def _answer(self, call: Msg) -> None:
+    async def _answer(self, connection: Connection, call: Msg) -> None:
         if call.reply == self._inbox:
             self._heard_self = True
         elif held := [name for name in decode(call.data) if self.holds(name)]:
-            await self._connection.publish(call.reply, encode(held))
+            await connection.publish(call.reply, encode(held))
 
     async def _hear(self, answer: Msg) -> None:
         self._answered.update(decode(answer.data))

@@ -1,12 +1,13 @@
 """Creating the ledger's streams, and learning its shape from them."""
 
+import asyncio
 from typing import NamedTuple
 
 from chatledger.domain.ids import new_id
 from chatledger.domain.values import Json
 from chatledger.errors import Misconfigured
 from chatledger.log.address import BLOB_STREAM, LIVE_PREFIX, VAULT_STREAM, partition_address
-from chatledger.log.connection import Connection, Refused
+from chatledger.log.connection import PATIENCE_SECONDS, RETRY_SECONDS, Connection, Refused
 from chatledger.settings import Settings
 
 _NAME_IN_USE = 10058
@@ -61,14 +62,20 @@ def _partition(partition: int) -> Json:
 
 
 async def _ensure(connection: Connection, config: Json) -> Json:
-    """The stream's configuration as the server has it."""
-    calls = [("INFO", None, _NOT_FOUND), ("CREATE", config, _NAME_IN_USE), ("INFO", None, None)]
-    for call, arguments, expected in calls:
-        try:
-            answer = await connection.api(f"STREAM.{call}.{config['name']}", arguments)
-            break
-        except Refused as refusal:
-            if refusal.number != expected:
-                raise
-    stored: Json = answer["config"]
-    return stored
+    """The stream's configuration as the server has it.
+
+    While another process creates it, a cluster calls it both "in use" and "not found".
+    """
+    calls = [("INFO", None, _NOT_FOUND), ("CREATE", config, _NAME_IN_USE)]
+    deadline = asyncio.get_running_loop().time() + PATIENCE_SECONDS
+    while True:
+        for call, arguments, expected in calls:
+            try:
+                answer = await connection.api(f"STREAM.{call}.{config['name']}", arguments)
+            except Refused as refusal:
+                if refusal.number != expected or asyncio.get_running_loop().time() > deadline:
+                    raise
+            else:
+                stored: Json = answer["config"]
+                return stored
+        await asyncio.sleep(RETRY_SECONDS)

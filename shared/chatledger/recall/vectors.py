@@ -89,15 +89,18 @@ def nearest_in_pgvector(
 
 def erase_vectors(sql: Connection, keys: Collection[str]) -> None:
     """Delete every embedder's vectors of these conversations."""
-    table = _table(sql)
-    sql.execute(table.delete().where(table.c.conversation_key.in_(keys)))
+    for table in (vectors, pgvectors) if _has_pgvector(sql) else (vectors,):
+        sql.execute(table.delete().where(table.c.conversation_key.in_(keys)))
 
 
 def _table(sql: Connection) -> Table:
     """A vector gives away much of its text, and pgvector could not compare encrypted ones."""
-    postgresql = sql.dialect.name == "postgresql" and not is_encrypted(sql.dialect)
-    found = postgresql and sql.scalar(select(func.to_regclass(pgvectors.name)))
-    return pgvectors if found else vectors
+    return pgvectors if not is_encrypted(sql.dialect) and _has_pgvector(sql) else vectors
+
+
+def _has_pgvector(sql: Connection) -> bool:
+    postgresql = sql.dialect.name == "postgresql"
+    return postgresql and bool(sql.scalar(select(func.to_regclass(pgvectors.name))))
 
 
 def _as_array(vector: Vector) -> str:

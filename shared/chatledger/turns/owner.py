@@ -27,11 +27,6 @@ from chatledger.turns.outcomes import ABANDONED, COMPLETED, INTERRUPTED, Outcome
 
 Answer = TypeVar("Answer")
 
-_LEASE_ADVICE = (
-    "this process did not answer for a whole lease. If it blocks its event loop, "
-    "move that call to asyncio.to_thread, or use connect_sync"
-)
-
 
 class Owner:
     """Call `admit`, then `wait`, then any writes, and always `end`."""
@@ -176,8 +171,7 @@ class Owner:
         ending, text = self.ending, f"turn {self.send.turn_id!r} of {self.conversation} has ended"
         if ending is None:
             return TurnEnded(text)
-        advice = f": {_LEASE_ADVICE}" if ending.reason == INTERRUPTED.reason else ""
-        return TurnEnded(f"{text} ({ending.reason or STATUS_OF[ending.type]}){advice}")
+        return TurnEnded(f"{text} ({ending.reason or STATUS_OF[ending.type]})")
 
     async def _withdraw(self) -> None:
         """A start that was cancelled may still land after any read, so see it through first."""

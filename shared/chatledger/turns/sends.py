@@ -55,6 +55,7 @@ class Caller(Protocol):
 
 async def prepare_owner(caller: Caller, question: MessagesLike, options: TurnOptions) -> Owner:
     """A turn whose model the caller runs."""
+    caller.runtime.deputy.stand_by()
     project = await caller.runtime.projects.get(caller.conversation.project)
     return await _owner(caller, question, options, project, "handed_over", _params(options))
 

@@ -42,6 +42,7 @@ def test_text_mappings_and_the_sdks_chunks_all_feed():
     "empty",
     [
         "",
+        None,
         {},
         {"choices": None},
         {"choices": [], "prompt_filter_results": [{}]},
@@ -167,6 +168,12 @@ def test_choices_stay_apart():
     assert other_choices(delta) == [
         {"index": 1, "message": {"role": "assistant", "content": "b"}, "finish_reason": "length"}
     ]
+
+
+@pytest.mark.parametrize("metadata", ["trace-7", [1], {"pinned": True}])
+def test_a_providers_metadata_is_kept_apart_from_the_messages_own(metadata):
+    message = message_of({"content": "a", "metadata": metadata})
+    assert message == {"role": "assistant", "content": "a", "provider_metadata": metadata}
 
 
 def test_half_an_emoji_waits_for_its_other_half():

@@ -34,8 +34,10 @@ class Assembler:
         self._sources: Counter[str] = Counter()
         self._held: Delta = {}
 
-    def feed(self, chunk: str | Chunk | BaseModel) -> Delta:
+    def feed(self, chunk: str | Chunk | BaseModel | None) -> Delta:
         """What a piece of text, a chunk or a whole completion adds to the answer."""
+        if chunk is None:  # The SDK's `delta.content`, in a stream's first or last chunk.
+            return {}
         if isinstance(chunk, str):
             return self._choices[0].feed({"text": chunk}, None)
         if isinstance(chunk, BaseModel):

@@ -78,6 +78,8 @@ class Choice:
 
     def _other_in(self, fields: Json) -> Json:
         other = self._extras.new_in(fields, _KNOWN)
+        if "metadata" in other:  # Under that name it would steer memory, and must be an object.
+            other["provider_metadata"] = other.pop("metadata")
         if refusal := expect(fields.get("refusal"), str, "refusal"):
             other["refusal"] = self._seams["refusal"].mend(refusal)
         if details := expect(fields.get("reasoning_details"), list, "reasoning_details"):

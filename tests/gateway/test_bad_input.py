@@ -56,6 +56,13 @@ async def test_unknown_routes_and_methods_are_problems_too(http):
     assert response.headers["allow"] == "POST"
 
 
+async def test_head_on_an_event_stream_leaves_the_connection_usable(http):
+    response = await http.head(f"{CHAT}/events", headers={"Accept": "text/event-stream"})
+
+    assert response.status_code == 200
+    assert (await http.get("/healthz", timeout=5)).status_code == 200
+
+
 async def test_a_refusal_does_not_wait_for_the_body(start_gateway, monkeypatch):
     monkeypatch.setenv("CHATLEDGER_MAX_BODY_BYTES", "1000")
     http = await start_gateway()

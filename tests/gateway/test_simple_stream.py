@@ -49,3 +49,10 @@ async def test_done_says_why_a_turn_failed(http, provider):
 
     assert delta.data == "Hel"
     assert (done.json["status"], done.json["reason"]) == ("failed", "provider_error")
+
+
+async def test_a_head_request_asks_nothing(http):
+    response = await http.head(URL)
+
+    assert (response.status_code, response.headers["allow"]) == (405, "GET")
+    assert (await http.get("/api/status")).json()["log"]["commits"] == 0

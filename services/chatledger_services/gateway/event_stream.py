@@ -45,6 +45,8 @@ class EventStream(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         state = scope["app"].state
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        if scope["method"] == "HEAD":  # Following would block the connection's next request.
+            return await send({"type": "http.response.body"})
         reader = asyncio.create_task(self._read(state.lifecycle))
         try:
             await while_connected(receive, self._write(scope, send, reader))

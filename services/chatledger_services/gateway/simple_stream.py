@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
 
 from chatledger import Chat, Reply
 from chatledger.access.grant import Grant
@@ -37,6 +37,8 @@ async def simple_stream(
     last_event_id: Annotated[str | None, Header(alias="Last-Event-ID")] = None,
 ) -> Response:
     """Ask `q`. Sends `delta` events of plain text, then `done`. A reconnect resumes."""
+    if request.method == "HEAD":  # FastAPI sends it here, and a link checker must start no turn.
+        raise HTTPException(405, headers={"Allow": "GET"})
     named = ledger.conversation(user=user, project=project, session=session)
     chat = await confined(request, named, produces=not last_event_id)
     require_plain_options(grant := request.auth, [("systemPrompt", system_prompt)])

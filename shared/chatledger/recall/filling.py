@@ -70,7 +70,10 @@ class Filler:
         if not some or self._embedding.pause:
             return False
         await self._embedding.embed(list(some.values()))
-        return await self._load(index, list(some))
+        await self._load(index, list(some))
+        for text in some:  # One that still has no vector has left the view.
+            index.without_vectors.pop(text, None)
+        return True
 
     async def _load(self, index: Index, texts: list[TextId]) -> bool:
         """Take in the stored vectors of these texts. Returns whether there were any."""

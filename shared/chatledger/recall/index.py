@@ -51,7 +51,7 @@ class Index:
             self.refs[message.text_id] = self.without_vectors[message.text_id] = ref
 
     def is_within(self, counts: Mapping[str, int]) -> bool:
-        """Whether the view still has every message that this index has."""
+        """Whether the view has come as far as this index in every conversation."""
         return all(counts.get(key, 0) >= count for key, count in self.counts.items())
 
 
@@ -87,6 +87,8 @@ class Indexes:
             grown = [key for key, count in counts.items() if count > index.counts.get(key, 0)]
             for start in range(0, len(grown), _CONVERSATIONS_AT_ONCE):
                 await self._load(index, grown[start : start + _CONVERSATIONS_AT_ONCE])
+            for key in grown:  # Its last messages may have been withdrawn.
+                index.counts[key] = max(counts[key], index.counts.get(key, 0))
             cache[scope_key] = index
             return index
 

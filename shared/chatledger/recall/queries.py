@@ -38,7 +38,7 @@ class Message(NamedTuple):
 
 
 def message_counts(sql: Connection, generation: int, scope_key: str) -> dict[str, int]:
-    """How many indexed messages each of a scope's conversations has, by its key."""
+    """How many messages each of a scope's conversations has ever had indexed, by its key."""
     c = conversations.c
     query = select(c.conversation_key, c.message_count)
     rows = sql.execute(query.where(c.generation == generation, c.scope_key == scope_key))

@@ -51,13 +51,17 @@ class Search:
         self, scope: Scope, query: str, limit: int, vector_seconds: float, asker: str = ""
     ) -> list[Hit]:
         """The best messages first, outside the conversation whose key is `asker`."""
-        index, meaning = await self._indexes.current(scope.key), self._meaning
-        nearest = await meaning.nearest(index, query, asker, vector_seconds) if meaning else []
-        words = index.words.search(terms(query), excluding=asker)
-        if not (ranked := dict(rank(query, words, nearest, limit))):
-            return []
-        # Text always comes from the view, so no cache can show what has been erased.
-        found = await self._views.as_it_stands(RECALL, messages_at, list(ranked))
+        for _ in range(2):
+            index, meaning = await self._indexes.current(scope.key), self._meaning
+            nearest = await meaning.nearest(index, query, asker, vector_seconds) if meaning else []
+            words = index.words.search(terms(query), excluding=asker)
+            if not (ranked := dict(rank(query, words, nearest, limit))):
+                return []
+            # Text always comes from the view, so no cache can show what has left it.
+            found = await self._views.as_it_stands(RECALL, messages_at, list(ranked))
+            if not (withdrawn := ranked.keys() - {message.ref for message in found}):
+                break
+            self._indexes.forget(withdrawn.pop().conversation)  # They took the place of others.
         hits = (Hit(message, ranked[message.ref]) for message in found if message.ref in ranked)
         return sorted(hits, key=lambda hit: (hit.score, hit.message.created_at), reverse=True)
 

@@ -15,7 +15,7 @@ from chatledger.recall.scope import scope_key_of
 from chatledger.recall.tables import conversations, messages, profile_changes
 from chatledger.recall.terms import MAX_TEXT_CHARS
 from chatledger.views.cells import json_cell, time_cell
-from chatledger.views.database import Row, insert, upsert
+from chatledger.views.rows import Row, insert, upsert
 from chatledger.views.view import rows_of
 
 RECALL = "recall"
@@ -30,6 +30,8 @@ class RecallProjection:
     row: Row
     unsaved_messages: list[Row] = field(default_factory=list)
     unsaved_changes: list[Row] = field(default_factory=list)
+    unsaved_withdrawals: list[tuple[int, int]] = field(default_factory=list)
+    """Each takes out the messages that came after an id and before a version."""
     weight: int = 1500
 
     async def apply(self, commit: Commit, log: Log) -> None:
@@ -39,6 +41,10 @@ class RecallProjection:
                     self._add_message(commit, event, version)
                 case "profile.updated" if event.facts or event.retracts:
                     self._add_change(commit, event, version)
+                case "memory.cleared" if event.reason == "requested":
+                    self.unsaved_withdrawals.append((0, version))
+                case "head.moved" if event.reason in ("pop", "rollback"):
+                    self.unsaved_withdrawals.append((event.to, version))
         self.position = commit.position
 
     def _add_message(self, commit: Commit, event: MessageAdded | Ending, version: int) -> None:
@@ -114,5 +120,15 @@ class RecallView:
         insert(sql, messages, [row for each in projections for row in each.unsaved_messages])
         insert(sql, profile_changes, [row for each in projections for row in each.unsaved_changes])
         for projection in projections:
+            _withdraw(sql, projection)
+            projection.unsaved_withdrawals.clear()
             projection.unsaved_messages.clear()
             projection.unsaved_changes.clear()
+
+
+def _withdraw(sql: Connection, projection: RecallProjection) -> None:
+    """What the model was told to forget must not come back by way of another conversation."""
+    row, m = projection.row, messages.c
+    for after, version in projection.unsaved_withdrawals:
+        ours = rows_of(messages, row["generation"], [row["conversation_key"]])
+        sql.execute(messages.delete().where(ours, m.id > after, m.version < version))

@@ -10,6 +10,7 @@ from pydantic import (
     StrictBool,
     StrictInt,
     ValidationError,
+    field_validator,
     model_validator,
 )
 
@@ -20,6 +21,7 @@ from chatledger.domain.values import Json, storable
 from chatledger.errors import InvalidInput
 
 Positive = Annotated[StrictInt, Field(ge=1)]
+MAX_RECALLED = 20
 RESERVED_PARAMS = ("messages", "stream")
 
 
@@ -34,8 +36,22 @@ class Section(BaseModel):
         try:
             return cls.model_validate(given)
         except ValidationError as error:
-            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5])
+            faults = (
+                f"{'.'.join(map(str, e['loc']))}: {e['msg'].removeprefix('Value error, ')}"
+                for e in error.errors()[:5]
+            )
             raise InvalidInput("; ".join(fault.removeprefix(": ") for fault in faults)) from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _names_its_settings(cls, given: Any) -> Any:
+        if not isinstance(given, dict | cls):
+            raise ValueError(f"must be an object with any of {', '.join(cls.model_fields)}")
+        for name in given if isinstance(given, dict) else ():
+            if name not in cls.model_fields:
+                known = ", ".join(cls.model_fields)
+                raise ValueError(f"{str(name)[:80]!r} is not a setting: choose from {known}")
+        return given
 
 
 class SummaryPolicy(Section):
@@ -50,7 +66,7 @@ class SummaryPolicy(Section):
     @model_validator(mode="after")
     def _folds_something(self) -> Self:
         if self.keep >= self.after:
-            raise ValueError("`keep` must be less than `after`")
+            raise ValueError(f"`keep` ({self.keep}) must be less than `after` ({self.after})")
         return self
 
 
@@ -61,12 +77,27 @@ class MemoryPolicy(Section):
     max_messages: Positive | None = None
     max_turns: Positive | None = None
     summary: SummaryPolicy | StrictBool | None = True
-    recall: StrictBool | Annotated[StrictInt, Field(ge=0, le=20)] | None = False
+    recall: StrictBool | Annotated[StrictInt, Field(ge=0, le=MAX_RECALLED)] | None = False
     """Whether, or how many, messages of the user's other conversations enter the prompt."""
     profile: StrictBool = False
     ttl_seconds: Annotated[float, Field(gt=0)] | None = None
     strategy: str | None = None
     tokenizer: str | None = None
+
+    # Left to itself, pydantic complains once for each member of a union, by its inner name.
+    @field_validator("summary", mode="before")
+    @classmethod
+    def _switch_or_policy(cls, given: Any) -> Any:
+        if not isinstance(given, dict | SummaryPolicy | bool | None):
+            raise ValueError('must be true, false, or an object such as {"after": 20, "keep": 10}')
+        return SummaryPolicy.model_validate(given) if isinstance(given, dict) else given
+
+    @field_validator("recall", mode="before")
+    @classmethod
+    def _switch_or_count(cls, given: Any) -> Any:
+        if given is not None and not (isinstance(given, int) and 0 <= given <= MAX_RECALLED):
+            raise ValueError(f"must be true, false, or a number of messages up to {MAX_RECALLED}")
+        return given
 
     @property
     def summarising(self) -> SummaryPolicy | None:
@@ -117,6 +148,16 @@ class Project(Section):
     theme: Theme = Theme()
     anonymous: StrictBool = False
     """Whether visitors may chat without an account, each under an identity of their own."""
+
+    @field_validator("prices", mode="before")
+    @classmethod
+    def _by_model(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or any(isinstance(p, int | float) for p in given.values()):
+            raise ValueError(
+                'must be by model, for a million tokens: {"gpt-4o": {"input": 2.5, "output": 10}}, '
+                'or with "*" for any model'
+            )
+        return given
 
     @model_validator(mode="after")
     def _params_leave_the_ledger_its_part(self) -> Self:

@@ -55,3 +55,23 @@ def test_a_tool_result_that_the_client_has_shortened_is_not_a_divergence():
     state = holding([*talk("q"), call, result, *talk("a", first="assistant")])
     resent = [*talk("q"), call | {"content": ""}, result | {"content": "[cut]"}]
     assert align(state, [*resent, *talk("a", "q2", first="assistant")]) == (4, talk("q2"))
+
+
+def test_a_history_that_keeps_only_its_first_and_last_message_stores_neither_again():
+    assert align(STORED, talk("q1", "a3", "q4")) == (6, talk("q4"))
+
+
+def test_context_that_was_sent_only_with_the_newest_question_is_not_a_divergence():
+    state = holding(talk("Context: x. q1", "a1", "Context: y. q2", "a2"))
+    assert align(state, talk("q1", "a1", "q2", "a2", "Context: z. q3"))[0] == 4
+
+
+def test_a_question_that_is_edited_to_a_part_of_itself_branches():
+    state = holding(talk("q1", "a1", "q2 and more", "a2"))
+    assert align(state, talk("q1", "a1", "q2")) == (2, talk("q2"))
+
+
+def test_a_reminder_that_was_sent_only_after_the_newest_question_is_not_a_divergence():
+    reminder = {"role": "system", "content": "Be brief"}
+    state = holding([*talk("q1"), reminder, *talk("a1", first="assistant")])
+    assert align(state, [*talk("q1", "a1", "q2"), reminder]) == (3, [*talk("q2"), reminder])

@@ -1,7 +1,8 @@
 """Finding what is new in a history that a client sends whole with every request.
 
 Clients trim their history, put a summary in the place of its start, rewrite their system prompt,
-and send an answer back in another spelling than they got it in. None of that is a new message.
+add context or a reminder to the newest question alone, and send an answer back in another spelling
+than they got it in. None of that is a new message.
 """
 
 from collections import defaultdict
@@ -19,6 +20,16 @@ class Alignment(NamedTuple):
 
     parent: int
     new: Sequence[Json]
+
+
+class Gist(NamedTuple):
+    """What a message says, without what clients add, drop or respell when they send it back."""
+
+    role: str
+    tool_call_id: str | None
+    calls: tuple[str, ...]
+    text: str
+    media: tuple[str, ...]
 
 
 def align(state: Conversation, history: Sequence[Json]) -> Alignment:
@@ -42,41 +53,53 @@ def beyond_head(state: Conversation, messages: Sequence[Json]) -> Sequence[Json]
     return messages[_known_up_to_head(state, [gist(message) for message in messages]) :]
 
 
-def gist(message: Json) -> tuple[object, ...]:
-    """What a message says, without what clients add, drop or respell when they send it back."""
+def gist(message: Json) -> Gist:
+    """Equal for two spellings of one message."""
     content = message.get("content")
     parts = content if isinstance(content, list) else ()
     media = tuple(digest(part.get(part["type"], part)) for part in parts if "text" not in part)
     calls = tuple(call.get("id") for call in message.get("tool_calls") or ())
     text = (text_of(message) or str(message.get("refusal") or "")).strip()
-    return message["role"], message.get("tool_call_id"), calls, text, media
+    return Gist(message["role"], message.get("tool_call_id"), calls, text, media)
 
 
-def _gist_of(entry: Entry) -> tuple[object, ...]:
+def _gist_of(entry: Entry) -> Gist:
     if gist not in entry.memo:
         entry.memo[gist] = gist(entry.message)
-    found: tuple[object, ...] = entry.memo[gist]
+    found: Gist = entry.memo[gist]
     return found
 
 
-def _known_up_to_head(state: Conversation, gists: Sequence[tuple[object, ...]]) -> int:
+def _known_up_to_head(state: Conversation, gists: Sequence[Gist]) -> int:
     """How many of the messages lead up to the head, leaving at least one that is new."""
     recent = state.memory.recent
     for known in range(len(gists) - 1, 0, -1):
-        run = 0
-        for theirs, ours in zip(gists[known - 1 :: -1], reversed(recent), strict=False):
-            # Agents shorten old tool results, which is no reason to store all that follows again.
-            width = 2 if run and ours.role == "tool" else None
-            if theirs[:width] != _gist_of(ours)[:width]:
+        run = passed = 0
+        for ours in reversed(recent):
+            if run == known:
                 break
-            run += 1
-        whole = run == known or (run == len(recent) and state.memory.truncated)
-        if whole or _is_abridged(run, known, len(recent)):
+            theirs = gists[known - 1 - run]
+            if theirs == _gist_of(ours) or (run and _is_shortened(theirs, _gist_of(ours))):
+                run += 1
+            elif not (run and ours.role in INSTRUCTION_ROLES):  # Else a reminder, sent only once.
+                break
+            passed += 1
+        whole = run == known or (passed == len(recent) and state.memory.truncated)
+        if whole or _is_abridged(run, known, len(recent) - (passed - run)):
             return known
     return 0
 
 
-def _longest_match(tree: Sequence[Entry], gists: Sequence[tuple[object, ...]]) -> tuple[int, int]:
+def _is_shortened(theirs: Gist, ours: Gist) -> bool:
+    """Agents cut old tool results, and apps drop the context that they put around a question."""
+    if theirs[:2] != ours[:2]:
+        return False
+    return ours.role == "tool" or (
+        ours.role == "user" and theirs.text in ours.text and theirs.media in (ours.media, ())
+    )
+
+
+def _longest_match(tree: Sequence[Entry], gists: Sequence[Gist]) -> tuple[int, int]:
     """The stored message that the most of the history leads up to, and how many messages do."""
     depths, holders = {0: 0}, defaultdict(list)
     for entry in tree:
@@ -88,8 +111,10 @@ def _longest_match(tree: Sequence[Entry], gists: Sequence[tuple[object, ...]]) -
         runs = {entry.id: runs.get(entry.parent, 0) + 1 for entry in holders.get(theirs, ())}
         for found, run in runs.items():
             from_the_root = run == known == depths[found]
-            trimmed = run == known and (known > 1 or theirs[0] != "user")
-            if from_the_root or trimmed or _is_abridged(run, known, depths[found]):
+            trimmed = run == known and (known > 1 or theirs.role != "user")
+            # An answer that was given only once marks the place, whatever stands before it.
+            marked = theirs.role == "assistant" and len(runs) == 1 and known < depths[found]
+            if from_the_root or trimmed or marked or _is_abridged(run, known, depths[found]):
                 best = max(best, (known, run, from_the_root, found))
     return best[3], best[0]
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
+from chatledger.domain.alignment import gist
 from chatledger.domain.decide import Decision
 from chatledger.domain.events import MemoryCleared
 from chatledger.domain.messages import INSTRUCTION_ROLES
@@ -34,4 +35,7 @@ def with_opening(state: Conversation, project: Project, messages: Sequence[Json]
     leading = list(takewhile(lambda message: message["role"] in INSTRUCTION_ROLES, messages))
     if messages and len(leading) == len(messages):
         return messages
-    return [*leading, {"role": "assistant", "content": project.opening}, *messages[len(leading) :]]
+    opening, said = {"role": "assistant", "content": project.opening}, messages[len(leading) :]
+    if said and gist(said[0]) == gist(opening):  # A page that shows it sends it back.
+        return messages
+    return [*leading, opening, *said]

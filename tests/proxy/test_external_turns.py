@@ -92,3 +92,11 @@ async def test_a_declared_request_is_recorded_as_declared(http):
 
 async def test_an_unknown_turn_is_not_found(http):
     assert problem(await http.post(f"{TURN}/end"), 404)["code"] == "not_found"
+
+
+async def test_a_first_delta_that_was_overtaken_is_refused_rather_than_lost(http):
+    await begin(http)
+    for seq in (1, 2):
+        assert (await http.post(f"{TURN}/deltas", json={"seq": seq, "text": "lo"})).is_success
+    late = await http.post(f"{TURN}/deltas", json={"seq": 0, "text": "Hel"})
+    assert problem(late, 409)["code"] == "out_of_order"

@@ -16,6 +16,8 @@ from chatledger.domain.values import MAX_BYTES, Json, encode
 from chatledger.errors import Conflict, NotFound, OutOfOrder, TooLarge
 
 OWNER_PREFIX = "external-"
+_FROM_ONE = "from_one"
+"""Carried by a turn that had no delta 0, so that a late one is not acknowledged as a repeat."""
 
 Reading = Callable[[Delta, Json], tuple[Delta, Json]]
 """From the answer so far and what the last chunk left over: the next delta, and its leftovers."""
@@ -37,8 +39,15 @@ class RecordNumberedDelta:
                 f"turn {turn.id!r} of {decision.state.id} needs delta {expected[-1]} next, "
                 f"not {self.seq}: send them in order"
             )
+        if self.seq == 0 and _FROM_ONE in turn.carry:
+            raise OutOfOrder(
+                f"turn {turn.id!r} of {decision.state.id} began with delta 1, so delta 0 is too "
+                "late: send them in order"
+            )
         if self.seq in expected:
             delta, carry = self.read(turn.draft, turn.carry)
+            if _FROM_ONE in turn.carry or (turn.seq is None and self.seq == 1):
+                carry = carry | {_FROM_ONE: True}
             changed = carry if carry != turn.carry else None
             decision.emit(TurnDelta(turn_id=turn.id, seq=self.seq, carry=changed, **delta))
             if len(encode(external_turn(decision.state, turn.id).draft)) > MAX_BYTES:

@@ -122,3 +122,9 @@ async def test_our_own_errors_have_openais_shape(client):
 
 async def test_models_are_the_providers(client):
     assert [model.id async for model in client.models.list()] == ["scripted"]
+
+
+async def test_one_model_can_be_looked_up(client):
+    assert (await client.models.retrieve("scripted")).owned_by == "tests"
+    with pytest.raises(openai.NotFoundError, match="no model 'other'"):
+        await client.models.retrieve("other")

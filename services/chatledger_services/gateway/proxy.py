@@ -7,13 +7,13 @@ from typing import Annotated
 from urllib.parse import quote, unquote_to_bytes
 
 import structlog
-from fastapi import APIRouter, Header, Request, Response
+from fastapi import APIRouter, Header, Path, Request, Response
 
 from chatledger import Chat, Ledger, LedgerError
 from chatledger.access.grant import Grant
 from chatledger.domain.ids import new_id
 from chatledger.domain.values import Json, encode
-from chatledger.errors import InvalidInput
+from chatledger.errors import InvalidInput, NotFound
 from chatledger.models.completions import completion_of
 from chatledger.models.errors import ProviderError
 from chatledger.models.sse import Whole
@@ -61,16 +61,33 @@ async def chat_completions(
 @router.get("/models")
 async def list_models(request: Request, ledger: TheLedger, project: str | None = None) -> Response:
     """The models of a project's provider. By default, the key's project."""
+    return JsonResponse({"object": "list", "data": await _catalogue(request, ledger, project)})
+
+
+@router.get("/models/{id}")
+async def read_model(
+    request: Request,
+    ledger: TheLedger,
+    model: Annotated[str, Path(alias="id")],
+    project: str | None = None,
+) -> Response:
+    """One of the listed models."""
+    for listed in await _catalogue(request, ledger, project):
+        if isinstance(listed, dict) and listed.get("id") == model:
+            return JsonResponse(listed)
+    raise NotFound(f"the provider lists no model {model[:256]!r}")
+
+
+async def _catalogue(request: Request, ledger: Ledger, project: str | None) -> list[Json]:
     project = project or request.auth.home
     await confine(request, project, None, produces=False)
     model = ledger.runtime.providers.named((await ledger.projects.get(project)).provider)
     try:
-        models = await model.catalogue()
+        return await model.catalogue()
     except ProviderError as error:
         if error.status != 404 or model.name is None:
             raise
-        models = [{"id": model.name, "object": "model", "created": 0, "owned_by": "unknown"}]
-    return JsonResponse({"object": "list", "data": models})
+        return [{"id": model.name, "object": "model", "created": 0, "owned_by": "unknown"}]
 
 
 def _conversation(ledger: Ledger, grant: Grant, named: str | None, body: Json) -> Chat:

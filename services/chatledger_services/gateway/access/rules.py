@@ -103,6 +103,7 @@ _TABLE = {
     "GET /api/chat/{id}/stream": Rule(_TALKERS, url_token=True),
     "POST /v1/chat/completions": Rule(_PRODUCERS),
     "GET /v1/models": Rule(_PRODUCERS),
+    "GET /v1/models/{id}": Rule(_PRODUCERS),
     "GET /api/projects": Rule(_STAFF),
     "GET /api/projects/{project}": Rule(_STAFF, Reach.PROJECT),
     "PUT /api/projects/{project}": Rule(_ADMINS),

@@ -1,6 +1,7 @@
 """How a process's work begins and ends."""
 
 import asyncio
+import gc
 import signal
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -22,6 +23,8 @@ def run_to_end(work: Work[T]) -> T:
         with on_signals(task.cancel, signal.SIGINT, signal.SIGTERM):
             return await task
 
+    # Batches allocate many objects and no cycles, which by default sets off a collection each 700.
+    gc.set_threshold(20_000, 20, 20)
     return uvloop.run(stoppable())
 
 

@@ -10,9 +10,9 @@ from chatledger.domain.values import Json, clone, decode
 from chatledger.errors import Conflict, NotFound
 from chatledger.runtime import Runtime
 from chatledger.views.cells import time_cell, time_text
-from chatledger.views.database import Row
 from chatledger.views.message_query import MessageQuery
 from chatledger.views.pages import Page
+from chatledger.views.rows import Row
 
 _PAGE_BYTES = 64 * 2**20
 

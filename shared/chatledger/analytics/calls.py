@@ -7,8 +7,8 @@ from sqlalchemy import Connection, Double, Table, TableClause, bindparam, column
 from chatledger.domain.values import Json
 from chatledger.views import tables
 from chatledger.views.cells import time_text
-from chatledger.views.database import Row
 from chatledger.views.pages import Page, check_limit, number_in
+from chatledger.views.rows import Row
 
 TOKENS = ("prompt_tokens", "completion_tokens", "cached_tokens")
 _SHOWN = ("turn_id", "status", "reason", "model", "created_at", "first_token_ms", "duration_ms")

@@ -6,7 +6,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 from chatledger.analytics.formats import FormatName, format_named
 from chatledger.analytics.reader import Reader
@@ -18,9 +18,9 @@ from chatledger.domain.values import Json, encode
 from chatledger.files import whole_file
 from chatledger.runtime import Runtime
 from chatledger.views.cells import time_cell
-from chatledger.views.database import Row
 from chatledger.views.health import quarantined
 from chatledger.views.rebuild import OnProgress
+from chatledger.views.rows import Row
 
 _BATCH_EVENTS = 10_000
 _BATCH_BYTES = 4 * 2**20
@@ -109,7 +109,7 @@ class Export:
                     yield await asyncio.to_thread(self._format.write, rows)
         yield self._format.finish()
 
-    async def write(self, file: BinaryIO, on_progress: OnProgress | None) -> None:
+    async def write(self, file: IO[bytes], on_progress: OnProgress | None) -> None:
         """Write the file's bytes to an open file."""
         async with aclosing(self.chunks(on_progress)) as chunks:
             async for chunk in chunks:

@@ -12,7 +12,7 @@ import msgspec
 from chatledger.analytics.tables import Columns, Kind
 from chatledger.domain.values import encode
 from chatledger.errors import InvalidInput, Misconfigured
-from chatledger.views.database import Row
+from chatledger.views.rows import Row
 
 FormatName = Literal["jsonl", "csv", "parquet"]
 

@@ -12,8 +12,8 @@ from chatledger.domain.ids import key_of
 from chatledger.domain.messages import text_of
 from chatledger.domain.recorded import RecordedEvent
 from chatledger.errors import InvalidInput
-from chatledger.views.database import Row
 from chatledger.views.reader import ViewReader
+from chatledger.views.rows import Row
 
 TableName = Literal["events", "messages", "turns", "chores"]
 Kind = Literal["text", "integer", "number", "time", "json"]

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from base64 import urlsafe_b64encode
+from binascii import b2a_base64
 from typing import Any
 
 import msgspec
@@ -15,6 +15,8 @@ MAX_DEPTH = 64
 MAX_BYTES = 48 * 2**20
 """The most that one write may hold, as JSON."""
 
+_URL_SAFE = bytes.maketrans(b"+/", b"-_")
+
 encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder().decode
 canonical = msgspec.json.Encoder(order="sorted").encode
@@ -22,7 +24,7 @@ canonical = msgspec.json.Encoder(order="sorted").encode
 
 def sha256(data: bytes) -> str:
     """SHA-256 in unpadded base64url, the spelling of every hash in the log."""
-    return urlsafe_b64encode(hashlib.sha256(data).digest())[:-1].decode()
+    return b2a_base64(hashlib.sha256(data).digest())[:43].translate(_URL_SAFE).decode()
 
 
 def digest(value: object) -> str:

@@ -1,9 +1,11 @@
 """Where things live in NATS."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from chatledger.domain.ids import ConversationId
+from chatledger.errors import InvalidInput
 
 BLOB_STREAM = "CHAT_BLOBS"
 VAULT_STREAM = "CHAT_VAULT"
@@ -52,6 +54,15 @@ def is_key_in(partition: int, partitions: int, token: str) -> bool:
 def conversation_address(conversation: ConversationId, partitions: int) -> Address:
     """The one literal subject of a conversation."""
     return key_address(conversation.project, conversation.key, partitions)
+
+
+@lru_cache(maxsize=4096)
+def home_subject(conversation: str, partitions: int) -> str | None:
+    """The subject of the conversation with this id, if it is one. Every commit read asks this."""
+    try:
+        return conversation_address(ConversationId.parse(conversation), partitions).subject
+    except InvalidInput:
+        return None
 
 
 def key_address(project: str, key: str, partitions: int) -> Address:

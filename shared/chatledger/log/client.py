@@ -1,10 +1,23 @@
-"""The nats-py client, without the ways in which it stays down for good."""
+"""The nats-py client, without the ways in which it stays down for good, or is slow."""
 
 import asyncio
+from typing import Any
 
 from nats.aio.client import Client
 from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
 from nats.errors import Error as NatsError
+
+
+class _Subscription(Subscription):
+    async def next_msg(self, timeout: float | None = 1.0) -> Msg:
+        """nats-py starts two tasks for each message, even for one that is already here."""
+        if self._pending_queue.empty():
+            return await super().next_msg(timeout)
+        message = self._pending_queue.get_nowait()
+        self._pending_size -= len(message.data)
+        self._pending_queue.task_done()
+        return message
 
 
 class PersistentClient(Client):
@@ -21,6 +34,17 @@ class PersistentClient(Client):
         while (task := self._reconnection_task) and not task.done():
             task.cancel()
             await asyncio.wait([task], timeout=0.05)
+
+    async def subscribe(self, *args: Any, **options: Any) -> Subscription:
+        subscription = await super().subscribe(*args, **options)
+        subscription.__class__ = _Subscription
+        return subscription
+
+    @staticmethod
+    def _parse_header_lines(raw: bytes) -> dict[str, str]:
+        # nats-py tests each character of each name, which takes longer than parsing the commit.
+        lines = (line.partition(":") for line in raw.decode(errors="replace").split("\r\n"))
+        return {name.strip(): value.strip() for name, colon, value in lines if colon}
 
     def _build_message(
         self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: dict[str, str] | None

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import ssl
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
@@ -16,6 +16,7 @@ from nats.errors import NoRespondersError
 from chatledger.domain.values import Json, decode, encode
 from chatledger.errors import LogUnavailable, Misconfigured
 from chatledger.log.client import PersistentClient
+from chatledger.log.replies import Replies
 from chatledger.settings import Settings
 from chatledger.tasks import Tasks
 
@@ -49,6 +50,7 @@ class Connection:
 
     def __init__(self, url: str, settings: Settings) -> None:
         self.client = PersistentClient()
+        self._replies = Replies(self.client)
         self.tasks = Tasks()
         """Background work that ends with the connection."""
         self.on_drop: list[Callback] = []
@@ -87,6 +89,7 @@ class Connection:
                 "CHATLEDGER_NATS_URL must be nats:// or tls:// URLs, separated by commas, "
                 "with any special character of a password percent-encoded"
             ) from None
+        await self._replies.start()
         self._opened = True
 
     async def close(self) -> None:
@@ -123,8 +126,7 @@ class Connection:
         """Send once. While disconnected nothing is buffered, to be sent after the caller left."""
         self.require_up()
         try:
-            with _keeping_cancellation():
-                return (await self.client.request(subject, payload, seconds, headers=headers)).data
+            return await self._replies.request(subject, payload, headers, seconds)
         except NoRespondersError:
             raise NobodyListens("JetStream has no leader, or is not enabled") from None
         except (NatsError, OSError) as error:
@@ -193,19 +195,6 @@ def jetstream_answer(data: bytes) -> Json:
     if "error" in answer:
         raise Refused(answer["error"])
     return answer
-
-
-@contextmanager
-def _keeping_cancellation() -> Iterator[None]:
-    """nats-py swallows a cancellation that comes along with the answer, or during a flush."""
-    task = asyncio.current_task()
-    assert task is not None
-    before = task.cancelling()
-    try:
-        yield
-    finally:
-        if task.cancelling() > before:
-            raise asyncio.CancelledError
 
 
 def _login(url: str) -> dict[str, Any]:

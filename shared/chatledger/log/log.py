@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 
 from chatledger.domain.events import ConversationErased
 from chatledger.domain.ids import ConversationId
-from chatledger.errors import InvalidInput, LogUnavailable, Misconfigured
+from chatledger.errors import LogUnavailable, Misconfigured
 from chatledger.log.address import (
     BLOB_STREAM,
     Address,
     conversation_address,
+    home_subject,
     partition_address,
     subject_address,
 )
@@ -80,10 +81,7 @@ class Log:
 
     def is_home(self, subject: str, conversation: str) -> bool:
         """Whether this is the one subject of the conversation with this id."""
-        try:
-            return self.address(ConversationId.parse(conversation)).subject == subject
-        except InvalidInput:
-            return False
+        return home_subject(conversation, self.shape.partitions) == subject
 
     async def rediscover(self) -> None:
         """Learn the shape again. After an outage, the server may hold another log or none."""

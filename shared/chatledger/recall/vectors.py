@@ -10,8 +10,8 @@ from chatledger.recall.embedder import Vector
 from chatledger.recall.matches import MessageRef
 from chatledger.recall.queries import Message, TextId
 from chatledger.recall.tables import PgVector, conversations, messages, pgvectors, vectors
-from chatledger.views.database import upsert
 from chatledger.views.private import is_encrypted
+from chatledger.views.rows import upsert
 from chatledger.views.view import rows_of
 
 

@@ -107,7 +107,6 @@ class SyncLedger(Proxy, of=Ledger):
         status = _blocks(Ledger.status)
         verify = _blocks(Ledger.verify)
         feed = _yields(Ledger.feed)
-        export = _blocks(Ledger.export)
         recall = _blocks(Ledger.recall)
         erase = _blocks(Ledger.erase)
 

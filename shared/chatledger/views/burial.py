@@ -9,8 +9,8 @@ from sqlalchemy import Connection, func, select
 
 from chatledger.log.commit import Record
 from chatledger.views.cells import text_cell
-from chatledger.views.database import upsert
 from chatledger.views.generations import pointer
+from chatledger.views.rows import upsert
 from chatledger.views.tables import checkpoints, quarantine
 from chatledger.views.view import AnyView
 

@@ -6,25 +6,25 @@ from chatledger.domain.values import encode
 from chatledger.log.commit import Commit
 from chatledger.views.tables import MAX_VALUE_BYTES
 
-_MAX_NAME_LENGTH = 4096
+_MAX_NAME_LENGTH = 8192
 _MAX_ROLE_LENGTH = 32
 
 
 def check_columns(commit: Commit) -> None:
     """Refuse what is stored as it is and no column can hold: it would fail its whole batch."""
-    names = [commit.actor]
+    names = commit.actor
     for event in commit.events:
-        fields = vars(event)
-        names += [fields[name] for name in ("turn_id", "owner", "reason") if fields.get(name)]
+        fields = event.__dict__
+        names += f"{event.turn_id}{fields.get('owner')}{fields.get('reason')}"
         if event.type == "head.moved" and not 0 <= event.to <= commit.position.version:
             raise commit.damaged("is impossible: it moves the head to no message")
         if (message := fields.get("message")) is not None:
             role = message.get("role")
-            if type(role) is not str or len(role) > _MAX_ROLE_LENGTH:
+            if type(role) is not str or len(role) > _MAX_ROLE_LENGTH or "\0" in role:
                 raise commit.damaged("holds a message with no valid role")
-            names.append(role)
-    if any(len(name) > _MAX_NAME_LENGTH or "\0" in name for name in names):
-        raise commit.damaged("holds a malformed name")
+        if len(names) > _MAX_NAME_LENGTH or "\0" in names:
+            raise commit.damaged("holds a malformed name")
+        names = ""
 
 
 def json_cell(value: object) -> str | None:

@@ -11,9 +11,9 @@ from chatledger.domain.ids import RESERVED_PROJECTS, check_name, check_project, 
 from chatledger.domain.values import Json
 from chatledger.errors import InvalidInput
 from chatledger.views.cells import text_cell, time_cell, time_text
-from chatledger.views.database import Row
 from chatledger.views.pages import Page, bad_cursor, check_limit
 from chatledger.views.private import is_encrypted
+from chatledger.views.rows import Row
 from chatledger.views.tables import conversations, messages, turns
 
 

@@ -2,12 +2,10 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Sequence
-from functools import cache
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, Insert, Table
-from sqlalchemy.dialects import mysql, postgresql, sqlite
+from sqlalchemy import URL, Connection, Engine
 from sqlalchemy.exc import DBAPIError
 
 from chatledger.errors import ViewUnavailable
@@ -21,7 +19,6 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Row = dict[str, Any]
 
 _CLOSE_SECONDS = 2
 _SCHEMA_CHECKED = "chatledger_schema_checked"
@@ -91,29 +88,3 @@ class Database:
             self._failures += 1
             cause = str(error.orig).partition("\n")[0]  # Later lines may quote a row.
             raise ViewUnavailable(f"the views' database failed: {cause}") from None
-
-
-def insert(sql: Connection, table: Table, rows: Sequence[Row]) -> None:
-    """Add rows."""
-    if rows:
-        sql.execute(table.insert(), rows)
-
-
-def upsert(sql: Connection, table: Table, rows: Sequence[Row]) -> None:
-    """Add rows, or replace those that have the same primary key."""
-    if rows:
-        sql.execute(_upsert(sql.dialect.name, table), rows)
-
-
-@cache
-def _upsert(dialect: str, table: Table) -> Insert:
-    values = [column.name for column in table.columns if not column.primary_key]
-    if dialect == "mysql":
-        new = mysql.insert(table)
-        return new.on_duplicate_key_update({name: new.inserted[name] for name in values})
-    statement = (sqlite if dialect == "sqlite" else postgresql).insert(table)
-    replacing: Insert = statement.on_conflict_do_update(
-        index_elements=table.primary_key.columns,
-        set_={name: statement.excluded[name] for name in values},
-    )
-    return replacing

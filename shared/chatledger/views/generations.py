@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, select
 
 from chatledger.domain.ids import new_id
 from chatledger.errors import ViewUnavailable
-from chatledger.views.database import insert
+from chatledger.views.rows import insert
 from chatledger.views.tables import checkpoints, generations, quarantine
 from chatledger.views.view import AnyView, rows_of
 

@@ -17,8 +17,8 @@ from chatledger.domain.values import encode
 from chatledger.log.commit import START, Commit, Position
 from chatledger.log.log import Log
 from chatledger.views.cells import json_cell, text_cell, time_cell
-from chatledger.views.database import Row, insert, upsert
 from chatledger.views.price_rows import reprice
+from chatledger.views.rows import Row, insert, upsert
 from chatledger.views.tables import chores, conversations, feedback, messages, prices, turns
 from chatledger.views.turn_rows import advance_turn, chore_rows, new_turn
 from chatledger.views.view import rows_of
@@ -136,7 +136,8 @@ class HistoryProjection:
         return self._key() | {"project": self.row["project"]}
 
     def _key(self) -> Row:
-        return {name: self.row[name] for name in ("generation", "conversation_key")}
+        row = self.row
+        return {"generation": row["generation"], "conversation_key": row["conversation_key"]}
 
 
 class HistoryView:

@@ -13,8 +13,8 @@ from chatledger.log.log import Log
 from chatledger.lru import weighed_cache
 from chatledger.views.burial import barred, delete_rows
 from chatledger.views.cells import text_cell
-from chatledger.views.database import Row, insert
 from chatledger.views.generations import Checkpoint, Overtaken, advance, pointer, read_checkpoints
+from chatledger.views.rows import Row, insert
 from chatledger.views.tables import quarantine
 from chatledger.views.view import AnyView, Projection
 
@@ -66,7 +66,7 @@ class Lane:
                 self._bury(record)
                 return
             commit = record.damaged("is a tombstone on another subject than its conversation's")
-        if text_cell(record.subject) in self._quarantined:
+        if self._quarantined and text_cell(record.subject) in self._quarantined:
             return
         if isinstance(commit, Damaged):
             if await log.is_leaving(record):  # Its marker or tombstone makes up for it.

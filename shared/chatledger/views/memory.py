@@ -17,7 +17,7 @@ from chatledger.fold import Snapshot, fold, fold_to
 from chatledger.log.commit import Commit, Position
 from chatledger.log.log import Log
 from chatledger.views.cells import json_cell
-from chatledger.views.database import insert, upsert
+from chatledger.views.rows import insert, upsert
 from chatledger.views.tables import memory_messages, memory_states
 from chatledger.views.view import rows_of
 

@@ -9,9 +9,9 @@ from sqlalchemy import Connection, bindparam, select
 from chatledger.domain.tree import branch_ranges
 from chatledger.errors import InvalidInput, NotFound
 from chatledger.views.cells import time_cell
-from chatledger.views.database import Row
 from chatledger.views.history import read_forks
 from chatledger.views.pages import check_limit, number_in
+from chatledger.views.rows import Row
 from chatledger.views.tables import conversations, feedback, messages
 
 Order = Literal["asc", "desc"]

@@ -5,7 +5,7 @@ from datetime import datetime
 from chatledger.domain.events import ProjectDeleted, ProjectSet
 from chatledger.domain.projects import Price
 from chatledger.views.cells import text_cell
-from chatledger.views.database import Row
+from chatledger.views.rows import Row
 
 _ALWAYS, _FOR_EVER = datetime(1000, 1, 1), datetime(9999, 12, 31)  # noqa: DTZ001 (as stored)
 _HIGHEST = 1e100

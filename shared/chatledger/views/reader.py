@@ -14,12 +14,12 @@ from chatledger.domain.ids import ConversationId
 from chatledger.errors import Conflict, LedgerError, ViewUnavailable
 from chatledger.fold import Snapshot
 from chatledger.log.commit import Record
-from chatledger.views.database import Row
 from chatledger.views.freshness import Freshness
 from chatledger.views.generations import Overtaken
 from chatledger.views.health import require_sound
 from chatledger.views.memory import read_snapshot
 from chatledger.views.message_query import MessageQuery, conversation_row, message_rows
+from chatledger.views.rows import Row
 from chatledger.views.store import ViewStore
 
 logger = logging.getLogger(__name__)

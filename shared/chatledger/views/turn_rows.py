@@ -16,7 +16,7 @@ from chatledger.domain.events import (
 from chatledger.domain.usage import token_counts
 from chatledger.log.commit import Commit
 from chatledger.views.cells import text_cell
-from chatledger.views.database import Row
+from chatledger.views.rows import Row
 from chatledger.views.tables import turns
 
 ChoreOutcome = SummaryCreated | ProfileUpdated | ModelFailed

@@ -1,0 +1,63 @@
+"""Writing many rows at once.
+
+SQLAlchemy compiles each statement and converts each value as usual. But it is asked only once
+for a table, and not again for each row, which would take longer than the database does.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from operator import itemgetter
+from typing import Any
+
+from sqlalchemy import Connection, Dialect, Insert, Table
+from sqlalchemy.dialects import mysql, postgresql, sqlite
+
+Row = dict[str, Any]
+
+
+def insert(sql: Connection, table: Table, rows: Sequence[Row]) -> None:
+    """Add rows. Each has every column."""
+    if rows:
+        _writer(sql.dialect, table, replacing=False)(sql, rows)
+
+
+def upsert(sql: Connection, table: Table, rows: Sequence[Row]) -> None:
+    """Add rows, or replace those that have the same primary key."""
+    if rows:
+        _writer(sql.dialect, table, replacing=True)(sql, rows)
+
+
+@lru_cache(maxsize=128)
+def _writer(
+    dialect: Dialect, table: Table, *, replacing: bool
+) -> Callable[[Connection, Sequence[Row]], None]:
+    statement = _replacing(dialect.name, table) if replacing else table.insert()
+    compiled = statement.compile(dialect=dialect, for_executemany=True)
+    names = compiled.positiontup or [column.name for column in table.columns]
+    pick = itemgetter(*names)
+    converters = [
+        table.c[name].type.dialect_impl(dialect).bind_processor(dialect) for name in names
+    ]
+
+    def write(sql: Connection, rows: Sequence[Row]) -> None:
+        columns = zip(converters, zip(*map(pick, rows), strict=True), strict=True)
+        converted = (map(convert, cells) if convert else cells for convert, cells in columns)
+        values: list[Any] = list(zip(*converted, strict=True))
+        if not dialect.positional:
+            values = [dict(zip(names, cells, strict=True)) for cells in values]
+        sql.exec_driver_sql(compiled.string, values)
+
+    return write
+
+
+def _replacing(dialect: str, table: Table) -> Insert:
+    values = [column.name for column in table.columns if not column.primary_key]
+    if dialect == "mysql":
+        new = mysql.insert(table)
+        return new.on_duplicate_key_update({name: new.inserted[name] for name in values})
+    statement = (sqlite if dialect == "sqlite" else postgresql).insert(table)
+    replacing: Insert = statement.on_conflict_do_update(
+        index_elements=table.primary_key.columns,
+        set_={name: statement.excluded[name] for name in values},
+    )
+    return replacing

@@ -46,7 +46,8 @@ class EventStream(Response):
         state = scope["app"].state
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         if scope["method"] == "HEAD":  # Following would block the connection's next request.
-            return await send({"type": "http.response.body"})
+            await send({"type": "http.response.body"})
+            return
         reader = asyncio.create_task(self._read(state.lifecycle))
         try:
             await while_connected(receive, self._write(scope, send, reader))

@@ -14,7 +14,8 @@ async def respond(frames, write):
             await write(message["body"])
 
     state = SimpleNamespace(lifecycle=Lifecycle(), settings=GatewaySettings())
-    await EventStream(frames)({"app": SimpleNamespace(state=state)}, asyncio.Event().wait, send)
+    scope = {"app": SimpleNamespace(state=state), "method": "GET"}
+    await EventStream(frames)(scope, asyncio.Event().wait, send)
 
 
 async def test_ready_frames_leave_in_one_write_and_an_error_is_the_last_event():

@@ -34,6 +34,7 @@ async def test_a_restore_brings_back_all_but_what_was_erased_since(ledger):
         await ledger.archive(chat.id, to="cold")
         await talk(chat, text)
     await ledger.runtime.vault.put("account", "bob", {"hash": "x"})
+    seal = await ledger.seal("seal.json")
     await ledger.backup("all.zip")
     await ledger.erase(gone.id)
     before = await everything(kept)
@@ -52,8 +53,11 @@ async def test_a_restore_brings_back_all_but_what_was_erased_since(ledger):
         assert await everything(new.conversation(kept.id)) == before
         assert (await new.runtime.vault.get("account", "bob")).value == {"hash": "x"}
         assert await new.runtime.vault.get(KEYS, gone.conversation.key) is None
-        assert (await new.verify()).problems == []
-        assert (await acts(ledger), await acts(new)) == (["ledger.backed_up"], ["ledger.restored"])
+        verdict = await new.verify(seal=seal)
+        assert verdict.problems == []
+        assert "(restored)" in str(verdict.notes)
+        assert await acts(ledger) == ["ledger.sealed", "ledger.backed_up"]
+        assert await acts(new) == ["ledger.sealed", "ledger.restored"]
         with pytest.raises(Erased):
             await new.conversation(gone.id).add("again")
 

@@ -40,7 +40,8 @@ def change_at_end(sealed: Head, last: Commit) -> Change | None:
     if last.is_tombstone:
         reason = vars(last.events[0])["reason"]
         erased = f"erased at {last.time:%Y-%m-%dT%H:%M:%S%z} by {last.actor} ({reason})"
-        if last.first_version > sealed.first_version:
+        # A restore has only the key of what was erased, so its tombstone starts from nothing.
+        if last.first_version > sealed.first_version or reason == "restored":
             return Change(f"was {erased}", lawful=True)
         return Change(f"was shortened or damaged after the seal, and then {erased}")
     if last.position.version < sealed.first_version:

@@ -1,8 +1,6 @@
 """The backup file: a zip of pages of records, of blobs and of archives. See docs/privacy.md."""
 
-import os
 import re
-import tempfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -15,8 +13,8 @@ import msgspec
 
 from chatledger.custody.receipts import Listed
 from chatledger.domain.values import encode
-from chatledger.embedded.files import owner_only
 from chatledger.errors import InvalidInput, UpgradeNeeded
+from chatledger.files import whole_file
 
 FORMAT = 1
 _UNREADABLE = (BadZipFile, EOFError, KeyError, OSError, RuntimeError, ValueError, zlib.error)
@@ -119,14 +117,8 @@ def writing_backup(path: Path) -> Iterator[BackupWriter]:
     if path.exists():
         raise InvalidInput(f"{path} exists: a backup never replaces a file")
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=f"{path.name}.part-") as folder:
-            partial = Path(folder, path.name)
-            with open(partial, "wb", opener=owner_only) as file:
-                with ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
-                    yield BackupWriter(archive)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.rename(path)
+        with whole_file(path) as file, ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+            yield BackupWriter(archive)
     except OSError as error:
         raise InvalidInput(f"cannot write {path}: {error.strerror}") from None
 

@@ -13,6 +13,7 @@ async def test_logging_out_and_changing_the_password_end_sessions_everywhere(
     here, there = await start_gateway(), await browser(await start_gateway())
     laptop = await register(await browser(here))
     phone = await log_in(await browser(here), name="Eve", password=PASSWORD)
+    ok(await here.put("/api/projects/default", json={"anonymous": True}))
     visit = bearer(ok(await phone.post("/api/projects/default/visit"))["token"])
     old = [session_of(laptop), session_of(phone), visit]
 
@@ -95,3 +96,45 @@ async def test_a_login_code_works_once_and_registration_is_closed_by_default(
 
     assert sorted(answer.status_code for answer in tries) == [200, 401, 401]
     problem(await client.post("/api/accounts", json={"name": "eve", "password": PASSWORD}), 403)
+
+
+async def test_registering_opens_no_project_that_is_closed_to_visitors(http, browser, ledger):
+    eve = await register(await browser(http))
+    ok(await http.put("/api/projects/lobby", json={"anonymous": True}))
+    ok(await eve.put("/api/projects/hers", json={}))
+
+    for project in ("lobby", "hers"):
+        assert ok(await eve.post(f"/api/projects/{project}/visit"))["user"] == "~account-eve"
+    problem(await eve.post("/api/projects/default/visit"), 401)
+    await Authority(ledger).accounts.admit("eve", by="operator")
+    ok(await eve.post("/api/projects/default/visit"))
+
+
+async def test_a_release_ends_the_tokens_that_the_account_made_for_others(http, browser, ledger):
+    eve = await register(await browser(http))
+    ok(await eve.put("/api/projects/shop", json={}))
+    as_ada = bearer(await make_token(eve))
+    ok(await http.get(f"{CHAT}/messages", headers=as_ada))
+
+    await Authority(ledger).ownership.release("shop", by="operator")
+
+    async def refused():
+        return (await http.get(f"{CHAT}/messages", headers=as_ada)).status_code == 401
+
+    await eventually(refused, 2)
+
+
+async def test_a_removed_account_leaves_nothing_to_the_next_of_its_name(http, browser, ledger):
+    eve = await register(await browser(http))
+    ok(await eve.put("/api/projects/hers", json={}))
+    ok(await eve.post("/api/keys", json={"name": "k", "roles": ["admin"], "projects": ["hers"]}))
+    await ledger.conversation("~account-eve:lobby:1").add("private")
+
+    receipt = await Authority(ledger).remove_account("Eve", by="operator")
+
+    assert len(receipt.conversations) == 1
+    assert ok(await http.get("/api/keys"))["items"] == []
+    again = await register(await browser(http))
+    assert ok(await again.get("/api/session"))["projects"] == []
+    problem(await again.put("/api/projects/hers", json={}), 403)
+    problem(await eve.get("/api/projects"), 401)

@@ -46,5 +46,10 @@ async def test_a_key_made_on_the_command_line_works_and_is_stored_hashed(http, l
     made = json.loads(run("keys", "create", "billing", "--json", "--nats-url", nats_url).stdout)
 
     ok(await http.post(f"{CHAT}/messages", json=said("Hi"), headers=bearer(made["key"])))
-    stored = await ledger.runtime.vault.get("key", made["id"])
+    stored = await ledger.runtime.vault.get("apikey", made["id"])
     assert made["key"][-48:] not in str(stored)
+
+
+async def test_a_key_cannot_pass_for_one_of_the_ledgers_own_actors(http):
+    for name in ("retention", "cli:root"):
+        problem(await http.post("/api/keys", json={"name": name, "roles": ["admin"]}), 400)

@@ -31,7 +31,12 @@ def provider():
 
 
 @pytest.fixture(scope="package")
-def up(provider, tmp_path_factory):
+def up_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("up")
+
+
+@pytest.fixture(scope="package")
+def up(provider, up_folder):
     settings = {
         "OPENAI_BASE_URL": provider.url,
         "CHATLEDGER_MODEL": "scripted",
@@ -44,7 +49,7 @@ def up(provider, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith(("CHATLEDGER_", "OPENAI_"))]:
             patch.delenv(name)
-        patch.chdir(tmp_path_factory.mktemp("up"))
+        patch.chdir(up_folder)
         with Service("up", env=settings) as service:
             yield service
 

@@ -1,5 +1,6 @@
 from playwright.sync_api import expect
 
+from tests.rig.commands import run
 from tests.web.tab import only_conversation, path_of
 
 PHONE = {"width": 375, "height": 700}
@@ -85,9 +86,12 @@ def test_on_a_chinese_phone_enter_confirms_a_composition_and_does_not_send(new_t
     tab.shows("New conversation")
 
 
-def test_a_project_without_visitors_asks_for_an_account(new_tab, new_project):
+def test_a_project_without_visitors_asks_for_an_admitted_account(new_tab, new_project, up_folder):
     tab = new_tab(f"/chat/{new_project(anonymous=False)}", refusals=[401])
     tab.register("ada", "first secret")
+    tab.shows("This login may not chat here. Ask the operator to admit it, or use another.")
+    run("accounts", "admit", "ada", "--data-dir", up_folder / ".chatledger")
+    tab.page.reload()
     tab.send("Mine")
     expect(tab.button("Regenerate")).to_be_enabled()
     tab.button("Change password").click()

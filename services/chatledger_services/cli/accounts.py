@@ -3,7 +3,7 @@
 import sys
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Typer, prompt
+from typer import Argument, Option, Typer, confirm, prompt
 
 from chatledger_services.cli.connecting import with_ledger
 from chatledger_services.cli.options import AsJson, DataDir, NatsUrl
@@ -22,7 +22,9 @@ def commands() -> Typer:
     group.command()(add)
     group.command("list")(list_)
     group.command()(password)
+    group.command()(admit)
     group.command()(release)
+    group.command()(remove)
     return group
 
 
@@ -46,7 +48,8 @@ def list_(as_json: AsJson = False, data_dir: DataDir = None, nats_url: NatsUrl =
         say_json(accounts)
         return
     for account in accounts:
-        say(f"{account['name']}  {','.join(account['projects'])}".rstrip())
+        standing = "(not admitted)" if account["stranger"] else ""
+        say("  ".join(filter(None, [account["name"], ",".join(account["projects"]), standing])))
 
 
 def password(name: Name, data_dir: DataDir = None, nats_url: NatsUrl = None) -> None:
@@ -58,6 +61,33 @@ def password(name: Name, data_dir: DataDir = None, nats_url: NatsUrl = None) -> 
         nats_url=nats_url,
     )
     say("Changed the password.")
+
+
+def admit(name: Name, data_dir: DataDir = None, nats_url: NatsUrl = None) -> None:
+    """Let someone who registered chat in every project, like an account that you added."""
+    with_ledger(
+        lambda ledger: _authority(ledger).accounts.admit(name, by=ledger.actor),
+        data_dir=data_dir,
+        nats_url=nats_url,
+    )
+    say("Admitted the account.")
+
+
+def remove(
+    name: Name,
+    yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
+    data_dir: DataDir = None,
+    nats_url: NatsUrl = None,
+) -> None:
+    """Erase an account with its keys and its own chats, and release its projects."""
+    if not yes:
+        confirm("Erase this account and its chats for good?", abort=True, err=True)
+    receipt = with_ledger(
+        lambda ledger: _authority(ledger).remove_account(name, by=ledger.actor),
+        data_dir=data_dir,
+        nats_url=nats_url,
+    )
+    say(f"Removed the account. Conversations erased: {len(receipt.conversations)}.")
 
 
 def release(

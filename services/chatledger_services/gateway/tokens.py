@@ -43,9 +43,10 @@ async def visit_project(
 ) -> Response:
     """A token for whoever is logged in, or else for a visitor, if the project allows them."""
     grant: Grant | None = request.auth
-    if grant is not None and _may_chat(grant, check_project(project)):
-        return await _admit(authority, f"~{grant.holder}", project, grant)
-    if not (await ledger.runtime.projects.get(project)).anonymous:
+    is_open = (await ledger.runtime.projects.get(check_project(project))).anonymous
+    if grant is not None and await _may_chat(authority, grant, project, is_open=is_open):
+        return await _admit(authority, grant.own_user, project, grant)
+    if not is_open:
         raise Unauthorized("log in to chat here")
     user = await _visitor(request, authority, limits)
     response = await _admit(authority, user, project, None)
@@ -55,9 +56,13 @@ async def visit_project(
     return response
 
 
-def _may_chat(grant: Grant, project: str) -> bool:
-    writes = not grant.roles.isdisjoint({"producer", "admin"})
-    return grant.kind == "account" or (writes and grant.covers(frozenset({project})))
+async def _may_chat(authority: Authority, grant: Grant, project: str, *, is_open: bool) -> bool:
+    """Anyone can register, so that alone opens no more of others' projects than a visit does."""
+    if grant.covers(frozenset({project})):
+        return not grant.roles.isdisjoint({"producer", "admin"})
+    if grant.kind != "account":
+        return False
+    return is_open or not (await authority.accounts.require(grant.name))["stranger"]
 
 
 async def _admit(authority: Authority, user: str, project: str, by: Grant | None) -> Response:

@@ -44,6 +44,12 @@ class Accounts:
         """The account with this name."""
         return await (self._shelf.fresh if fresh else self._shelf.get)(name.lower())
 
+    async def require(self, name: str) -> Json:
+        """The account with this name, as the vault has it now."""
+        if (account := await self.get(name, fresh=True)) is None:
+            raise NotFound(f"there is no account named {name[:80]!r}")
+        return account
+
     async def all(self) -> list[Json]:
         """Every account by name, without its password's hash."""
         shown = ("name", "projects", "stranger", "created_at")
@@ -60,12 +66,22 @@ class Accounts:
 
     async def set_password(self, name: str, password: str, *, by: str) -> Json:
         """Change a password, which ends every session of the account."""
-        if (account := await self.get(name, fresh=True)) is None:
-            raise NotFound(f"there is no account named {name[:80]!r}")
+        account = await self.require(name)
         new = {"password": await self._passwords.hash(password)}
         await self._shelf.change(account["name"], lambda old: old | new)
-        await self._ledger.acting_as(by).record_act("account.changed", {"id": account["id"]})
+        await self._record_change(account, by)
         return account | new
+
+    async def admit(self, name: str, *, by: str) -> None:
+        """Vouch for someone who registered, as if the operator had added them."""
+        account = await self.require(name)
+        await self._shelf.change(account["name"], lambda old: old | {"stranger": False})
+        await self._record_change(account, by, admitted=True)
+
+    async def remove(self, account: Json, *, by: str) -> None:
+        """Shred its name and its password's hash."""
+        await self._shelf.remove(account["name"])
+        await self._record_change(account, by, removed=True)
 
     async def set_owns(self, name: str, project: str, *, owns: bool) -> None:
         """Put a project into an account's scope, or take it out."""
@@ -75,6 +91,10 @@ class Accounts:
             return account | {"projects": [*others, project] if owns else others}
 
         await self._shelf.change(name, edit)
+
+    async def _record_change(self, account: Json, by: str, **details: bool) -> None:
+        ledger = self._ledger.acting_as(by)
+        await ledger.record_act("account.changed", {"id": account["id"], **details})
 
 
 def account_grant(account: Json) -> Grant:

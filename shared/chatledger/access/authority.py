@@ -11,6 +11,7 @@ from chatledger.access.keys import Keys, digest
 from chatledger.access.ownership import Ownership
 from chatledger.access.sessions import Sessions
 from chatledger.access.signing import Signer
+from chatledger.custody.receipts import Receipt
 from chatledger.domain.ids import check_name
 from chatledger.domain.values import Json
 from chatledger.embedded import admin_key
@@ -25,6 +26,7 @@ class Authority:
     """Keep one for as long as the ledger is open: it holds the caches."""
 
     def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
         self.accounts = Accounts(ledger)
         self.ownership = Ownership(ledger, self.accounts)
         self.keys = Keys(ledger, self.accounts, self.ownership)
@@ -45,7 +47,7 @@ class Authority:
         user, projects, account = claims["sub"], frozenset({claims["project"]}), None
         if holder := claims["holder"]:
             maker = await self._standing(holder, claims["session"])
-            if maker is None or (maker.kind == "key" and not maker.covers(projects)):
+            if maker is None or not _vouches_for(maker, user, projects):
                 return None
             account = maker.account
         token_id = f"{user}:{claims['project']}"
@@ -78,6 +80,20 @@ class Authority:
         token = await self.signer.sign("token", {"sub": user, "project": project} | maker, expires)
         return {"token": token, "expires_at": datetime.fromtimestamp(expires, UTC).isoformat()}
 
+    async def remove_account(self, name: str, *, by: str) -> Receipt:
+        """Erase an account and its own chats, so that nothing passes to the name's next holder.
+
+        The account goes last, so that this can be repeated if it is interrupted.
+        """
+        grant = account_grant(account := await self.accounts.require(name))
+        receipt = await self._ledger.acting_as(by).erase(user=grant.own_user)
+        await self.keys.revoke_made_by(grant.name, by=by)
+        for project in account["projects"]:
+            await self.ownership.release(project, by=by)
+        await self.sessions.end_all(grant.holder)
+        await self.accounts.remove(account, by=by)
+        return receipt
+
     async def _standing(self, holder: str, session: str | None) -> Grant | None:
         """What a key or an account allows now, provided that its session, if any, goes on."""
         kind, _, name = holder.partition("-")
@@ -94,3 +110,8 @@ class Authority:
 
     def _key_stamp(self, key: Grant) -> str:
         return self._admin_digest if key.id == ADMIN.id else key.id
+
+
+def _vouches_for(maker: Grant, user: str, projects: frozenset[str]) -> bool:
+    """Outside its own projects, an account speaks only for itself."""
+    return maker.covers(projects) or (maker.kind == "account" and user == maker.own_user)

@@ -38,6 +38,11 @@ class Grant:
         return f"{self.kind}-{self.id}"
 
     @property
+    def own_user(self) -> str:
+        """The user that the key or the account is on a chat page."""
+        return f"~{self.holder}"
+
+    @property
     def is_browser(self) -> bool:
         """Whether an end user holds it, who must not see or steer the model's instructions."""
         return self.kind == "token"

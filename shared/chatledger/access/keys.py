@@ -20,6 +20,7 @@ from chatledger.ledger import Ledger
 MAX_KEYS_OF_AN_ACCOUNT = 50
 MAX_PROJECTS_OF_A_KEY = 100
 _KEY = re.compile(r"clk_(?P<id>[0-9a-f]{16})_[0-9a-f]{48}")
+_ACTORS = re.compile(rf"{ADMIN.name}|{USER}|ledger|library|retention|cli:.*")
 _SHOWN = ("id", "name", "roles", "projects", "created_at")
 
 
@@ -30,7 +31,7 @@ class Keys:
         self._ledger = ledger
         self._accounts = accounts
         self._ownership = ownership
-        self._shelf = Shelf(ledger.runtime.vault, "key")
+        self._shelf = Shelf(ledger.runtime.vault, "apikey")
 
     async def create(
         self, name: str, roles: Collection[str], projects: Collection[str] | None, *, by: Grant
@@ -60,9 +61,13 @@ class Keys:
         item = await self._shelf.fresh(key_id)
         if item is None or not by.covers(_scope(item)):
             raise NotFound("there is no key with that id")
-        await self._shelf.remove(key_id)
-        details = {"id": key_id, "name": item["name"]}
-        await self._ledger.acting_as(by.actor).record_act("key.revoked", details)
+        await self._end(item, by.actor)
+
+    async def revoke_made_by(self, account: str, *, by: str) -> None:
+        """End every key of an account."""
+        for item in await self._shelf.all():
+            if item["account"] == account:
+                await self._end(item, by)
 
     async def verify(self, key: str) -> Grant | None:
         """What this key allows, if it is one."""
@@ -75,6 +80,11 @@ class Keys:
     async def grant(self, key_id: str) -> Grant | None:
         """What the key with this id allows, unless it has been revoked."""
         return await self._grant(item) if (item := await self._shelf.get(key_id)) else None
+
+    async def _end(self, item: Json, actor: str) -> None:
+        await self._shelf.remove(item["id"])
+        details = {"id": item["id"], "name": item["name"]}
+        await self._ledger.acting_as(actor).record_act("key.revoked", details)
 
     async def _grant(self, item: Json) -> Grant:
         projects, owner = _scope(item), item["account"]
@@ -100,7 +110,7 @@ def _scope(item: Json) -> frozenset[str] | None:
 
 
 def _describe(name: str, roles: Collection[str], projects: Collection[str] | None) -> Json:
-    if check_name(name, "a key's name") in (ADMIN.name, USER):
+    if _ACTORS.fullmatch(check_name(name, "a key's name")):
         raise InvalidInput(f"events already use `{name}` as an actor: give the key another name")
     if not roles or not set(roles) <= set(KEY_ROLES):
         raise InvalidInput(f"a key needs one or more of the roles {', '.join(KEY_ROLES)}")

@@ -37,3 +37,7 @@ class Sessions:
     async def end(self, holder: str, session: str) -> None:
         """Log out."""
         await self._shelf.change(holder, lambda old: {s: old[s] for s in old if s != session})
+
+    async def end_all(self, holder: str) -> None:
+        """Log out everywhere."""
+        await self._shelf.remove(holder)

@@ -51,7 +51,7 @@ const Entrance = ({ session, look }) => html`
 
 function Visiting({ session, look }) {
   const begun = useLoad(() => new Visit(session, project).begin(), []);
-  // A key that only reads, or is for other projects, is logged in and still may not chat.
+  // A key that only reads, or an account not yet admitted, is logged in and still may not chat.
   if (begun.error?.status === 401)
     return html`
       <${Entrance} session=${session} look=${look} />

@@ -23,7 +23,7 @@ export function Login({ session, mark, title, operator }) {
           ${mark}
           <h1>${title}</h1>
           <p class="muted">
-            ${registering ? t("Create an account to begin.") : t("Log in to continue.")}
+            ${registering ? t("Create an account to begin.") : invitation(session)}
           </p>
         </header>
         ${
@@ -51,6 +51,11 @@ export function Login({ session, mark, title, operator }) {
     </main>
   `;
 }
+
+const invitation = (session) =>
+  session.loggedIn
+    ? t("This login may not chat here. Ask the operator to admit it, or use another.")
+    : t("Log in to continue.");
 
 function Proof({ way }) {
   if (way === "key" || way === "code") {

@@ -23,6 +23,8 @@ export default {
   "Login code": "登录码",
   "Create an account to begin.": "创建账号后即可开始。",
   "Log in to continue.": "请登录后继续。",
+  "This login may not chat here. Ask the operator to admit it, or use another.":
+    "当前登录无权在此对话。请联系管理员开通，或换一个账号登录。",
   "Create account": "创建账号",
   "Log in": "登录",
   "Log out": "退出登录",

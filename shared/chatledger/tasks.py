@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Coroutine
+from traceback import extract_tb
 from typing import Any, TypeVar
 
 logger = logging.getLogger(__name__)
@@ -37,6 +38,7 @@ class Tasks:
     def _done(self, task: asyncio.Task[Any]) -> None:
         self._running.discard(task)
         if not task.cancelled() and (error := task.exception()):
-            # An error's text may quote a message, so only its kind is logged.
-            extra = {"task": task.get_name(), "error": type(error).__name__}
+            # An error's text may quote a message, so only its kind and place are logged.
+            frames = [f"{at.filename}:{at.lineno}" for at in extract_tb(error.__traceback__)]
+            extra = {"task": task.get_name(), "error": type(error).__name__, "frames": frames}
             logger.error("a background task failed", extra=extra)

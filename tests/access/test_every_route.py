@@ -47,7 +47,7 @@ def call(client, route, headers, user="ada", project="shop", body=None):
         query |= {"sessionId": "first", "q": "Hi"}
     return client.request(
         method,
-        template.format(**names),
+        template.format(**names, name="org/model"),
         params=query | {"dry_run": True},
         headers=headers | {"X-Conversation-Id": conversation},
         json=(body or {}).get(route, {"unknown": 1}),

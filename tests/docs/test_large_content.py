@@ -77,7 +77,6 @@ async def by_import(http, ledger, messages):
 WAYS = [by_proxy, by_turns, by_external_turns, by_ai_sdk, by_library, by_import]
 
 
-@pytest.mark.filterwarnings("ignore:Sending a large body")  # aiohttp says so of any past 1 MiB.
 @pytest.mark.parametrize("way", WAYS)
 async def test_large_content_comes_back_whole(way, http, ledger, chat, provider, large):
     provider.default = lambda request: ["Seen."]

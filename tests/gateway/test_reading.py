@@ -75,3 +75,11 @@ async def test_a_follower_resumes_after_last_event_id_and_gets_heartbeats(
         [new] = await stream.until("message.added")
 
     assert (old.id, heartbeat.event, new.id) == ("3", None, "4")
+
+
+async def test_a_time_bound_past_the_end_of_the_calendar_means_ever(http):
+    await http.post(f"{CHAT}/messages", json=said("Hi"))
+    bounds = {"since": "0001-01-01T00:00:00+10:00", "until": "9999-12-31T23:59:59-10:00"}
+    for url in (f"{CHAT}/messages", "/api/conversations"):
+        assert len((await http.get(url, params=bounds)).json()["items"]) == 1
+    assert (await http.get("/api/usage", params=bounds)).is_success

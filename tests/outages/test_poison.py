@@ -19,7 +19,6 @@ POISONS = [
     added(7),
     added(2, message={}),
     added(2, message={"role": "r" * 100}),
-    added(2, created_at="0001-01-01T00:00:00+14:00"),
     added(2**70),
     {"type": "head.moved", "to": 2**70, "reason": "pop"},
     {"type": "turn.delta", "turn_id": "never started"},

@@ -128,3 +128,8 @@ async def test_one_model_can_be_looked_up(client):
     assert (await client.models.retrieve("scripted")).owned_by == "tests"
     with pytest.raises(openai.NotFoundError, match="no model 'other'"):
         await client.models.retrieve("other")
+
+
+async def test_a_models_name_may_hold_a_slash(client):
+    with pytest.raises(openai.NotFoundError, match="org/model"):
+        await client.models.retrieve("org/model")

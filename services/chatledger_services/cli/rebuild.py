@@ -19,7 +19,7 @@ def rebuild(
     database_url: DatabaseUrl = None,
 ) -> None:
     """Rebuild views from the log, while reads and writes go on."""
-    names = None if "all" in views else views
+    names = None if views == ["all"] else views
     with progress_bar("Rebuilding") as advance:
         commits = with_ledger(
             lambda ledger: ledger.rebuild(names, advance),

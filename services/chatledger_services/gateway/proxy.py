@@ -64,11 +64,11 @@ async def list_models(request: Request, ledger: TheLedger, project: str | None =
     return JsonResponse({"object": "list", "data": await _catalogue(request, ledger, project)})
 
 
-@router.get("/models/{id}")
+@router.get("/models/{name:path}")
 async def read_model(
     request: Request,
     ledger: TheLedger,
-    model: Annotated[str, Path(alias="id")],
+    model: Annotated[str, Path(alias="name")],
     project: str | None = None,
 ) -> Response:
     """One of the listed models."""

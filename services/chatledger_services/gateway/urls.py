@@ -20,7 +20,7 @@ class StrictUrls:
 
 
 def _check(path: bytes, query: bytes) -> None:
-    if b"%2f" in path.lower():
+    if b"%2f" in path.lower() and not path.startswith(b"/v1/models/"):  # As in `org/model`.
         raise InvalidInput("an id must not hold '/'")
     try:
         unquote_to_bytes(path + b"?" + query).decode()

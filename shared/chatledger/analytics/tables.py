@@ -12,6 +12,7 @@ from chatledger.domain.ids import key_of
 from chatledger.domain.messages import text_of
 from chatledger.domain.recorded import RecordedEvent
 from chatledger.errors import InvalidInput
+from chatledger.views.cells import time_cell
 from chatledger.views.reader import ViewReader
 from chatledger.views.rows import Row
 
@@ -189,4 +190,4 @@ def _whose(event: RecordedEvent) -> Row:
 
 
 def _in_utc(time: datetime) -> datetime:
-    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    return time_cell(time).replace(tzinfo=UTC)

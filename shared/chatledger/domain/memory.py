@@ -32,7 +32,7 @@ def remember(memory: Memory, entry: Entry) -> Memory:
 
 def note_marks(memory: Memory, entry: Entry) -> Memory:
     """Honour `pinned` and `importance` in a new message's metadata."""
-    if not (metadata := entry.message.get("metadata")):
+    if not isinstance(metadata := entry.message.get("metadata"), dict):
         return memory
     if metadata.get("pinned") is True and len(memory.pins) < MAX_PINS:
         return replace(memory, pins=(*memory.pins, entry.id))

@@ -12,7 +12,7 @@ from chatledger.domain.receipts import earlier_write, fingerprint
 from chatledger.domain.state import Conversation
 from chatledger.domain.tools import awaited_calls
 from chatledger.domain.values import Json
-from chatledger.errors import Busy, NotFound, UnpairedToolResult, VersionConflict
+from chatledger.errors import Busy, InvalidInput, NotFound, UnpairedToolResult, VersionConflict
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +64,10 @@ class SetTitle:
 
 def require_version(state: Conversation, expected: int | None) -> None:
     """Refuse a write that was decided on an older state."""
+    if not isinstance(expected, int | None):
+        raise InvalidInput(
+            f"expected_version must be a whole number, not {type(expected).__name__}"
+        )
     if expected is not None and expected != state.version:
         raise VersionConflict(state.id, expected, state.version)
 

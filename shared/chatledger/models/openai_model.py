@@ -25,6 +25,7 @@ from chatledger.settings import Settings
 T = TypeVar("T")
 
 CONNECT_SECONDS = 10
+_LARGE_BYTES = 512 * 1024
 MAX_CONNECTIONS = 100_000  # The transport reads "no limit" as aiohttp's default, which is 100.
 
 # The SDK's transport translates only some of aiohttp's errors.
@@ -95,11 +96,14 @@ class OpenAIModel:
         await self._client.close()
 
     async def _post(self, content: bytes) -> httpx2.Response:
+        options = self._options()
+        if large := len(content) > _LARGE_BYTES:  # aiohttp would write it without ever yielding.
+            options["headers"] = {**options["headers"], "Content-Length": str(len(content))}
         return await self._client.post(
             "/chat/completions",
             cast_to=httpx2.Response,
-            content=content,
-            options=self._options(),
+            content=_pieces(content) if large else content,
+            options=options,
             stream=True,
         )
 
@@ -131,6 +135,11 @@ class OpenAIModel:
             body=_redact(error.body, self._key),
             retry_after=error.retry_after,
         )
+
+
+async def _pieces(content: bytes) -> AsyncIterator[bytes]:
+    for start in range(0, len(content), _LARGE_BYTES):
+        yield content[start : start + _LARGE_BYTES]
 
 
 async def _read(data: AsyncIterator[bytes]) -> bytes:

@@ -91,6 +91,7 @@ class RecallView:
     """Keeps the `recall_` tables, but for the vectors."""
 
     name = RECALL
+    gather_seconds = 2.0
     tables = (conversations, messages, profile_changes)
 
     def start(self, generation: int, key: str, first: Commit) -> RecallProjection:

@@ -139,6 +139,8 @@ def _check(options: TurnOptions, messages: list[Json]) -> None:
         raise TypeError(f"a turn takes no argument {unknown.pop()!r}")
     if bool(messages) == bool(options.get("regenerate")):
         raise InvalidInput("a turn needs either a question or `regenerate`")
+    if messages and messages[-1]["role"] == "user" and not messages[-1]["content"]:
+        raise InvalidInput("the question is empty")
     if (on_busy := options.get("on_busy", "enqueue")) not in _ON_BUSY:
         raise InvalidInput(f"on_busy must be one of {', '.join(_ON_BUSY)}, not {on_busy!r}")
 

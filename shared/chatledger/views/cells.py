@@ -40,7 +40,10 @@ def text_cell(text: str, most: int = MAX_VALUE_BYTES // 4) -> str:
 
 def time_cell(time: datetime) -> datetime:
     """UTC with no zone, the one form that all three databases keep unchanged."""
-    return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
+    try:
+        return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
+    except OverflowError:  # A bound that is meant as "ever", in a zone that puts it past the end.
+        return datetime.min if time.year == 1 else datetime.max  # noqa: DTZ901 (as stored)
 
 
 def time_text(cell: datetime) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack, nullcontext, suppress
 
 from chatledger.errors import InvalidInput, Unavailable
-from chatledger.log.batches import BATCH_RECORDS, NextBatch, Subscriptions
+from chatledger.log.batches import NextBatch, Subscriptions
 from chatledger.log.commit import Record
 from chatledger.log.progress import answer_readers, progress_subject
 from chatledger.tasks import Tasks
@@ -17,8 +17,8 @@ from chatledger.views.view import AnyView
 
 logger = logging.getLogger(__name__)
 
-_GATHER_SECONDS = 0.1
-"""How long commits gather between transactions, unless a reader is waiting."""
+_TRANSACTION_RECORDS = 2000
+_TRANSACTION_BYTES = 4 * 2**20
 _IDLE_SECONDS = 2
 _RETRY_SECONDS = 0.5
 _READER_SECONDS = 1
@@ -98,9 +98,10 @@ class PartitionConsumer:
                 next_batch = next_batch or await stack.enter_async_context(
                     self._subscriptions.subscribe(self._partition, projector.seq)
                 )
-                await self._apply(projector, await next_batch())
+                end = await self._store.log.end(self._partition)
+                await self._apply(projector, await _collect(next_batch, end))
                 await self._announce(projector)
-                if await self._store.log.end(self._partition) - projector.seq < BATCH_RECORDS:
+                if projector.seq >= end:
                     await self._gather()
 
     async def _apply(self, projector: Projector, records: list[Record]) -> None:
@@ -115,7 +116,7 @@ class PartitionConsumer:
 
     async def _gather(self) -> None:
         with suppress(TimeoutError):
-            async with asyncio.timeout(_GATHER_SECONDS):
+            async with asyncio.timeout(min(view.gather_seconds for view in self._views)):
                 await self._reader_waits.wait()
 
     async def _announce(self, projector: Projector) -> None:
@@ -129,3 +130,15 @@ class PartitionConsumer:
             while self._seq < seq:
                 self._reader_waits.set()
                 await self._advanced.wait()
+
+
+async def _collect(next_batch: NextBatch, end: int) -> list[Record]:
+    """The batches up to `end`, as far as they make one transaction."""
+    records: list[Record] = []
+    size = 0
+    while len(records) < _TRANSACTION_RECORDS and size < _TRANSACTION_BYTES:
+        records += (batch := await next_batch())
+        size += sum(len(record.body) for record in batch)
+        if batch[-1].seq >= end:
+            break
+    return records

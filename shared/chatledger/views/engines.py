@@ -118,6 +118,7 @@ def _set_up_sqlite(engine: Engine, path: Path) -> None:
         connection.isolation_level = None  # The driver would begin no transaction for a read.
         # The log has flushed every commit, and a checkpoint is lost only along with its rows.
         connection.execute("PRAGMA synchronous=NORMAL")
+        connection.execute("PRAGMA wal_autocheckpoint=8000")  # Its flushes delay the log's own.
 
     @event.listens_for(engine, "checkout")
     def notice_deletion(_connection: Any, record: Any, _proxy: Any) -> None:

@@ -144,6 +144,7 @@ class HistoryView:
     """Keeps the `history_` tables."""
 
     name = "history"
+    gather_seconds = 0.25
     tables = (conversations, turns, chores, messages, feedback, prices)
 
     def start(self, generation: int, key: str, first: Commit) -> HistoryProjection:

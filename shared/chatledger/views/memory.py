@@ -56,6 +56,7 @@ class MemoryView:
     """Keeps `memory_states` and `memory_messages`."""
 
     name = "memory"
+    gather_seconds = 0.25
     tables = (memory_states, memory_messages)
 
     def start(self, generation: int, key: str, first: Commit) -> MemoryProjection:

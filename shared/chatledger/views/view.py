@@ -27,6 +27,8 @@ class View(Protocol[P]):
     """A set of tables that is a function of the log."""
 
     name: str
+    gather_seconds: float
+    """How long commits gather between its consumer's transactions, unless a reader is waiting."""
 
     @property
     def tables(self) -> Sequence[Table]:

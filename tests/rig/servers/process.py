@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,12 +18,18 @@ from tests.rig.waiting import eventually_sync
 HOST = "127.0.0.1"
 # The pipe closes when the starter dies, in whatever way.
 WATCHDOG = 'read _; kill -s KILL -- "-$0"; rm -rf "$1"'
+_GIVEN_OUT = deque(maxlen=100)
 
 
 def free_port():
     """A port below the ephemeral range, so no client takes it while its server is down."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
     while True:
-        port = random.SystemRandom().randrange(12_000, 32_000)
+        # A port is free again until its server binds it, so each worker draws from its own.
+        port = random.SystemRandom().randrange(12_000 + worker % 4, 32_000, 4)
+        if port in _GIVEN_OUT:
+            continue
+        _GIVEN_OUT.append(port)
         with suppress(OSError), socket.create_server((HOST, port)):
             return port
 

@@ -103,7 +103,7 @@ _TABLE = {
     "GET /api/chat/{id}/stream": Rule(_TALKERS, url_token=True),
     "POST /v1/chat/completions": Rule(_PRODUCERS),
     "GET /v1/models": Rule(_PRODUCERS),
-    "GET /v1/models/{id}": Rule(_PRODUCERS),
+    "GET /v1/models/{name}": Rule(_PRODUCERS),
     "GET /api/projects": Rule(_STAFF),
     "GET /api/projects/{project}": Rule(_STAFF, Reach.PROJECT),
     "PUT /api/projects/{project}": Rule(_ADMINS),
@@ -142,7 +142,7 @@ class Rulebook:
         self._by_method: dict[str, list[tuple[re.Pattern[str], Rule]]] = {}
         for route, rule in RULES.items():
             method, path = route.split()
-            path = re.escape(path).replace(r"\{path:path\}", ".*")
+            path = re.escape(path).replace(r"\{path:path\}", ".*").replace(r"\{name\}", ".+")
             pattern = re.compile(re.sub(r"\\\{(\w+)\\\}", r"(?P<\1>[^/]+)", path))
             self._by_method.setdefault(method, []).append((pattern, rule))
 

@@ -1,12 +1,8 @@
 """Telling a retry from a new write."""
 
-from operator import attrgetter
-
 from chatledger.domain.state import Conversation, Receipt
 from chatledger.domain.values import digest
 from chatledger.errors import KeyReused
-
-_KEY = attrgetter("key")
 
 
 def fingerprint(content: object) -> str:
@@ -18,9 +14,7 @@ def find_receipt(state: Conversation, key: str) -> Receipt | None:
     """The receipt of the write that used `key`, while it is open or recent."""
     if turn := state.open_turn(key):
         return turn.receipt
-    if key not in map(_KEY, state.receipts):  # Nearly always, and this way is the quickest.
-        return None
-    return next(receipt for receipt in state.receipts if receipt.key == key)
+    return next((receipt for receipt in state.receipts if receipt.key == key), None)
 
 
 def earlier_write(state: Conversation, key: str, fingerprint: str) -> Receipt | None:

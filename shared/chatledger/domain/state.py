@@ -123,7 +123,7 @@ class Memory(Struct, frozen=True, omit_defaults=True):
         return self.preamble + self.older + self.recent
 
 
-class Receipt(Struct, frozen=True, array_like=True):
+class Receipt(Struct, frozen=True, array_like=True, gc=False):
     """Proof that a keyed write was made, so that its retry can be told from a new one."""
 
     key: str

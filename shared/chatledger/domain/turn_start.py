@@ -35,6 +35,8 @@ class Send:
     """The message to go on from, if not the head. 0 is the root."""
     regenerate: bool = False
     """Answer the latest question, or the one at `parent_id`, again."""
+    may_repeat: bool = True
+    """False if the id was made for this send, so that there is no earlier one to look for."""
     whole_history: bool = False
     """`input` is the client's own history: all of it is sent, and what is new in it is stored."""
 
@@ -56,7 +58,7 @@ class Start:
 
     def decide(self, decision: Decision) -> Admission:
         state, send = decision.state, self.send
-        if earlier := earlier_write(state, send.turn_id, send.fingerprint):
+        if send.may_repeat and (earlier := earlier_write(state, send.turn_id, send.fingerprint)):
             return Admission("repeated", earlier.version)
         require_open(state)
         if send.parent_id:

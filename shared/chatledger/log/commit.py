@@ -56,7 +56,7 @@ class Header(NamedTuple):
     key_id: str
 
 
-class Record(Struct, frozen=True):
+class Record(Struct, frozen=True, gc=False):
     """A message of a stream, as it is stored."""
 
     subject: str

@@ -108,6 +108,7 @@ async def _owner(
         on_busy=options.get("on_busy", "enqueue"),
         parent_id=parent_id,
         regenerate=regenerate,
+        may_repeat=turn_id is not None,
     )
     if prompt.strategy is not None:
         await _rehearse(caller, send)

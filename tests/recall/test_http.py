@@ -22,3 +22,21 @@ async def test_recall_and_the_profile_over_http(nats_url):
         other = await http.patch("/api/profile", params=ADA | {"user": "bob"}, json=retraction)
         assert other.status_code == 404
         assert (await http.patch("/api/profile", params=ADA, json=retraction)).json()["items"] == []
+
+
+async def test_a_user_who_was_erased_starts_a_new_profile(nats_url, database_url):
+    async with (
+        chatledger.connect(nats_url=nats_url, database_url=database_url, admin_key=KEY) as ledger,
+        gateway_over(ledger) as http,
+    ):
+        for fact in ("Likes tea", "Likes coffee", "Likes water"):
+            (await http.delete(f"/api/users/{ADA['user']}")).raise_for_status()
+            added = await http.patch("/api/profile", params=ADA, json={"add": [fact]})
+            items = added.raise_for_status().json()["items"]
+            assert [(each["text"], each["conversation"]) for each in items] == [(fact, None)]
+
+        await ledger.rebuild(["recall"])
+        assert (await http.get("/api/profile", params=ADA)).json() == added.json()
+        retraction = {"retract": [items[0]["id"]]}
+        assert (await http.patch("/api/profile", params=ADA, json=retraction)).json()["items"] == []
+        assert (await ledger.verify()).problems == []

@@ -65,9 +65,19 @@ def project_record(project: str) -> ConversationId:
     return ConversationId("ledger", PROJECTS, check_project(project))
 
 
-def profile_record(user: str, project: str) -> ConversationId:
-    """Where corrections to a user's profile are recorded."""
-    return ConversationId(user, PROFILES, check_project(project))
+def profile_record(user: str, project: str, number: int = 0) -> ConversationId:
+    """Where corrections to a user's profile are recorded, once `number` records are erased.
+
+    An erased id is never used again, but its user may come back. Every record's id begins with
+    that of the first.
+    """
+    suffix = f".{number}" if number else ""
+    return ConversationId(user, PROFILES, check_project(project) + suffix)
+
+
+def corrected_project(record: ConversationId) -> str:
+    """The project that a profile's record belongs to. No slug holds a dot."""
+    return record.session.partition(".")[0]
 
 
 def acts_record() -> ConversationId:

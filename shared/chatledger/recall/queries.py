@@ -69,11 +69,12 @@ def changed_since(
     return dict(sql.execute(query.where(ours, c.seq > seq)).all())
 
 
-def changes_of(sql: Connection, generation: int, scope_key: str, record_key: str) -> list[Change]:
-    """The changes to a scope's profile. `record_key` is that of its corrections."""
+def changes_of(sql: Connection, generation: int, scope_key: str, first_record: str) -> list[Change]:
+    """The changes to a scope's profile. Its corrections' ids begin with `first_record`."""
     c = profile_changes.c
     query = select(profile_changes).where(c.generation == generation, c.scope_key == scope_key)
     query = query.order_by(c.created_at.desc(), c.version.desc()).limit(_CHANGES_READ)
+    by_person = c.conversation.startswith(first_record, autoescape=True)
     return [
         Change(
             row.created_at,
@@ -81,7 +82,7 @@ def changes_of(sql: Connection, generation: int, scope_key: str, record_key: str
             row.version,
             ProfileUpdated.model_validate_json(row.body),
         )
-        for kind in (c.conversation_key == record_key, c.conversation_key != record_key)
+        for kind in (by_person, ~by_person)
         for row in sql.execute(query.where(kind)).all()
     ]
 

@@ -3,7 +3,14 @@
 from dataclasses import dataclass
 from typing import Self
 
-from chatledger.domain.ids import PROFILES, ConversationId, check_name, check_project, key_of
+from chatledger.domain.ids import (
+    PROFILES,
+    ConversationId,
+    check_name,
+    check_project,
+    corrected_project,
+    key_of,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,4 +43,5 @@ def scope_key(user: str, project: str) -> str:
 def scope_key_of(conversation: ConversationId) -> str:
     """The record of a profile's corrections belongs to the project that it corrects."""
     corrects = conversation.project == PROFILES
-    return scope_key(conversation.user, conversation.session if corrects else conversation.project)
+    project = corrected_project(conversation) if corrects else conversation.project
+    return scope_key(conversation.user, project)

@@ -67,8 +67,8 @@ class Search:
 
     async def changes(self, scope: Scope) -> list[Change]:
         """What a scope's profile is composed of."""
-        record = profile_record(scope.user, scope.project)
-        return await self._views.as_it_stands(RECALL, changes_of, scope.key, record.key)
+        first = profile_record(scope.user, scope.project)
+        return await self._views.as_it_stands(RECALL, changes_of, scope.key, str(first))
 
 
 def shortened(query: str) -> str:

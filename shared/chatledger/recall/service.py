@@ -1,12 +1,13 @@
 """Recall as the rest of the ledger uses it."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
 
 from chatledger.domain.ids import profile_record
 from chatledger.domain.profiles import Correct, compose, facts_in
 from chatledger.domain.values import Json, storable
-from chatledger.errors import InvalidInput, NotFound
+from chatledger.errors import Erased, InvalidInput, NotFound
 from chatledger.recall.embedder import Embedder
 from chatledger.recall.embedding import Embedding
 from chatledger.recall.index import Indexes
@@ -74,7 +75,11 @@ class Recall:
         known = {fact.id for change in changes for fact in facts_in(change)}
         if unknown := [each for each in correction.retract if each not in known]:
             raise NotFound(f"this profile has no fact {unknown[0][:80]!r}")
-        await self._writer.execute(profile_record(scope.user, scope.project), correction, actor)
+        for number in count():
+            with suppress(Erased):  # The user was erased, and has come back.
+                record = profile_record(scope.user, scope.project, number)
+                await self._writer.execute(record, correction, actor)
+                break
         return await self.profile(scope)
 
     @contextmanager

@@ -10,18 +10,25 @@ import typer
 from chatledger import LedgerError
 from chatledger_services.cli import (
     accounts,
-    analytics_commands,
-    audit_commands,
+    archive,
+    backup,
     chat,
-    custody_commands,
+    erase,
+    export,
+    hold,
     import_,
     keys,
     migrate,
     projects,
     rebuild,
     replay,
+    restore,
+    rotate_key,
+    schema,
+    seal,
     serve,
     status,
+    tail,
     up,
     verify,
 )
@@ -52,8 +59,17 @@ def build_app() -> typer.Typer:
     app.add_typer(projects.commands(), name="projects")
     app.add_typer(keys.commands(), name="keys")
     app.add_typer(accounts.commands(), name="accounts")
-    for group in (audit_commands, analytics_commands, custody_commands):
-        group.register(app)
+    app.command()(seal.seal)
+    app.command()(schema.schema)
+    app.command()(tail.tail)
+    app.command()(export.export)
+    app.command()(erase.erase)
+    app.command()(hold.hold)
+    app.command()(hold.release)
+    app.command()(archive.archive)
+    app.command()(rotate_key.rotate_key)
+    app.command()(backup.backup)
+    app.command()(restore.restore)
     return app
 
 

@@ -27,6 +27,14 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Conversation = Annotated[
     str, Argument(metavar="ID", help="A conversation, as user:project:session.", callback=as_text)
 ]
+OneConversation = Annotated[
+    str | None,
+    Argument(metavar="[ID]", help="A conversation, as user:project:session.", callback=as_text),
+]
+WholeUser = Annotated[
+    str | None,
+    Option(metavar="U", help="All of this user's conversations, in place of ID.", callback=as_text),
+]
 
 LOOPBACK = "127.0.0.1"
 GATEWAY_PORT = 8000

@@ -1,10 +1,10 @@
-"""`chatledger seal` and `chatledger schema`."""
+"""`chatledger seal`."""
 
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from chatledger_services.cli.connecting import with_ledger
 from chatledger_services.cli.options import DatabaseUrl, DataDir, NatsUrl
@@ -13,15 +13,8 @@ from chatledger_services.cli.terminal import counted, say
 
 SealFile = Annotated[
     Path | None,
-    typer.Option("--output", "-o", metavar="FILE", help="Where.  [default: seal-TIME.json]"),
+    Option("--output", "-o", metavar="FILE", help="Where.  [default: seal-TIME.json]"),
 ]
-Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Where.")]
-
-
-def register(app: typer.Typer) -> None:
-    """Add them to the program."""
-    app.command()(seal)
-    app.command()(schema)
 
 
 def seal(
@@ -41,13 +34,3 @@ def seal(
         )
     say(f"sealed {counted(len(made.heads), 'conversation')} in {path}")
     say(f"public key: {made.public_key}")
-
-
-def schema(output: Folder = Path("schemas")) -> None:
-    """Write the JSON Schemas of events and commits, and the AsyncAPI document."""
-    from chatledger.audit.schemas import documents
-
-    output.mkdir(parents=True, exist_ok=True)
-    for name, text in documents().items():
-        (output / name).write_text(text, encoding="utf-8")
-        say(str(output / name))

@@ -1,0 +1,31 @@
+"""`chatledger backup`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from chatledger_services.cli.connecting import with_ledger
+from chatledger_services.cli.options import DatabaseUrl, DataDir, NatsUrl
+from chatledger_services.cli.progress import progress_bar
+from chatledger_services.cli.terminal import complain, counted, say
+
+
+def backup(
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A new zip file.")],
+    data_dir: DataDir = None,
+    nats_url: NatsUrl = None,
+    database_url: DatabaseUrl = None,
+) -> None:
+    """Copy the log, its blobs, archives and the vault to one file, while the ledger runs."""
+    with progress_bar("Backing up") as advance:
+        made = with_ledger(
+            lambda ledger: ledger.backup(output, advance),
+            data_dir=data_dir,
+            nats_url=nats_url,
+            database_url=database_url,
+        )
+    say(f"backed up {counted(made.commits, 'commit')} to {output}")
+    if made.missing:
+        lost = counted(made.missing, "blob or archive file")
+        complain(f"warning: the ledger has lost {lost}: run `chatledger verify`")

@@ -19,7 +19,7 @@ from chatledger_services.gateway.bodies import (
     takes,
 )
 from chatledger_services.gateway.dependencies import CONVERSATION, TheChat
-from chatledger_services.gateway.turns import outcome
+from chatledger_services.gateway.replies import outcome
 
 router = APIRouter(prefix=CONVERSATION + "/turns/{turn}", tags=["external turns"])
 

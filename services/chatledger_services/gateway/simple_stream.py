@@ -16,7 +16,7 @@ from chatledger_services.gateway.dependencies import TheLedger, TheLifecycle, co
 from chatledger_services.gateway.event_stream import EventStream
 from chatledger_services.gateway.frames import frame, json_frame
 from chatledger_services.gateway.problems import report
-from chatledger_services.gateway.turns import announce
+from chatledger_services.gateway.replies import announce
 
 router = APIRouter(tags=["turns"])
 

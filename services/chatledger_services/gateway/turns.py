@@ -1,12 +1,10 @@
 """Asking the model, and stopping it."""
 
 from typing import Any
-from urllib.parse import quote
 
 import structlog
 from fastapi import APIRouter, Request, Response
 
-from chatledger import RecordedEvent, Reply
 from chatledger.access.saying import allowed_parent, require_own_words, require_plain_options
 from chatledger.access.showing import shown_event, shown_events
 from chatledger.domain.ids import key_of
@@ -26,6 +24,7 @@ from chatledger_services.gateway.dependencies import (
 )
 from chatledger_services.gateway.event_stream import EventStream
 from chatledger_services.gateway.frames import event_frames
+from chatledger_services.gateway.replies import announce, outcome
 from chatledger_services.gateway.waiting import while_connected
 
 router = APIRouter(prefix=CONVERSATION, tags=["turns"])
@@ -131,18 +130,5 @@ async def cancel_turn(request: Request, chat: TheChat) -> Response:
     return JsonResponse({"cancelled": turn_id is not None, "turn_id": turn_id})
 
 
-def announce(reply: Reply) -> dict[str, str]:
-    """Name the turn in the log, and return the headers that name it to the caller."""
-    structlog.contextvars.bind_contextvars(turn_id=reply.turn_id)
-    return {"X-Turn-Id": quote(reply.turn_id)}
-
-
 def _as_turn_id(key: str | None) -> str | None:
     return key_of(key) if key and "/" in key else key  # Base64 has slashes, and no turn id may.
-
-
-def outcome(ending: RecordedEvent) -> Json:
-    """How a turn ended, for a caller that did not stream it."""
-    facts = ("message", "reason", "error", "usage", "finish_reason")
-    head = {"turn_id": ending.turn_id, "status": ending.status, "version": ending.version}
-    return head | {name: ending.data.get(name) for name in facts}

@@ -19,7 +19,7 @@ from chatledger_services.gateway.dependencies import TheLedger, TheLifecycle, co
 from chatledger_services.gateway.event_stream import EventStream
 from chatledger_services.gateway.frames import one_line
 from chatledger_services.gateway.problems import report
-from chatledger_services.gateway.turns import announce
+from chatledger_services.gateway.replies import announce
 
 router = APIRouter(prefix="/api/chat", tags=["Vercel AI SDK"])
 

@@ -24,6 +24,7 @@ class JsonResponse(Response):
     media_type = "application/json"
 
     def render(self, content: Any) -> bytes:
+        """The content as compact UTF-8 JSON."""
         return encode(content)
 
 

@@ -43,6 +43,7 @@ class EventStream(Response):
         self._emptied = asyncio.Event()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Send frames until they end or the reader leaves."""
         state = scope["app"].state
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         if scope["method"] == "HEAD":  # Following would block the connection's next request.

@@ -21,6 +21,7 @@ class Gateway(FastAPI):
     """An application whose document says which roles each route needs."""
 
     def openapi(self) -> Json:
+        """FastAPI's document, with those added."""
         document = super().openapi()
         components = document.setdefault("components", {})
         components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}

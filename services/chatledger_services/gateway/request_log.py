@@ -24,6 +24,7 @@ class RequestLog:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Serve the request under its id, and log how it ended."""
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return

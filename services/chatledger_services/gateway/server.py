@@ -53,6 +53,7 @@ class Server(uvicorn.Server):
         )
 
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        """Leave signals to the process, which drains before it stops the server."""
         return nullcontext()
 
 

@@ -14,6 +14,7 @@ class StrictUrls:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Check the raw path and query, then pass the request on."""
         if scope["type"] == "http":
             _check(scope["raw_path"], scope["query_string"])
         await self._app(scope, receive, send)

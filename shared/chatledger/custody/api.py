@@ -52,16 +52,12 @@ class Custody(Handle):
         """Move one conversation, or all that are idle, to files. They still read and continue."""
         runtime, settings = self.runtime, self.runtime.settings
         if to is None and settings.nats_url is not None and settings.archive_url is None:
-            to = (
-                runtime.log.segments.home
-            )  # Other processes have other data dirs, so name this one.
+            # Other processes have other data dirs, so name this one.
+            to = runtime.log.segments.home
         location = to and runtime.log.segments.location(to)
         if conversation is not None:
-            moved = [
-                await archive(
-                    runtime, (await self._choose(conversation, None))[0], self.actor, location
-                )
-            ]
+            [chosen] = await self._choose(conversation, None)
+            moved = [await archive(runtime, chosen, self.actor, location)]
         else:
             if not 0 <= idle_days <= 36_500:
                 raise InvalidInput(f"idle_days must be from 0 to 36500, not {idle_days}")

@@ -129,5 +129,6 @@ class Correct:
         return cls(storable(add, "a fact"), storable(retract, "a fact's id"))
 
     def decide(self, decision: Decision) -> None:
+        """Record the correction as one event."""
         facts = [Fact(text=text) for text in self.add]
         decision.emit(ProfileUpdated(facts=facts, retracts=list(self.retract)))

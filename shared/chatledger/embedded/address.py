@@ -16,6 +16,8 @@ _FILE = "address.json"
 
 @dataclass(frozen=True)
 class Address:
+    """A port on loopback, and the token that its server asks for."""
+
     port: int
     token: str = field(repr=False)
     inode: int
@@ -23,6 +25,7 @@ class Address:
 
     @classmethod
     def new(cls, folder: Path) -> Self:
+        """A port that is free now, with a fresh token."""
         with socket.create_server((HOST, 0)) as listener:
             return cls(listener.getsockname()[1], secrets.token_hex(24), folder.stat().st_ino)
 
@@ -36,10 +39,12 @@ class Address:
         return address if address.inode == folder.stat().st_ino else None
 
     def save(self, folder: Path) -> None:
+        """Keep it in the folder, for its owner's eyes only."""
         write_private(folder / _FILE, json.dumps(asdict(self)))
 
     @property
     def url(self) -> str:
+        """What a client connects to. It holds the token."""
         return f"nats://{self.token}@{HOST}:{self.port}"
 
     @property
@@ -48,6 +53,7 @@ class Address:
         return f"chatledger-{hashlib.sha256(self.token.encode()).hexdigest()[:16]}"
 
     def is_free(self) -> bool:
+        """Whether a server could listen on the port now."""
         try:
             socket.create_server((HOST, self.port)).close()
         except OSError:

@@ -14,6 +14,7 @@ def owner_only(path: str | Path, flags: int) -> int:
 
 
 def write_private(path: Path, text: str) -> None:
+    """Write text to a file, which is created with mode 0600."""
     with open(path, "w", encoding="utf-8", opener=owner_only) as file:
         file.write(text)
 
@@ -32,17 +33,21 @@ class LockFile:
         os.close(self._fd)
 
     def fileno(self) -> int:
+        """The descriptor, through which a child inherits the lock."""
         return self._fd
 
     def read(self) -> str:
+        """The file's text, without the space around it."""
         size = os.fstat(self._fd).st_size
         return os.pread(self._fd, size, 0).decode("utf-8-sig", errors="replace").strip()
 
     def write(self, text: str) -> None:
+        """Replace the file's text in place, so that its locks stay."""
         os.ftruncate(self._fd, 0)
         os.pwrite(self._fd, text.encode(), 0)
 
     def acquire(self, *, shared: bool = False) -> None:
+        """Wait for the lock."""
         fcntl.flock(self._fd, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
 
     def release(self) -> None:
@@ -51,6 +56,7 @@ class LockFile:
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
+        """Hold the lock alone during the block."""
         self.acquire()
         try:
             yield
@@ -58,6 +64,7 @@ class LockFile:
             self.release()
 
     def is_held_elsewhere(self) -> bool:
+        """Whether another opening has the lock. If none has, this one ends up unlocked."""
         try:
             fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -45,6 +45,7 @@ class ServerProcess:
         self._reaper: threading.Thread | None = None
 
     def ensure_running(self) -> Address:
+        """The server's address, after starting it if it is not alive."""
         if not self._pid_file.is_in_place():
             raise Misconfigured(f"{self._folder} was moved or deleted while in use: start again")
         if self._is_alive():

@@ -14,16 +14,21 @@ from chatledger.importing.trees import extend, parents_first, transcript
 
 
 class Entry(Shape):
+    """A node of the mapping. The root has no message."""
+
     parent: str | None = None
     message: Message | None = None
 
     @property
     def written(self) -> float:
+        """When its message was written, or 0 if that is unknown."""
         time = self.message.create_time if self.message else None
         return time.timestamp() if time else 0
 
 
 class Conversation(Shape):
+    """One record of the export."""
+
     id: str | None = None
     conversation_id: str | None = None
     title: str | None = None
@@ -52,6 +57,7 @@ class _Place:
 
 
 def read_chatgpt(record: Json, sessions: Sessions, left_out: Counter[str]) -> Transcript | None:
+    """The record as a transcript, with its branches."""
     conversation = Conversation.model_validate(record)
     left_out[BOOKKEEPING] += len(conversation.others)
     entries = conversation.mapping or {}

@@ -22,16 +22,21 @@ _TEXT_FIELDS = ("text", "result", "content")
 
 
 class Author(Shape):
+    """Who wrote a message. A tool has a name."""
+
     role: str
     name: str | None = None
 
 
 class Content(Shape):
+    """What a message holds, in fields that depend on its `content_type`."""
+
     content_type: str = "text"
     parts: list[Any] | None = None
 
     @cached_property
     def text(self) -> str:
+        """The text of its parts, or else of its text field."""
         if self.parts:
             return "\n".join(filter(None, map(_text_of, self.parts)))
         return str(self.others[self._text_field]) if self._text_field else ""
@@ -44,6 +49,7 @@ class Content(Shape):
 
     @property
     def files(self) -> list[Any]:
+        """The parts that hold no text."""
         return [part for part in self.parts or [] if part and not _text_of(part)]
 
     @property
@@ -53,6 +59,8 @@ class Content(Shape):
 
 
 class Message(Shape):
+    """A message as the export has it."""
+
     id: str | None = None
     author: Author
     content: Content | None = None
@@ -62,22 +70,27 @@ class Message(Shape):
 
     @cached_property
     def body(self) -> Content:
+        """Its content, which may be empty."""
         return self.content or Content()
 
     @cached_property
     def notes(self) -> Json:
+        """Its metadata, without the empty values."""
         return filled(self.metadata or {})
 
     @property
     def is_call(self) -> bool:
+        """Whether the assistant addressed it to a tool."""
         return self.author.role == "assistant" and self.recipient not in (None, "", "all")
 
     @property
     def is_result(self) -> bool:
+        """Whether a tool wrote it."""
         return self.author.role == "tool"
 
     @property
     def is_empty(self) -> bool:
+        """Whether it holds nothing worth keeping."""
         held = self.body.text or self.body.beside_text or "attachments" in self.notes
         return not (held or self.is_call or self.is_result)
 
@@ -89,6 +102,7 @@ class Message(Shape):
         return bool(aside) and not (self.is_call or self.is_result)
 
     def as_openai(self, call: str) -> Json:
+        """The message in the OpenAI shape. `call` is the id that pairs a call with its result."""
         text = self.body.text
         if self.is_call:
             arguments = text if isinstance(embedded(text), dict) else {"input": text}
@@ -101,9 +115,11 @@ class Message(Shape):
         return with_metadata(message, self._kept())
 
     def as_aside(self) -> Json:
+        """The message as a note, to keep in another's metadata."""
         return filled({"role": self.author.role, "text": self.body.text, **self._kept()})
 
     def count_losses(self, left_out: Counter[str]) -> None:
+        """Count the fields and files that are not imported."""
         left_out[BOOKKEEPING] += len(self.others) + len(self.notes.keys() - _KEPT)
         # An uploaded image is listed both as a part and as an attachment.
         attachments = self.notes.get("attachments")

@@ -14,6 +14,8 @@ _NO_PARENT = "00000000-0000-4000-8000-000000000000"
 
 
 class Conversation(Shape):
+    """One record of the export."""
+
     uuid: str | None = None
     name: str | None = None
     created_at: Time = None
@@ -22,6 +24,7 @@ class Conversation(Shape):
 
 
 def read_claude(record: Json, sessions: Sessions, left_out: Counter[str]) -> Transcript | None:
+    """The record as a transcript, with its branches."""
     conversation = Conversation.model_validate(record)
     left_out[BOOKKEEPING] += len(conversation.others)
     messages = _in_order(conversation.chat_messages or [])

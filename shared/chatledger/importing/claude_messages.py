@@ -18,6 +18,8 @@ from chatledger.importing.tool_calls import as_text, call_id, tool_call, tool_re
 
 
 class Block(Shape):
+    """A piece of a message: text, thinking, a tool's call or its result."""
+
     type: str
     text: str | None = None
     thinking: str | None = None
@@ -31,6 +33,8 @@ class Block(Shape):
 
 
 class Message(Shape):
+    """A message as the export has it."""
+
     uuid: str | None = None
     parent_message_uuid: str | None = None
     index: int | None = None
@@ -43,6 +47,7 @@ class Message(Shape):
 
 
 def as_openai(key: str, message: Message, left_out: Counter[str]) -> list[Json]:
+    """One OpenAI message for each step of its tool loop."""
     role = "user" if message.sender == "human" else message.sender
     blocks = _blocks(message)
     left_out[BOOKKEEPING] += len(message.others)

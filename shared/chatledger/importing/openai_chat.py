@@ -15,12 +15,16 @@ _REQUEST_FIELDS = {"tools", "functions", "tool_choice", "parallel_tool_calls", "
 
 
 class Chat(Shape):
+    """A record that is a list of messages."""
+
     id: Any = None
     title: str | None = None
     messages: list[Json] = Field(min_length=1)
 
 
 class Preference(Shape):
+    """A record for preference tuning: a chat, and a better and a worse answer."""
+
     id: Any = None
     input: Chat
     preferred_output: list[Json] = Field(min_length=1)
@@ -28,6 +32,7 @@ class Preference(Shape):
 
 
 def read_chat(record: Json, sessions: Sessions, left_out: Counter[str]) -> Transcript | None:
+    """The record as a transcript with one branch."""
     chat = Chat.model_validate(record)
     nodes: list[Node] = []
     head = extend(nodes, None, _messages(chat, left_out))

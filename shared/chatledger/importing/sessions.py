@@ -17,6 +17,7 @@ class Sessions:
         self._seen.execute("CREATE TABLE seen (hash TEXT PRIMARY KEY, times INT) WITHOUT ROWID")
 
     def close(self) -> None:
+        """Let go of the names that were seen."""
         self._seen.close()
 
     def exact(self, given: object, record: Json) -> str:

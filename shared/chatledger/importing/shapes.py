@@ -33,6 +33,7 @@ class Shape(BaseModel):
 
     @property
     def others(self) -> Json:
+        """The fields that the shape does not name, but for the empty ones."""
         return filled(self.model_extra or {})
 
     def count_others(self, left_out: Counter[str]) -> None:
@@ -47,5 +48,6 @@ def filled(fields: Json) -> Json:
 
 
 def with_metadata(message: Json, metadata: Json) -> Json:
+    """The message, with those values of `metadata` that are not empty."""
     kept = filled(metadata)
     return {**message, "metadata": message.get("metadata", {}) | kept} if kept else message

@@ -25,17 +25,22 @@ _ROLES = {
 
 
 class Turn(Shape):
+    """What one speaker said."""
+
     speaker: str = Field(validation_alias=AliasChoices("from", "role"))
     value: Any = Field(validation_alias=AliasChoices("value", "content"))
 
     @property
     def role(self) -> str:
+        """The speaker's OpenAI role."""
         if role := _ROLES.get(self.speaker.lower()):
             return role
         raise InvalidInput(f"a turn is from {self.speaker!r:.60}, not one of {', '.join(_ROLES)}")
 
 
 class Dialogue(Shape):
+    """One record of the file."""
+
     id: Any = None
     title: str | None = None
     system: str | None = None
@@ -44,6 +49,7 @@ class Dialogue(Shape):
 
 
 def read_sharegpt(record: Json, sessions: Sessions, left_out: Counter[str]) -> Transcript | None:
+    """The record as a transcript, with its system prompt first."""
     dialogue = Dialogue.model_validate(record)
     dialogue.count_others(left_out)
     messages = list(_messages(dialogue.conversations))

@@ -31,9 +31,11 @@ class LocalEmbedder:
         self._threads = asyncio.Semaphore(2)  # The loop's pool is for others too.
 
     async def embed(self, texts: Sequence[str]) -> list[Vector]:
+        """A unit vector for each text, worked out off the event loop."""
         return [await self._embed_one(text) for text in texts]
 
     async def aclose(self) -> None:
+        """Unload the model."""
         self._encoder = None
 
     async def _embed_one(self, text: str) -> Vector:

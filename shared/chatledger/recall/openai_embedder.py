@@ -42,6 +42,7 @@ class OpenAIEmbedder:
         self._client: AsyncOpenAI | None = None
 
     async def embed(self, texts: Sequence[str]) -> list[Vector]:
+        """A vector for each text, asked for in batches."""
         if self._client is None:
             await asyncio.to_thread(import_module, "openai.resources.embeddings")
         vectors: list[Vector] = []
@@ -50,6 +51,7 @@ class OpenAIEmbedder:
         return vectors
 
     async def aclose(self) -> None:
+        """Close the connections to the server."""
         if self._client is not None:
             await self._client.close()
 

@@ -25,6 +25,7 @@ class PgVector(UserDefinedType[str]):
     cache_ok = True
 
     def get_col_spec(self, **_: Any) -> str:
+        """The type's name in DDL."""
         return "vector"
 
 

@@ -34,6 +34,7 @@ class TextIndex:
         self._length = 0
 
     def add(self, message: MessageRef, terms: Sequence[str]) -> None:
+        """Index a message under its terms."""
         number = len(self._messages)
         self._messages.append(message)
         self._conversations.append(message.conversation)

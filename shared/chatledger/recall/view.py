@@ -35,6 +35,7 @@ class RecallProjection:
     weight: int = 1500
 
     async def apply(self, commit: Commit, log: Log) -> None:
+        """Note the commit's messages, withdrawals and changes to the profile."""
         for version, event in enumerate(commit.events, commit.first_version):
             match event.type:
                 case "message.added" | "turn.completed" | "turn.cancelled" | "turn.failed":
@@ -95,6 +96,7 @@ class RecallView:
     tables = (conversations, messages, profile_changes)
 
     def start(self, generation: int, key: str, first: Commit) -> RecallProjection:
+        """The projection of a conversation that the view has not met."""
         row = {
             "generation": generation,
             "conversation_key": key,
@@ -108,6 +110,7 @@ class RecallView:
     def load(
         self, sql: Connection, generation: int, keys: Collection[str]
     ) -> dict[str, RecallProjection]:
+        """The saved projections of those conversations, by key."""
         rows = sql.execute(select(conversations).where(rows_of(conversations, generation, keys)))
         return {
             row.conversation_key: RecallProjection(
@@ -117,6 +120,7 @@ class RecallView:
         }
 
     def save(self, sql: Connection, projections: Collection[RecallProjection]) -> None:
+        """Write what each projection has gathered since it was last saved."""
         upsert(sql, conversations, [each.row | each.position._asdict() for each in projections])
         insert(sql, messages, [row for each in projections for row in each.unsaved_messages])
         insert(sql, profile_changes, [row for each in projections for row in each.unsaved_changes])

@@ -29,6 +29,7 @@ class Gate:
         self._rules = Rulebook()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Pass the request on if its credential meets the route's rule."""
         rule, path = self._rules.find(scope["method"], scope["path"])
         scope["auth"] = scope["credential"] = None
         if not rule.identifies:

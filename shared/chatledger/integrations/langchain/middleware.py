@@ -43,6 +43,7 @@ class LedgerMiddleware(AgentMiddleware[Any, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse]
     ) -> ModelResponse:
+        """Give the model the ledger's window, and record its answer."""
         home = self._home
         run, window = home.block(partial(self._ask, request.state["messages"]))
         try:
@@ -59,6 +60,7 @@ class LedgerMiddleware(AgentMiddleware[Any, Any, Any]):
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse]],
     ) -> ModelResponse:
+        """As `wrap_model_call`, for an async agent."""
         home = self._home
         run, window = await home.call(partial(self._ask, request.state["messages"]))
         try:
@@ -71,6 +73,7 @@ class LedgerMiddleware(AgentMiddleware[Any, Any, Any]):
         return response
 
     def wrap_tool_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
+        """Run a tool, once its call is in the log."""
         run, failure = self._home.block(partial(self._step_in, request.state["messages"])), None
         try:
             return handler(request)
@@ -81,6 +84,7 @@ class LedgerMiddleware(AgentMiddleware[Any, Any, Any]):
             self._home.block(partial(_stepped_out, run, failure))
 
     async def awrap_tool_call(self, request: Any, handler: Callable[[Any], Awaitable[Any]]) -> Any:
+        """As `wrap_tool_call`, for an async agent."""
         run = await self._home.call(partial(self._step_in, request.state["messages"]))
         failure = None
         try:
@@ -92,9 +96,11 @@ class LedgerMiddleware(AgentMiddleware[Any, Any, Any]):
             await self._home.call(partial(_stepped_out, run, failure))
 
     def after_agent(self, state: Any, runtime: Any) -> None:
+        """End the run's turn."""
         self._home.block(partial(self._finish, state["messages"]))
 
     async def aafter_agent(self, state: Any, runtime: Any) -> None:
+        """As `after_agent`, for an async agent."""
         await self._home.call(partial(self._finish, state["messages"]))
 
     async def _step_in(self, messages: Sequence[BaseMessage], source: Source) -> Run:

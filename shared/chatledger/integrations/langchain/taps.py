@@ -42,9 +42,11 @@ class Tap(BaseCallbackHandler):
             var_child_runnable_config.reset(token)
 
     def on_chat_model_start(self, _: Any, messages: Any, **details: Any) -> Any:  # type: ignore[override]
+        """Record the request."""
         self._home.block(self._declaring(messages[0], details))
 
     def on_llm_new_token(self, token: Any, **details: Any) -> Any:
+        """Record a piece of the answer."""
         if work := self._feeding(details):
             self._home.block(work)
 
@@ -66,8 +68,10 @@ class AsyncTap(Tap):
     """The same, for an agent that is awaited."""
 
     async def on_chat_model_start(self, _: Any, messages: Any, **details: Any) -> None:  # type: ignore[override]
+        """Record the request."""
         await self._home.call(self._declaring(messages[0], details))
 
     async def on_llm_new_token(self, token: Any, **details: Any) -> None:
+        """Record a piece of the answer."""
         if work := self._feeding(details):
             await self._home.call(work)

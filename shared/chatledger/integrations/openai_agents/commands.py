@@ -19,6 +19,7 @@ class AddItems:
     items: Sequence[Json]
 
     def decide(self, decision: Decision) -> None:
+        """Add the items as messages, after the head."""
         require_open(decision.state)
         require_idle(decision.state)
         for message in messages_of(self.items):
@@ -31,6 +32,7 @@ class PopItem:
     """Take the newest item off the active branch. Others of its message stay, in a new one."""
 
     def decide(self, decision: Decision) -> Json | None:
+        """Take the last item out of memory and return it. The rest of its message stays."""
         require_idle(decision.state)
         for entry in reversed(decision.state.memory.entries):
             if items := items_of(entry.message):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from chatledger.domain.evolve import ImpossibleEvent, entry_of, evolve, stamp
 from chatledger.domain.ids import ConversationId
-from chatledger.domain.state import Conversation, TreeNeeded
+from chatledger.domain.state import Conversation, Entry, TreeNeeded
 from chatledger.log.commit import START, Commit, Damaged, Position, Record
 from chatledger.log.log import Log
 
@@ -17,6 +17,8 @@ class Snapshot(NamedTuple):
 
     state: Conversation
     position: Position
+    tree: tuple[Entry, ...] | None = None
+    """Every message, once `fold` has needed them: one move of the head is seldom the last."""
 
     @classmethod
     def empty(cls, conversation: str) -> "Snapshot":
@@ -32,27 +34,29 @@ class Snapshot(NamedTuple):
     def weight(self) -> int:
         """Roughly the bytes that it keeps alive."""
         memory = self.state.memory
-        return 2000 + memory.size + 800 * len(memory.recent) + 200 * len(self.state.receipts)
+        held = memory.size + 800 * len(memory.recent) + 200 * len(self.state.receipts)
+        return 2000 + held + (sum(entry.size + 800 for entry in self.tree) if self.tree else 0)
 
 
 async def fold(log: Log, snapshot: Snapshot, commit: Commit) -> Snapshot:
     """The snapshot after one more commit."""
+    state = snapshot.state if snapshot.tree is None else replace(snapshot.state, tree=snapshot.tree)
     try:
         try:
-            state = reduce(evolve, commit.events, snapshot.state)
+            state = reduce(evolve, commit.events, state)
         except TreeNeeded:
             state = reduce(evolve, commit.events, await with_tree(log, snapshot))
     except ImpossibleEvent as error:
         raise commit.damaged(f"is impossible: {error}") from None
-    return Snapshot.after(commit, state)
+    return Snapshot(stamp(state, commit.time), commit.position, state.tree)
 
 
 async def fold_through(log: Log, snapshot: Snapshot, head: Record) -> Snapshot:
-    """The snapshot after every commit up to `head`."""
+    """The snapshot after every commit up to `head`. It has no tree, so it is fit to store."""
     address = log.address(ConversationId.parse(snapshot.state.id))
     async for commit in log.read(address, snapshot.position, head):
         snapshot = await fold(log, snapshot, commit)
-    return snapshot
+    return Snapshot(snapshot.state, snapshot.position)
 
 
 async def fold_to(log: Log, conversation: str, version: int) -> Snapshot:

@@ -15,6 +15,7 @@ from chatledger.views.pages import Page
 from chatledger.views.rows import Row
 
 _PAGE_BYTES = 64 * 2**20
+_SIBLINGS_AT_ONCE = 500
 
 
 async def read_history(
@@ -47,16 +48,17 @@ async def read_siblings(
     runtime: Runtime, conversation: ConversationId, message_id: int
 ) -> list[Json]:
     """The messages that have the same parent as this one, itself included."""
-
-    async def item(number: int) -> Json:
-        query = MessageQuery(1, str(max(number - 1, 0)), "asc", None, None, "all")
-        items = (await read_history(runtime, conversation, query)).items
-        if not items or items[0]["id"] != number:
-            raise NotFound(f"{conversation} has no message {number}")
-        return items[0]
-
-    found = await item(message_id)
-    return [await item(number) for number in found.get("siblings", ())] or [found]
+    query = MessageQuery(1, str(max(message_id - 1, 0)), "asc", None, None, "all")
+    found = (await read_history(runtime, conversation, query)).items
+    if not found or found[0]["id"] != message_id:
+        raise NotFound(f"{conversation} has no message {message_id}")
+    wanted, siblings = found[0].get("siblings", []), list[Json]()
+    while rest := wanted[len(siblings) :]:
+        query = MessageQuery(_SIBLINGS_AT_ONCE, None, "asc", None, None, "all", rest)
+        if not (items := (await read_history(runtime, conversation, query)).items):
+            raise NotFound(f"{conversation} has no message {rest[0]}")
+        siblings += items
+    return siblings or found
 
 
 def _with_draft(rows: list[Row], state: Conversation, query: MessageQuery) -> list[Row]:
@@ -75,7 +77,7 @@ def _with_draft(rows: list[Row], state: Conversation, query: MessageQuery) -> li
         "comment": None,
     }
     wanted = draft["id"] in query.ids() and since <= draft["created_at"] < until
-    if not wanted or isinstance(query.branch, int):
+    if not wanted or query.only or isinstance(query.branch, int):
         return rows
     return [*rows, draft] if query.order == "asc" else [draft, *rows]
 

@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
+from sqlalchemy import Connection
+
 from chatledger.custody import erasure
 from chatledger.errors import LedgerError
 from chatledger.projects import Projects
@@ -53,13 +55,26 @@ async def _resume_erasures(runtime: Runtime) -> None:
 
 async def _retain(runtime: Runtime) -> None:
     """Erase the conversations whose last message is older than their project keeps them."""
-    for name, project in (await Projects(runtime, "retention").list()).items():
-        if project.retention_days is None:
-            continue
-        before = datetime.now(UTC) - timedelta(days=project.retention_days)
+    now = datetime.now(UTC)
+    cutoffs = {
+        name: now - timedelta(days=project.retention_days)
+        for name, project in (await Projects(runtime, "retention").list()).items()
+        if project.retention_days is not None
+    }
+    # Most rounds find nothing, so all projects share the first look.
+    for name in await runtime.views.as_it_stands("history", _overdue, cutoffs):
+        before = cutoffs[name]
         due = await runtime.views.up_to_date(
             "history", idle_conversations, before, project=name, most=_ERASED_AT_ONCE, unheld=True
         )
         if due:
             await erasure.erase(runtime, due, "retention", reason="retention")
             logger.info("erased by retention", extra={"project": name, "conversations": len(due)})
+
+
+def _overdue(sql: Connection, generation: int, cutoffs: dict[str, datetime]) -> list[str]:
+    return [
+        name
+        for name, before in cutoffs.items()
+        if idle_conversations(sql, generation, before, project=name, most=1, unheld=True)
+    ]

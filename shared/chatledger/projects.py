@@ -1,5 +1,6 @@
 """Reading and changing projects. Each change is an event, and reaches every process."""
 
+import asyncio
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,7 @@ from chatledger.runtime import Runtime
 from chatledger.views.tables import conversations
 
 _ROOM_FOR_A_QUESTION = 16
+_READ_AT_ONCE = 16
 
 
 class Projects:
@@ -43,7 +45,10 @@ class Projects:
     async def list(self) -> dict[str, Project]:
         """The projects that are configured, by name."""
         names = await self._runtime.views.up_to_date("history", _ever_configured)
-        found = {name: await self._settings(name) for name in names}
+        found: dict[str, Json | None] = {}
+        for start in range(0, len(names), _READ_AT_ONCE):
+            some = names[start : start + _READ_AT_ONCE]
+            found.update(zip(some, await asyncio.gather(*map(self._settings, some)), strict=True))
         return {name: Project.parse(each) for name, each in found.items() if each is not None}
 
     async def _settings(self, name: str) -> Json | None:

@@ -78,3 +78,17 @@ async def test_a_failure_leaves_the_old_file_and_damage_is_named(ledger, chat):
     await publish(ledger, subject, b"nonsense")
     rows, done = await export(ledger, table="turns")
     assert (len(rows), list(done.damaged)) == (1, [subject])
+
+
+@pytest.mark.parametrize("only", [{"conversation": "ada:shop:first"}, {"project": "shop"}])
+async def test_a_filtered_export_misses_nothing_that_is_archived_meanwhile(ledger, chat, only):
+    for text in "abc":
+        await chat.add(text)
+        await ledger.conversation(f"bob:blog:{text}").add(text)
+    overtaken, file = await ledger.start_export(**only), io.BytesIO()
+    await ledger.archive(chat.id)
+    await overtaken.write(file, None)
+    later, _ = await export(ledger, after=overtaken.result.cursor, **only)
+    whole, _ = await export(ledger, **only)
+    assert [row["version"] for row in whole] == [1, 2, 3, 4]
+    assert [*map(json.loads, file.getvalue().splitlines()), *later] == whole

@@ -12,7 +12,7 @@ from chatledger.analytics.formats import FormatName, format_named
 from chatledger.analytics.reader import Reader
 from chatledger.analytics.selection import DAMAGED, Selection
 from chatledger.analytics.tables import TableName, table_named
-from chatledger.domain.ids import check_name, parse_conversation
+from chatledger.domain.ids import parse_conversation
 from chatledger.domain.recorded import RecordedEvent
 from chatledger.domain.values import Json, encode
 from chatledger.files import whole_file
@@ -55,11 +55,9 @@ class Export:
     def __init__(self, runtime: Runtime, query: ExportQuery) -> None:
         self._runtime = runtime
         self._query = query
-        if query.user is not None:
-            check_name(query.user, "user")
         key = None if query.conversation is None else parse_conversation(query.conversation).key
         self._table = table_named(query.table, runtime.views)
-        self._selection = Selection.of(query.project, self._table.types, key)
+        self._selection = Selection.of(query.project, self._table.types, key, query.user)
         self._reader = Reader(runtime.log, self._selection, query.after)
         self._format = format_named(query.format, self._table.columns)
         self._since = time_cell(query.since or datetime.min)  # noqa: DTZ901 (as stored)
@@ -142,8 +140,7 @@ class Export:
             self._damaged.setdefault(event.data["subject"], event.data["cause"])
         if (types := self._table.types) is not None and event.type not in types:
             return False
-        user = self._query.user
-        return user is None or event.conversation.rsplit(":", 2)[0] == user
+        return self._selection.has_conversation(event.conversation)
 
     def _is_in_period(self, row: Row) -> bool:
         return self._since <= time_cell(row[self._table.time]) < self._until

@@ -12,7 +12,7 @@ from chatledger.analytics.selection import DAMAGED, Selection
 from chatledger.analytics.unseen import microseconds, unseen
 from chatledger.domain.recorded import RecordedEvent
 from chatledger.errors import LogUnavailable
-from chatledger.log.address import partition_address
+from chatledger.log.address import Address, partition_address
 from chatledger.log.commit import Commit, Damaged, Record
 from chatledger.log.feeds import news_of
 from chatledger.log.log import Log
@@ -85,12 +85,10 @@ class Reader:
 
     async def _page(self, partition: int, end: int) -> AsyncGenerator[Step]:
         log, mark = self._log, self.cursor.marks[partition]
-        async with aclosing(log.scan(partition_address(partition), mark.behind, end)) as pages:
-            page: list[Record] = await anext(pages, [])
         if not mark.seq:
             mark = mark._replace(origin=end)
-        last = page[-1].seq if page else end
-        if holes := last - mark.behind - len(page):
+        page, holes = await self._fetch(partition, mark, end)
+        if holes:
             mark = mark.missing(holes, await log.end(partition))
         for record in page:
             if self._selection.has_subject(record.subject):
@@ -107,7 +105,29 @@ class Reader:
                     for step in self._steps(partition, commits, mark, taken):
                         yield step
             mark = mark.past(record.seq)
-        yield Step(None, self.cursor.moved(partition, mark.past(last)))
+        yield Step(None, self.cursor.moved(partition, mark.past(page[-1].seq if page else end)))
+
+    async def _fetch(self, partition: int, mark: Mark, end: int) -> tuple[list[Record], int]:
+        """The next page, and how many records were gone from it.
+
+        A page that the server has filtered shows no holes. That does no harm up to the origin,
+        where archives are taken whole, as long as no marker has been put after it.
+        """
+        address = self._selection.address(partition)
+        if address and end <= mark.origin and await self._is_still(address, end):
+            page = await self._scan(address, mark, end)
+            if await self._is_still(address, end):
+                return page, 0
+        page = await self._scan(partition_address(partition), mark, end)
+        return page, (page[-1].seq if page else end) - mark.behind - len(page)
+
+    async def _is_still(self, address: Address, end: int) -> bool:
+        head = await self._log.head(address)
+        return head is None or head.seq <= end
+
+    async def _scan(self, address: Address, mark: Mark, end: int) -> list[Record]:
+        async with aclosing(self._log.scan(address, mark.behind, end)) as pages:
+            return await anext(pages, [])
 
     async def _open(self, partition: int, record: Record, mark: Mark) -> tuple[list[Commit], Mark]:
         """The record's commit, after any from its archive, and the mark that accounts for them."""
@@ -124,6 +144,8 @@ class Reader:
     ) -> Iterator[Step]:
         last = commits[-1].position
         for commit in commits:
+            if not self._selection.has_conversation(commit.conversation):
+                continue
             for version, event in enumerate(commit.events, commit.first_version):
                 if version > taken and self._selection.has_type(event.type):
                     whole = version == last.version

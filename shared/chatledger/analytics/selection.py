@@ -6,8 +6,9 @@ from fnmatch import fnmatchcase
 from typing import Self, get_args
 
 from chatledger.domain.events import Event
-from chatledger.domain.ids import RESERVED_PROJECTS, check_project
+from chatledger.domain.ids import RESERVED_PROJECTS, check_name, check_project
 from chatledger.errors import InvalidInput
+from chatledger.log.address import Address, partition_address
 
 DAMAGED = "commit.damaged"
 """The type of the notice that stands in for a commit that cannot be read."""
@@ -21,17 +22,31 @@ class Selection:
     project: str | None = None
     types: frozenset[str] | None = None
     key: str | None = None
+    user: str | None = None
 
     @classmethod
     def of(
-        cls, project: str | None, types: Iterable[str] | str | None, key: str | None = None
+        cls,
+        project: str | None,
+        types: Iterable[str] | str | None,
+        key: str | None = None,
+        user: str | None = None,
     ) -> Self:
         """Check what a caller gave. A type may hold `*`, as in `turn.*`."""
         if project is not None and project not in RESERVED_PROJECTS:
             check_project(project)
+        if user is not None:
+            check_name(user, "user")
         patterns = [types] if isinstance(types, str) else list(types or ())
         named = frozenset(name for pattern in patterns for name in _types_like(pattern))
-        return cls(project, named or None, key)
+        return cls(project, named or None, key, user)
+
+    def address(self, partition: int) -> Address | None:
+        """The part of a partition that the server can pick out, unless all of it is wanted."""
+        if self.project is self.key is None:
+            return None
+        subject = f"chat.{partition}.{self.project or '*'}.{self.key or '*'}"
+        return partition_address(partition)._replace(subject=subject)
 
     def has_subject(self, subject: str) -> bool:
         """Whether commits on this subject are worth opening."""
@@ -41,6 +56,10 @@ class Selection:
         if self.project is not None:
             return project == self.project
         return self.types is not None or project not in RESERVED_PROJECTS
+
+    def has_conversation(self, conversation: str) -> bool:
+        """No subject names its user, so this is known only once a commit is open."""
+        return self.user is None or conversation.rsplit(":", 2)[0] == self.user
 
     def has_type(self, name: str) -> bool:
         """Nobody may miss an erasure or damage, whatever they asked for."""

@@ -1,5 +1,6 @@
 """Selecting a page of one conversation's messages from the history view."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -48,7 +49,10 @@ _EARLIEST, _LATEST = datetime(1000, 1, 1), datetime(9999, 12, 31)  # noqa: DTZ00
 
 @dataclass(frozen=True, slots=True)
 class MessageQuery:
-    """`since` is inclusive and `until` is not. A `branch` number is the message it ends at."""
+    """`since` is inclusive and `until` is not. A `branch` number is the message it ends at.
+
+    `only` gives some ids, in order, to take in place of the branch's.
+    """
 
     limit: int
     cursor: str | None
@@ -56,6 +60,7 @@ class MessageQuery:
     since: datetime | None
     until: datetime | None
     branch: Branch
+    only: Sequence[int] = ()
 
     def __post_init__(self) -> None:
         check_limit(self.limit)
@@ -92,7 +97,7 @@ def message_rows(sql: Connection, conversation: Row, query: MessageQuery) -> lis
         "since": since,
         "until": until,
     }
-    ranges = _ranges(conversation, query.branch)
+    ranges = [(number, number) for number in query.only] or _ranges(conversation, query.branch)
     rows: list[Row] = []
     for first, last in ranges if query.order == "asc" else reversed(ranges):
         within = {"first": max(first, ids.start), "last": min(last, ids.stop - 1)}

@@ -1,12 +1,14 @@
 """Settings, from `CHATLEDGER_*` environment variables, `.env`, or keyword arguments."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from chatledger.errors import Misconfigured
+
+S = TypeVar("S", bound=BaseSettings)
 
 
 class Provider(BaseModel):
@@ -76,10 +78,16 @@ def load_settings(**overrides: Any) -> Settings:
     """Read the environment. An override that is None is taken as not given."""
     if unknown := overrides.keys() - Settings.model_fields.keys():
         raise Misconfigured(f"there is no setting named {', '.join(sorted(unknown))}")
+    given = {name: value for name, value in overrides.items() if value is not None}
+    return read_environment(Settings, **given)
+
+
+def read_environment(kind: type[S], **given: Any) -> S:
+    """Settings of any kind, or an error that names each variable at fault."""
     try:
-        return Settings(**{name: value for name, value in overrides.items() if value is not None})
+        return kind(**given)
     except ValidationError as error:
         causes = (f"CHATLEDGER_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
         raise Misconfigured("; ".join(causes)) from None
-    except SettingsError:
-        raise Misconfigured("CHATLEDGER_PROVIDERS is not valid JSON") from None
+    except SettingsError as error:
+        raise Misconfigured(f"a setting is not valid JSON: {error}") from None

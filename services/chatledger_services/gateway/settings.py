@@ -1,11 +1,10 @@
 """The settings that only the gateway reads."""
 
-from pydantic import PositiveFloat, PositiveInt, ValidationError
+from pydantic import PositiveFloat, PositiveInt
 from pydantic_settings import BaseSettings
 
 from chatledger.domain.values import MAX_BYTES
-from chatledger.errors import Misconfigured
-from chatledger.settings import Settings
+from chatledger.settings import Settings, read_environment
 
 
 class GatewaySettings(BaseSettings):
@@ -37,8 +36,4 @@ class GatewaySettings(BaseSettings):
 
 def load_gateway_settings() -> GatewaySettings:
     """Read the environment."""
-    try:
-        return GatewaySettings()
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise Misconfigured(f"CHATLEDGER_{str(first['loc'][0]).upper()}: {first['msg']}") from None
+    return read_environment(GatewaySettings)

@@ -187,6 +187,10 @@ class Log:
         """The last record of a conversation or a partition."""
         return await last_record(self.connection, address)
 
+    async def has_more(self, address: Address, after: int) -> bool:
+        """Whether any record at `address` has a sequence past `after`."""
+        return await next_record(self.connection, address, after) is not None
+
     async def record_at(self, address: Address, seq: int) -> Record:
         """The record with this sequence, or `Damaged` if it is gone."""
         record = await next_record(self.connection, address, seq - 1)

@@ -16,6 +16,9 @@ _CONVERSATIONS_SWEPT_AT_ONCE = 200
 _POINTER = select(generations.c.generation, generations.c.epoch, generations.c.database_id).where(
     generations.c.view_name == bindparam("view")
 )
+_CHECKPOINTS = select(
+    checkpoints.c.partition_number, checkpoints.c.seq, checkpoints.c.digest
+).where(checkpoints.c.view_name == bindparam("view"), checkpoints.c.generation == bindparam("of"))
 _ADVANCE = checkpoints.update().where(
     checkpoints.c.view_name == bindparam("view"),
     checkpoints.c.generation == bindparam("of"),
@@ -59,9 +62,8 @@ def served(sql: Connection, view: str, epoch: str) -> Pointer:
 
 def read_checkpoints(sql: Connection, view: str, generation: int) -> dict[int, Checkpoint]:
     """The checkpoint of each partition."""
-    c = checkpoints.c
-    query = select(c.partition_number, c.seq, c.digest).where(_of(view), c.generation == generation)
-    return {partition: Checkpoint(seq, digest) for partition, seq, digest in sql.execute(query)}
+    rows = sql.execute(_CHECKPOINTS, {"view": view, "of": generation})
+    return {partition: Checkpoint(seq, digest) for partition, seq, digest in rows}
 
 
 def advance(

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from chatledger.domain.ids import (
     ACTS,
@@ -17,6 +17,13 @@ from chatledger.domain.values import Json
 from chatledger.log.commit import Damaged
 from chatledger.views.cells import time_cell
 from chatledger.views.tables import conversations, quarantine, turns
+
+_STOPPED_AT = select(quarantine.c.subject, quarantine.c.seq, quarantine.c.cause).where(
+    quarantine.c.view_name == bindparam("view"),
+    quarantine.c.generation == bindparam("of"),
+    quarantine.c.conversation_key.in_([bindparam("key"), bindparam("stray")]),
+    quarantine.c.subject == bindparam("subject"),
+)
 
 
 class OpenTurnRow(NamedTuple):
@@ -89,9 +96,7 @@ def quarantined(sql: Connection, view: str, generation: int) -> list[Json]:
 
 def require_sound(sql: Connection, view: str, generation: int, subject: str) -> None:
     """Raise `Damaged` if this view has stopped at the subject."""
-    c = quarantine.c
-    keys = (subject.rpartition(".")[2], key_of(subject))
-    ours = (c.view_name == view) & (c.generation == generation) & c.conversation_key.in_(keys)
-    query = select(c.subject, c.seq, c.cause).where(ours, c.subject == subject)
-    if row := sql.execute(query).first():
+    where = {"view": view, "of": generation, "subject": subject}
+    keys = {"key": subject.rpartition(".")[2], "stray": key_of(subject)}
+    if row := sql.execute(_STOPPED_AT, where | keys).first():
         raise Damaged(*row)

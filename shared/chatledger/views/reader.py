@@ -4,18 +4,19 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Concatenate, ParamSpec, TypeVar
 
 import msgspec
 from sqlalchemy import Connection
 
 from chatledger.domain.ids import ConversationId
-from chatledger.errors import Conflict, LedgerError, ViewUnavailable
+from chatledger.errors import Conflict, LedgerError, NotFound, ViewUnavailable
 from chatledger.fold import Snapshot
-from chatledger.log.commit import Record
+from chatledger.log.address import Address
+from chatledger.log.commit import Damaged, Record
 from chatledger.views.freshness import Freshness
-from chatledger.views.generations import Overtaken
+from chatledger.views.generations import Overtaken, read_checkpoints
 from chatledger.views.health import require_sound
 from chatledger.views.memory import read_snapshot
 from chatledger.views.message_query import MessageQuery, conversation_row, message_rows
@@ -88,6 +89,11 @@ class ViewReader:
         log, history = self._store.log, self._store.views["history"]
         address = log.address(conversation)
         async with self.waiting(history.name):
+            # Reading an old head makes NATS unpack its whole block. Asking for anything newer than
+            # the view's checkpoint does not, and most conversations have nothing newer.
+            found, through = await self.as_it_stands(history.name, _read_as_is, address, query)
+            if found is not None and not await log.has_more(address, through):
+                return found
             head, waits = await log.head(address), 0
             while head is not None and not head.is_tombstone:
                 found = await self.as_it_stands(history.name, _read_messages, head, query)
@@ -136,6 +142,19 @@ def _mismatch(conversation: ConversationId) -> Conflict:
     return Conflict(
         f"the history of {conversation} does not match the log: run `chatledger verify`"
     )
+
+
+def _read_as_is(
+    sql: Connection, generation: int, address: Address, query: MessageQuery
+) -> tuple[tuple[Row, list[Row]] | None, int]:
+    """The page, and the sequence up to which the view has taken in the conversation's partition."""
+    through = read_checkpoints(sql, "history", generation)[address.partition].seq
+    if (row := conversation_row(sql, generation, address.key)) is None:
+        return None, through
+    with suppress(NotFound, Damaged):  # The log may know better: of a new message, or an erasure.
+        require_sound(sql, "history", generation, address.subject)
+        return (row, message_rows(sql, row, query)), through
+    return None, through
 
 
 def _read_messages(

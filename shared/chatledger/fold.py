@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from chatledger.domain.evolve import ImpossibleEvent, entry_of, evolve, stamp
+from chatledger.domain.evolve import ImpossibleEvent, evolve, stamp
 from chatledger.domain.ids import ConversationId
-from chatledger.domain.state import Conversation, Entry, TreeNeeded
+from chatledger.domain.state import Conversation, TreeNeeded
+from chatledger.kept_tree import KeptTree
 from chatledger.log.commit import START, Commit, Damaged, Position, Record
 from chatledger.log.log import Log
 
@@ -17,38 +18,46 @@ class Snapshot(NamedTuple):
 
     state: Conversation
     position: Position
-    tree: tuple[Entry, ...] | None = None
-    """Every message, once `fold` has needed them: one move of the head is seldom the last."""
+    tree: KeptTree | None = None
+    """Every message, once a rule has needed them: one move of the head is seldom the last."""
 
     @classmethod
     def empty(cls, conversation: str) -> "Snapshot":
         """A conversation before its first event."""
         return cls(Conversation(conversation), START)
 
-    @classmethod
-    def after(cls, commit: Commit, state: Conversation) -> "Snapshot":
-        """The snapshot at `commit`, given the state after its events."""
-        return cls(stamp(state, commit.time), commit.position)
+    def after(self, commit: Commit, state: Conversation) -> "Snapshot":
+        """The snapshot at the next commit, given the state after its events."""
+        tree = self.tree.after(commit.events) if self.tree else None
+        return Snapshot(stamp(state, commit.time), commit.position, tree)
+
+    def lent(self) -> Conversation:
+        """The state, lent the tree if that is kept. This takes time for every message."""
+        return replace(self.state, tree=self.tree.entries()) if self.tree else self.state
+
+    def without_tree(self) -> "Snapshot":
+        """The bounded part, which is fit to store."""
+        return Snapshot(self.state, self.position)
 
     @property
     def weight(self) -> int:
         """Roughly the bytes that it keeps alive."""
         memory = self.state.memory
         held = memory.size + 800 * len(memory.recent) + 200 * len(self.state.receipts)
-        return 2000 + held + (sum(entry.size + 800 for entry in self.tree) if self.tree else 0)
+        return 2000 + held + (self.tree.weight if self.tree else 0)
 
 
 async def fold(log: Log, snapshot: Snapshot, commit: Commit) -> Snapshot:
     """The snapshot after one more commit."""
-    state = snapshot.state if snapshot.tree is None else replace(snapshot.state, tree=snapshot.tree)
     try:
         try:
-            state = reduce(evolve, commit.events, state)
+            state = reduce(evolve, commit.events, snapshot.state)
         except TreeNeeded:
-            state = reduce(evolve, commit.events, await with_tree(log, snapshot))
+            snapshot = await with_tree(log, snapshot)
+            state = reduce(evolve, commit.events, snapshot.lent())
     except ImpossibleEvent as error:
         raise commit.damaged(f"is impossible: {error}") from None
-    return Snapshot(stamp(state, commit.time), commit.position, state.tree)
+    return snapshot.after(commit, state)
 
 
 async def fold_through(log: Log, snapshot: Snapshot, head: Record) -> Snapshot:
@@ -56,7 +65,7 @@ async def fold_through(log: Log, snapshot: Snapshot, head: Record) -> Snapshot:
     address = log.address(ConversationId.parse(snapshot.state.id))
     async for commit in log.read(address, snapshot.position, head):
         snapshot = await fold(log, snapshot, commit)
-    return Snapshot(snapshot.state, snapshot.position)
+    return snapshot.without_tree()
 
 
 async def fold_to(log: Log, conversation: str, version: int) -> Snapshot:
@@ -70,13 +79,15 @@ async def fold_to(log: Log, conversation: str, version: int) -> Snapshot:
     return snapshot
 
 
-async def with_tree(log: Log, snapshot: Snapshot) -> Conversation:
-    """The snapshot's state, lent every message that the conversation had by then."""
-    state, tree = snapshot.state, []
+async def with_tree(log: Log, snapshot: Snapshot) -> Snapshot:
+    """The snapshot with every message that the conversation had by then."""
+    if snapshot.tree:
+        return snapshot
+    state, tree = snapshot.state, KeptTree()
     if state.last_id:
         address = log.address(ConversationId.parse(state.id))
         async for commit in log.read_versions(address, last=state.version):
             if commit.is_tombstone:
                 raise Damaged(commit.subject, commit.position.seq, "has erased what came before")
-            tree += [entry for event in commit.events if (entry := entry_of(event))]
-    return replace(state, tree=tuple(tree))
+            tree = tree.after(commit.events)
+    return snapshot._replace(tree=tree)

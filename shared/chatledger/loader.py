@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from chatledger.domain.ids import ConversationId
 from chatledger.domain.state import Conversation
 from chatledger.errors import Misconfigured
-from chatledger.fold import Snapshot, fold_through
+from chatledger.fold import Snapshot, fold_through, with_tree
 from chatledger.log.commit import Damaged
 from chatledger.log.log import Log
 from chatledger.lru import weighed_cache
@@ -41,7 +41,14 @@ class Loader:
         """Remember a snapshot that the log has just confirmed."""
         self._cache[conversation.key] = snapshot
         if self._redis:
-            self._redis.offer(conversation.key, snapshot)
+            self._redis.offer(conversation.key, snapshot.without_tree())
+
+    async def with_tree(self, conversation: ConversationId, snapshot: Snapshot) -> Snapshot:
+        """The snapshot with every message. They stay with it for as long as it is cached."""
+        whole = await with_tree(self._log, snapshot)
+        if self.cached(conversation) is snapshot:  # It may have been erased or passed meanwhile.
+            self._cache[conversation.key] = whole
+        return whole
 
     async def erase(self, key: str) -> None:
         """Remove this process's copy of a conversation and Redis's, or raise `Unavailable`."""

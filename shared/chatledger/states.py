@@ -7,7 +7,6 @@ from chatledger.domain.state import Conversation, TreeNeeded
 from chatledger.domain.values import Json
 from chatledger.errors import NotFound
 from chatledger.events import read_events
-from chatledger.fold import with_tree
 from chatledger.runtime import Runtime
 
 
@@ -31,5 +30,5 @@ async def whole_state(runtime: Runtime, conversation: ConversationId) -> Convers
     try:
         snapshot.state.whole_tree()
     except TreeNeeded:
-        return await with_tree(runtime.log, snapshot)
+        return (await runtime.loader.with_tree(conversation, snapshot)).lent()
     return snapshot.state

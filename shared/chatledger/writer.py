@@ -11,7 +11,7 @@ from chatledger.domain.events import STATUS_OF, Event
 from chatledger.domain.ids import ConversationId
 from chatledger.domain.state import Conversation, TreeNeeded
 from chatledger.errors import LedgerError, LogFull, LogUnavailable
-from chatledger.fold import Snapshot, with_tree
+from chatledger.fold import Snapshot
 from chatledger.loader import Loader
 from chatledger.log.commit import Body
 from chatledger.log.connection import PATIENCE_SECONDS, RETRY_SECONDS
@@ -71,7 +71,7 @@ class Writer:
             # The guard proves a cached state current. A refusal or a no-op has no guard.
             unproven, cached = cached is not None, None
             try:
-                decision, answer = await self._decide(snapshot, command)
+                snapshot, decision, answer = await self._decide(conversation, snapshot, command)
             except LedgerError:
                 if unproven:
                     continue
@@ -91,13 +91,15 @@ class Writer:
             self._metrics.conflicts.inc()
 
     async def _decide(
-        self, snapshot: Snapshot, command: Command[Answer]
-    ) -> tuple[Decision, Answer]:
+        self, conversation: ConversationId, snapshot: Snapshot, command: Command[Answer]
+    ) -> tuple[Snapshot, Decision, Answer]:
+        """The snapshot comes back with its tree, if the command needed that."""
         now = datetime.now(UTC)
         try:
-            return decide(snapshot.state, command, now)
+            return snapshot, *decide(snapshot.state, command, now)
         except TreeNeeded:
-            return decide(await with_tree(self._log, snapshot), command, now)
+            snapshot = await self._loader.with_tree(conversation, snapshot)
+            return snapshot, *decide(snapshot.lent(), command, now)
 
     async def _commit(
         self,
@@ -118,7 +120,7 @@ class Writer:
             )
         if commit is None:
             return None
-        after = Snapshot.after(commit, decision.state)
+        after = before.after(commit, decision.state)
         self._loader.keep(conversation, after)
         self._live.offer(commit)
         for event in decision.events:

@@ -109,3 +109,9 @@ async def test_a_replay_shows_what_history_showed_then(chat, provider):
     for at, error in ((999, NotFound), (-1, InvalidInput), ("noon", InvalidInput)):
         with pytest.raises(error):
             await chat.replay(at=at)
+
+
+async def test_a_version_that_is_not_there_is_refused_before_any_prompt(chat):
+    await ask(chat, "Some tea?")
+    with pytest.raises(NotFound, match="no version 999"):
+        await anext(chat.prompts(at=999))

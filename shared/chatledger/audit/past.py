@@ -1,7 +1,9 @@
 """A conversation as of some moment, folded from the log alone."""
 
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from datetime import datetime
+from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -45,6 +47,26 @@ class Past:
 
     async def read(self, log: Log, at: Moment | None = None) -> None:
         """Fold the log up to `at`, or to its head."""
+        async for _ in self._fold(log, at):
+            pass
+
+    async def read_requests(self, log: Log, after: int, at: Moment | None) -> AsyncGenerator[Asked]:
+        """The requests after a version, folding no further than it takes to know each stands."""
+        async with aclosing(self._fold(log, at)) as steps:
+            async for _ in steps:
+                if not self._unanswered:  # Else a declared request may yet replace them.
+                    for asked in self._requests_after(after):
+                        after = asked.version
+                        yield asked
+        for asked in self._requests_after(after):
+            yield asked
+
+    def _requests_after(self, version: int) -> list[Asked]:
+        newest_first = reversed(self.requests.values())
+        return list(takewhile(lambda asked: asked.version > version, newest_first))[::-1]
+
+    async def _fold(self, log: Log, at: Moment | None) -> AsyncGenerator[None]:
+        """Pauses after each commit."""
         async with aclosing(log.read_versions(log.address(self.conversation))) as commits:
             async for commit in commits:
                 if commit.is_tombstone:
@@ -54,6 +76,7 @@ class Past:
                     if not has_happened(version, commit.time, at):
                         return
                     self._apply(event, commit)
+                yield
         if not self.commits:
             raise NotFound(f"there is no conversation {self.conversation}")
         if isinstance(at, int) and at > self.state.version:

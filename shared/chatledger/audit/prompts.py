@@ -64,6 +64,22 @@ class Assembler:
 
     async def prompt(self, asked: Asked) -> Prompt:
         """The request as it was made, or `RequestMismatch`."""
+        event, (params, parts) = asked.event, await self._proven(asked)
+        return Prompt(
+            version=asked.version,
+            time=asked.time,
+            turn_id=event.turn_id,
+            purpose=event.purpose,
+            source=event.source,
+            body=clone(params.value | {"messages": [part.value for part in parts]}),
+            verified=all(part.exact for part in parts),
+        )
+
+    async def check(self, asked: Asked) -> None:
+        """Raise what `prompt` would, without building a body."""
+        await self._proven(asked)
+
+    async def _proven(self, asked: Asked) -> tuple[_Part, list[_Part]]:
         event, conversation = asked.event, str(self._past.conversation)
         if event.assembler > ASSEMBLER:
             raise UpgradeNeeded(
@@ -78,15 +94,7 @@ class Assembler:
             raise RequestMismatch(conversation, asked.version, fault) from None
         if request_hash(part.digest for part in (params, *parts)) != event.sha256:
             raise RequestMismatch(conversation, asked.version, "does not match its recorded hash")
-        return Prompt(
-            version=asked.version,
-            time=asked.time,
-            turn_id=event.turn_id,
-            purpose=event.purpose,
-            source=event.source,
-            body=clone(params.value | {"messages": [part.value for part in parts]}),
-            verified=all(part.exact for part in parts),
-        )
+        return params, parts
 
     async def _parts(self, reference: Reference) -> list[_Part]:
         if isinstance(reference, tuple):

@@ -1,6 +1,7 @@
 """What the user saw and what the model saw, from the log alone."""
 
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from dataclasses import dataclass
 
 import msgspec
@@ -44,11 +45,13 @@ async def read_replay(log: Log, conversation: ConversationId, at: Moment | str |
 async def read_prompts(
     log: Log, conversation: ConversationId, after: int, at: Moment | str | None
 ) -> AsyncGenerator[Prompt]:
-    """The requests after a version, in the order they were made."""
-    past = await _past(log, conversation, at)
+    """The requests after a version, in the order they were made. The log is read as they are."""
+    past, moment = Past(conversation), None if at is None else as_moment(at)
+    if isinstance(moment, int) and not await _has_version(log, conversation, moment):
+        await _past(log, conversation, moment)  # It names the cause, before any request is given.
     assembler = Assembler(log, past)
-    for asked in past.requests.values():
-        if asked.version > after:
+    async with aclosing(past.read_requests(log, after, moment)) as requests:
+        async for asked in requests:
             yield await assembler.prompt(asked)
 
 
@@ -59,13 +62,18 @@ async def check(log: Log, conversation: ConversationId) -> Check:
         await past.read(log)
         assembler = Assembler(log, past)
         for asked in past.requests.values():
-            await assembler.prompt(asked)
+            await assembler.check(asked)
     except Erased:
         (tombstone,) = [each async for each in log.read_versions(log.address(conversation))]
         return Check(True, tombstone.position.version, 1)
     except (Damaged, RequestMismatch) as error:
         cause = str(error)
     return Check(cause is None, past.state.version, past.commits, cause)
+
+
+async def _has_version(log: Log, conversation: ConversationId, version: int) -> bool:
+    commits = log.read_versions(log.address(conversation), version, version)
+    return bool([commit async for commit in commits])
 
 
 async def _past(log: Log, conversation: ConversationId, at: Moment | str | None) -> Past:

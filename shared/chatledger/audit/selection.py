@@ -16,6 +16,7 @@ from chatledger.domain.ids import (
 )
 from chatledger.errors import NotFound
 from chatledger.log.address import Address
+from chatledger.log.commit import Damaged, Record
 from chatledger.log.log import Log
 
 
@@ -36,19 +37,24 @@ class Selection:
             check_name(self.user, "user")
 
     async def candidates(self, log: Log) -> list[Address]:
-        """The conversations that their subjects do not rule out."""
-        if self.conversation is None:
-            found = list({address: None async for address, _ in sweep(log)})
-        else:
-            found = [log.address(parse_conversation(self.conversation))]
-            if await log.head(found[0]) is None:
+        """The conversations that one pass over the log does not rule out."""
+        if self.conversation is not None:
+            address = log.address(parse_conversation(self.conversation))
+            if await log.head(address) is None:
                 raise NotFound(f"there is no conversation {self.conversation}")
-        return [address for address in found if self.project in (None, address.project)]
+            return [address] if self.project in (None, address.project) else []
+        possible: dict[Address, bool] = {}
+        async for address, records in sweep(log):
+            if address not in possible and self.project in (None, address.project):
+                possible[address] = await self._may_be_the_users(log, address, records[-1])
+        return [address for address in possible if possible[address]]
 
     async def admits(self, log: Log, address: Address) -> bool:
         """Whether a candidate is the user's, and has a commit in the period."""
-        if self.user is not None and self.user != await _user_of(log, address):
-            return False
+        if self.user is not None:
+            head = await log.head(address)
+            if head is None or self.user != await _user_of(log, address, head):
+                return False
         if self.since is self.until is None:
             return True
         async with aclosing(log.read_versions(address)) as commits:
@@ -57,9 +63,14 @@ class Selection:
                     return self.until is None or commit.time < in_zone(self.until)
         return False
 
+    async def _may_be_the_users(self, log: Log, address: Address, record: Record) -> bool:
+        try:
+            return self.user is None or self.user == await _user_of(log, address, record)
+        except Damaged:  # An erasure may be taking it. `admits` goes by the head.
+            return True
 
-async def _user_of(log: Log, address: Address) -> str | None:
-    head = await log.head(address)
-    if head is None or head.is_tombstone or address.project in (PROJECTS, ACTS):
+
+async def _user_of(log: Log, address: Address, record: Record) -> str | None:
+    if record.is_tombstone or address.project in (PROJECTS, ACTS):
         return None
-    return ConversationId.parse((await log.open(head)).conversation).user
+    return ConversationId.parse((await log.open(record)).conversation).user

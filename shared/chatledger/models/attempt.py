@@ -36,6 +36,7 @@ class Attempt:
         self._progressed = False
 
     async def chunks(self, read: Read) -> AsyncGenerator[Json, None]:
+        """The chunks of the bytes that `read` gives, until the answer is whole."""
         try:
             while not self._reader.done:
                 data = await self._next(read)
@@ -89,6 +90,7 @@ class Attempt:
 
 
 def no_first_token() -> ProviderTimeout:
+    """The error for a model that did not start in time."""
     return ProviderTimeout("the model did not start in time (CHATLEDGER_FIRST_TOKEN_SECONDS)")
 
 

@@ -22,6 +22,8 @@ _KNOWN = FRAMING | {
 
 
 class Choice:
+    """Turns the chunks of one choice into deltas, holding back what is not yet whole."""
+
     def __init__(self) -> None:
         self._seams: defaultdict[str, Seam] = defaultdict(Seam)
         self._calls = ToolCalls()
@@ -30,6 +32,7 @@ class Choice:
         self._spoke = False
 
     def feed(self, choice: Json, completion_id: object) -> Delta:
+        """The delta that this choice of a chunk adds."""
         fields = self._fields_of(choice)
         text, thinking, parts = _split_content(fields.get("content"))
         other = self._other_in(fields)
@@ -47,6 +50,7 @@ class Choice:
         )
 
     def finish(self) -> Delta:
+        """The last delta: whatever was still held back."""
         refusal = self._seams["refusal"].finish()
         return _delta(
             self._seams["text"].finish(),

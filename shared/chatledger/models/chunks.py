@@ -24,11 +24,13 @@ def index_of(choice: Json) -> int:
 
 
 def has_tokens(delta: object) -> bool:
+    """Whether a delta holds anything besides framing."""
     fields = expect(delta, dict, "a delta")
     return any(value for name, value in fields.items() if name not in FRAMING)
 
 
 def says_something(chunk: Chunk) -> bool:
+    """Whether any choice of the chunk holds output."""
     return any(
         has_tokens(choice.get("delta")) or has_tokens(choice.get("message")) or choice.get("text")
         for choice in choices_of(chunk)

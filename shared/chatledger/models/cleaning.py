@@ -54,11 +54,13 @@ class Seam:
         self.held = ""
 
     def mend(self, piece: str) -> str:
+        """The clean text, with half a surrogate pair at its end held for the next piece."""
         piece = self.held + piece
         self.held = piece[-1] if "\ud800" <= piece[-1:] <= "\udbff" else ""
         return clean_text(piece[:-1] if self.held else piece)
 
     def finish(self) -> str:
+        """A replacement character, if half a pair is still held."""
         held, self.held = self.held, ""
         return REPLACEMENT if held else ""
 
@@ -70,6 +72,7 @@ class Extras:
         self._constant: Json = {}
 
     def new_in(self, fields: Json, known: frozenset[str]) -> Json:
+        """The fields that are not `known`, empty, or a repeat of a label."""
         news = {}
         for name, value in fields.items():
             if name in known or value in (None, "", [], {}) or self._constant.get(name) == value:

@@ -20,6 +20,7 @@ class EchoModel:
     name: str | None = "echo"
 
     async def stream(self, body: Json, retries: int | None = None) -> AsyncGenerator[Json, None]:
+        """A notice, and then the last user message, word by word."""
         head = {
             "id": f"chatcmpl-{uuid4().hex}",
             "object": "chat.completion.chunk",

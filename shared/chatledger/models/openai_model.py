@@ -85,6 +85,7 @@ class OpenAIModel:
             raise self._without_key(failure)
 
     async def catalogue(self) -> list[Json]:
+        """The models that the provider lists."""
         deadline = asyncio.get_running_loop().time() + CONNECT_SECONDS
         try:
             listing = await self._request(self._list, deadline)

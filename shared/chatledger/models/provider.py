@@ -7,6 +7,8 @@ from chatledger.domain.values import Json
 
 
 class Model(Protocol):
+    """What a turn needs of a model provider."""
+
     @property
     def name(self) -> str | None:
         """The model to ask for when a turn names none."""

@@ -30,6 +30,7 @@ class ChunkReader:
         self._saw_data = False
 
     def feed(self, data: bytes) -> Iterator[Json]:
+        """The chunks that these bytes complete."""
         if self._after_cr:
             data = data.removeprefix(b"\n")
         self._after_cr = data.endswith(b"\r")
@@ -41,6 +42,7 @@ class ChunkReader:
             raise ProviderError(f"the provider sent a chunk of more than {MAX_BYTES:,} bytes")
 
     def finish(self) -> Iterator[Json]:
+        """The chunks that are left when the stream ends, or the error if it was cut short."""
         yield from self._end_line()
         if self._data and self._event != b"error" and _parse(self._data) is _UNREADABLE:
             raise ProviderDisconnected("the provider's stream ended in the middle of a chunk")
@@ -115,6 +117,7 @@ class Whole(dict[str, Any]):
 
     @classmethod
     def of(cls, completion: Json) -> Json:
+        """A whole completion as one chunk, or as an error if it has no choices."""
         choices = [
             {name: value for name, value in choice.items() if name != "message"}
             | {

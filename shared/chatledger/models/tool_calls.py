@@ -99,10 +99,12 @@ class ToolCalls:
         self._by_id: dict[str, _Call] = {}
 
     def feed(self, fragments: object, completion_id: object) -> list[Json]:
+        """What these fragments add to the calls."""
         read = [_Fragment.read(each) for each in expect(fragments, list, "tool_calls")]
         return [news for fragment in read if (news := self._add(fragment, completion_id))]
 
     def finish(self) -> list[Json]:
+        """Fragments for the arguments that were still held back."""
         return [
             {"index": call.position, "function": {"arguments": rest}}
             for call in self._calls
@@ -110,12 +112,14 @@ class ToolCalls:
         ]
 
     def leftovers(self) -> Json:
+        """What `resume` needs besides the calls themselves."""
         return {
             "indexes": [[index, call.position] for index, call in self._by_index.items()],
             "call_halves": [[c.position, ord(c.seam.held)] for c in self._calls if c.seam.held],
         }
 
     def resume(self, calls: list[Json], leftovers: Json) -> None:
+        """Go on from the calls so far and their `leftovers`."""
         self.feed(calls, None)
         self._by_index = {index: self._calls[at] for index, at in leftovers.get("indexes", ())}
         for position, half in leftovers.get("call_halves", ()):

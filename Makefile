@@ -6,7 +6,7 @@ COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --gen
 # An editable install holds a copy of the migrations. A folder changes when a file leaves it.
 MIGRATIONS := $(shell find migrations -name __pycache__ -prune -o -print)
 
-.PHONY: faults up test lint bench peers lock servers
+.PHONY: up test lint bench faults peers lock servers
 
 up: .venv/.runtime
 	@exec $(BIN)/chatledger up
@@ -26,6 +26,7 @@ bench: .venv/.dev peers servers
 
 peers: .venv-peers/.installed
 
+# Longer, or with a seed: make faults FAULTS="--seconds 120 --seed 7"
 faults: .venv/.dev servers
 	$(BIN)/python -m tests.faults $(FAULTS)
 

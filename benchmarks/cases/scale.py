@@ -26,6 +26,8 @@ async def measure(run: Run) -> AsyncIterator[Figure]:
             times = await interleaved(run.size(200, 3), plays)
             work = f"{name} at {large:,} messages, p50"
             yield Figure(work, times[large], "ms", f"at {small:,}", times[small], "scale")
+    stored = (await stocked(run, large) / "views.db").stat().st_size
+    yield Figure("a message in the memory and history views", stored / large, "bytes")
 
 
 async def _time(read: Read, ledger: Ledger, size: int, seed: int) -> float:

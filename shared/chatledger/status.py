@@ -4,6 +4,7 @@ import asyncio
 
 from chatledger.domain.values import Json
 from chatledger.errors import LedgerError
+from chatledger.log.progress import hurry_consumer, progress_subject
 from chatledger.runtime import Runtime
 from chatledger.views.health import open_turns, quarantined
 
@@ -33,6 +34,10 @@ async def _fill(runtime: Runtime, status: Json) -> None:
     for name, view in store.views.items():
         pointer, checkpoints = await store.progress(view)
         lag = sum(max(0, end - checkpoints[partition].seq) for partition, end in enumerate(ends))
+        for partition, end in enumerate(ends):  # Whoever asks is likely to be waiting for it.
+            if checkpoints[partition].seq < end:
+                subject = progress_subject(pointer.database_id, name, partition)
+                await hurry_consumer(log.connection, subject, end)
         status["views"][name] = {"generation": pointer.generation, "lag": lag}
         rows = await store.database.read(quarantined, name, pointer.generation)
         damaged |= {row["subject"]: row for row in rows}

@@ -177,7 +177,7 @@ class Owner:
         """A start that was cancelled may still land after any read, so see it through first."""
         try:
             with suppress(LedgerError):
-                await self._write(Start(self.send))
+                await self._write(Start(replace(self.send, may_repeat=True)))
                 await self.end(ABANDONED)
         finally:
             self._release()

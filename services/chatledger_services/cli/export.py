@@ -44,7 +44,7 @@ def export(
     nats_url: NatsUrl = None,
     database_url: DatabaseUrl = None,
 ) -> None:
-    """Write events, messages or turns to a file, and print the cursor for the next export."""
+    """Write one table of the ledger to a file, and print the cursor for the next export."""
     connected = partial(
         with_ledger, data_dir=data_dir, nats_url=nats_url, database_url=database_url
     )

@@ -15,7 +15,11 @@ def restore(
     file: Annotated[Path, Argument(metavar="FILE", help="What `chatledger backup` wrote.")],
     erasures: Annotated[
         list[Path] | None,
-        Option(metavar="LIST", help="The latest erasures.jsonl, or receipts. May be repeated."),
+        Option(
+            metavar="LIST",
+            exists=True,
+            help="The latest erasures.jsonl (made by the first erasure), or receipts. Repeatable.",
+        ),
     ] = None,
     no_erasures: Annotated[
         bool, Option("--no-erasures", help="Nothing has been erased since the backup.")

@@ -8,7 +8,7 @@ from uuid import uuid4
 
 from chatledger.domain.values import Json
 
-NOTICE = "(I am echo, no model: set OPENAI_BASE_URL for a real one.) You said: "
+NOTICE = "(I am echo. For a real model, set OPENAI_API_KEY and CHATLEDGER_MODEL.) You said: "
 PAUSE_SECONDS = 0.015
 MAX_WORDS = 50
 """Words after these come in one chunk, so that a long message does not take long."""

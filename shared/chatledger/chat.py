@@ -18,13 +18,13 @@ from chatledger.domain.keeping import Pin, SetState
 from chatledger.domain.merge import Merge
 from chatledger.domain.messages import MessagesLike, as_messages
 from chatledger.domain.preview import preview
-from chatledger.domain.receipts import find_receipt
+from chatledger.domain.receipts import require_turn
 from chatledger.domain.recorded import RecordedEvent
 from chatledger.domain.transcripts import MAX_TITLE, Transcript
 from chatledger.domain.turn_end import Close, End
 from chatledger.domain.values import Json, clone, storable
 from chatledger.domain.writes import Add, Clear, SetTitle, require_message
-from chatledger.errors import Busy, InvalidInput, NotFound
+from chatledger.errors import Busy, InvalidInput
 from chatledger.events import follow_events, read_events
 from chatledger.history import read_history, read_siblings
 from chatledger.runtime import Runtime
@@ -92,9 +92,8 @@ class Chat:
 
     async def attach(self, turn_id: str) -> Reply:
         """Find an open or recent turn, to read its events."""
-        state = (await self.runtime.loader.current(self.conversation)).state
-        if (receipt := find_receipt(state, turn_id)) is None or not receipt.is_turn:
-            raise NotFound(f"{self.id} has no recent turn {turn_id[:80]!r}")
+        state = await self.runtime.loader.state(self.conversation)
+        receipt = require_turn(state, turn_id)
         self.runtime.reaper.suspect(state)
         return Reply(self.runtime, self.conversation, turn_id, receipt.version)
 
@@ -142,7 +141,7 @@ class Chat:
         prompt = projects.prompt(
             project, params=project.params, variables=check_variables(variables)
         )
-        state = (await self.runtime.loader.current(self.conversation)).state
+        state = await self.runtime.loader.state(self.conversation)
         request = preview(state, prompt, datetime.now(UTC))
         return Window(request.messages, request.tokens or 0, state.version)
 
@@ -166,7 +165,7 @@ class Chat:
         """The state slots, now or as of a version."""
         if at is not None:
             return await slots_at(self.runtime, self.conversation, at)
-        slots: Json = clone((await self.runtime.loader.current(self.conversation)).state.slots)
+        slots: Json = clone((await self.runtime.loader.state(self.conversation)).slots)
         return slots
 
     async def set_state(

@@ -29,7 +29,7 @@ async def read_history(
         summary, rows = found
         if not summary["open_turns"]:
             break
-        state = (await runtime.loader.current(conversation)).state
+        state = await runtime.loader.state(conversation)
         if (state.last_id, state.head) == (summary["message_count"], summary["head_id"]):
             rows = _with_draft(rows, state, query)
             break

@@ -39,7 +39,7 @@ async def _reap(runtime: Runtime) -> None:
     """Find the turns that nobody is ending, and fill the views if no consumer does."""
     with suppress(LedgerError, TimeoutError):
         async with asyncio.timeout(runtime.settings.lease_seconds / 5):
-            await runtime.freshness.reach_end(runtime.store.named(["history", "memory"]))
+            await runtime.freshness.reach_end(["history", "memory"])
     runtime.reaper.review(await runtime.views.as_it_stands("history", open_turns))
 
 

@@ -100,7 +100,7 @@ class Ledger(Custody, Auditing, Analytics):
 
     async def catch_up(self, views: Sequence[str] | None = None) -> None:
         """Wait until the views hold everything that the log holds now."""
-        await self.runtime.freshness.reach_end(self.runtime.store.named(views))
+        await self.runtime.freshness.reach_end(views)
 
     async def consume(
         self, views: Sequence[str] | None = None, partitions: Sequence[int] | None = None

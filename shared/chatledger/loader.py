@@ -66,6 +66,10 @@ class Loader:
         """Trust nothing that was learnt before now."""
         self._cache.clear()
 
+    async def state(self, conversation: ConversationId) -> Conversation:
+        """`current`, for a caller that needs no position."""
+        return (await self.current(conversation)).state
+
     async def current(self, conversation: ConversationId) -> Snapshot:
         """The state at the conversation's head, as the stream's leader knows it."""
         known = self.cached(conversation)

@@ -41,7 +41,7 @@ class ProjectCache:
         """The project's settings, or the defaults."""
         projects = self._projects  # If they are dropped meanwhile, this result goes with them.
         if (project := projects.get(name)) is None:
-            state = (await self._loader.current(project_record(name))).state
+            state = await self._loader.state(project_record(name))
             project = projects[name] = Project.parse(state.settings or {})
         return project
 

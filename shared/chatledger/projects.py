@@ -52,7 +52,7 @@ class Projects:
         return {name: Project.parse(each) for name, each in found.items() if each is not None}
 
     async def _settings(self, name: str) -> Json | None:
-        return (await self._runtime.loader.current(project_record(name))).state.settings
+        return (await self._runtime.loader.state(project_record(name))).settings
 
     async def _set(self, name: str, settings: Json | None) -> bool:
         command = SetProject(settings)

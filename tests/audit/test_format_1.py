@@ -8,7 +8,8 @@ from pathlib import Path
 from jsonschema import Draft202012Validator
 
 import chatledger
-from chatledger.audit.schemas import documents, event_classes
+from chatledger.audit.schemas import documents
+from chatledger.domain.events import event_classes
 from chatledger.domain.ids import ConversationId
 from chatledger.domain.recorded import RecordedEvent
 from chatledger.log.commit import HEADER

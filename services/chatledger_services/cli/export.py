@@ -1,12 +1,13 @@
 """`chatledger export`."""
 
 import sys
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 from typing import Annotated, Any, Literal
 
 from typer import BadParameter, Exit, Option
 
+from chatledger.audit.moments import in_zone
 from chatledger_services.cli.connecting import with_ledger
 from chatledger_services.cli.options import DatabaseUrl, DataDir, NatsUrl, as_text
 from chatledger_services.cli.progress import progress_bar
@@ -14,8 +15,7 @@ from chatledger_services.cli.terminal import complain, counted, say
 
 
 def _time(text: str) -> datetime:
-    time = datetime.fromisoformat(text)
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
+    return in_zone(datetime.fromisoformat(text))
 
 
 def export(

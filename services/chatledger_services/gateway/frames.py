@@ -1,16 +1,14 @@
 """The bytes of server-sent events."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
 
 from pydantic_core import to_json
 
 from chatledger.domain.recorded import RecordedEvent
+from chatledger.domain.values import one_line
 
 HEARTBEAT = b": heartbeat\n\n"
-
-# SSE ends a line at CR and LF only, but clients built on `splitlines` also end one at these.
-_ESCAPES = [(mark.encode(), b"\\u%04x" % ord(mark)) for mark in "\x85\u2028\u2029"]
 
 
 def frame(event: str, data: bytes, event_id: object = None) -> bytes:
@@ -24,12 +22,9 @@ def json_frame(event: str, value: object, event_id: object = None) -> bytes:
     return frame(event, one_line(to_json(value)), event_id)
 
 
-def one_line(json: bytes) -> bytes:
-    """The same JSON, with nothing in its strings that any client takes for the end of a line."""
-    if not json.isascii():
-        for mark, escape in _ESCAPES:
-            json = json.replace(mark, escape)
-    return json
+def data_frames(values: Iterable[bytes]) -> bytes:
+    """An event with no name for each piece of JSON."""
+    return one_line(b"".join([b"data: %b\n\n" % value for value in values]))
 
 
 async def event_frames(events: AsyncGenerator[RecordedEvent]) -> AsyncGenerator[bytes]:

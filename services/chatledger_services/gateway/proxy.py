@@ -22,7 +22,7 @@ from chatledger_services.gateway.access.confining import confine
 from chatledger_services.gateway.bodies import CompletionsRequest, JsonResponse, read_object, takes
 from chatledger_services.gateway.dependencies import TheLedger, TheLifecycle, confined
 from chatledger_services.gateway.event_stream import EventStream
-from chatledger_services.gateway.frames import one_line
+from chatledger_services.gateway.frames import data_frames
 from chatledger_services.gateway.openai_errors import openai_error, openai_error_response
 from chatledger_services.gateway.waiting import while_connected
 
@@ -120,7 +120,7 @@ async def _frames(first: list[Json], answer: Answer) -> AsyncGenerator[bytes]:
 
 
 def _data(chunks: list[Json]) -> bytes:
-    return one_line(b"".join([b"data: %b\n\n" % _json(chunk) for chunk in chunks]))
+    return data_frames(map(_json, chunks))
 
 
 def _json(value: Json) -> bytes:

@@ -111,7 +111,7 @@ class Analytics(Handle):
         query = UsageQuery(project, since, until, bucket)
         runtime = self.runtime
         async with runtime.views.waiting("history"):  # The limit is on the wait, not the query.
-            await runtime.freshness.reach_end(runtime.store.named(["history"]))
+            await runtime.freshness.reach_end(["history"])
         return await runtime.views.as_it_stands("history", read_usage, query)
 
     async def turns(

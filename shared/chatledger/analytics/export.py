@@ -81,7 +81,7 @@ class Export:
         query = self._query
         self._ends = await self._reader.ends()
         if "cost" in self._table.columns:
-            await self._runtime.freshness.reach_end(self._runtime.store.named(["history"]))
+            await self._runtime.freshness.reach_end(["history"])
             stopped = await self._runtime.views.as_it_stands(
                 "history", lambda sql, generation: quarantined(sql, "history", generation)
             )

@@ -10,7 +10,7 @@ from typing import Any, Literal, Protocol
 import msgspec
 
 from chatledger.analytics.tables import Columns, Kind
-from chatledger.domain.values import encode
+from chatledger.domain.values import encode, one_line
 from chatledger.errors import InvalidInput, Misconfigured
 from chatledger.views.rows import Row
 
@@ -50,10 +50,7 @@ class JsonLines:
     media_type = "application/x-ndjson"
 
     def write(self, rows: Sequence[Row]) -> bytes:
-        data = msgspec.json.Encoder().encode_lines(rows)
-        for mark in "\x85\u2028\u2029":  # Readers built on `splitlines` end a line at these.
-            data = data.replace(mark.encode(), b"\\u%04x" % ord(mark))
-        return data
+        return one_line(msgspec.json.Encoder().encode_lines(rows))
 
     def finish(self) -> bytes:
         return b""

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Self, get_args
+from typing import Self
 
-from chatledger.domain.events import Event
+from chatledger.domain.events import event_classes
 from chatledger.domain.ids import RESERVED_PROJECTS, check_name, check_project
 from chatledger.errors import InvalidInput
 from chatledger.log.address import Address, partition_address
@@ -67,8 +67,7 @@ class Selection:
 
 
 def _types_like(pattern: str) -> list[str]:
-    kinds = get_args(get_args(Event)[0])
-    known = [name for kind in kinds for name in get_args(kind.model_fields["type"].annotation)]
+    known = event_classes()
     if found := [name for name in (*known, DAMAGED) if fnmatchcase(name, pattern[:100])]:
         return found
     raise InvalidInput(f"no event has the type {pattern[:80]!r}: use {', '.join(known)}")

@@ -34,7 +34,7 @@ class Auditing(Handle):
         """
         # First, because views that are ahead of a shortened log are rebuilt, and forget its ids.
         sealed = await self._hold_to(seal, public_key) if seal else Verdict(0, 0, [])
-        await self.runtime.freshness.reach_end(self.runtime.store.named(None))
+        await self.runtime.freshness.reach_end()
         scratch_dir = prepare_data_dir(self.runtime.settings)
         found = await verify(self.runtime.store, scratch_dir, on_progress)
         problems = sorted({*found.problems, *sealed.problems})

@@ -1,11 +1,8 @@
 """The published descriptions of the log, generated from the classes that read and write it."""
 
 import json
-from typing import get_args
 
-from pydantic import BaseModel
-
-from chatledger.domain.events import STATUS_OF, Event
+from chatledger.domain.events import STATUS_OF, event_classes
 from chatledger.domain.recorded import RecordedEvent
 from chatledger.domain.values import Json
 from chatledger.log.commit import FORMAT, HEADER, Body
@@ -24,15 +21,6 @@ def documents() -> dict[str, str]:
         "asyncapi.json": _asyncapi(),
     }
     return {name: json.dumps(document, indent=2) + "\n" for name, document in made.items()}
-
-
-def event_classes() -> dict[str, type[BaseModel]]:
-    """The class of each type of event."""
-    return {
-        name: kind
-        for kind in get_args(get_args(Event)[0])
-        for name in get_args(kind.model_fields["type"].annotation)
-    }
 
 
 def _event(home: str) -> Json:

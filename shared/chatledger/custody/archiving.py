@@ -21,7 +21,7 @@ async def archive(
 ) -> int:
     """Returns how many commits left the log. It also finishes a move that was interrupted."""
     log, address = runtime.log, runtime.log.address(conversation)
-    state = (await runtime.loader.current(conversation)).state
+    state = await runtime.loader.state(conversation)
     if state.erased or state.version == 0:
         return 0
     require_idle(state)

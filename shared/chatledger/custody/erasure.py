@@ -123,7 +123,7 @@ async def _is_held(runtime: Runtime, address: Address, head: Record) -> bool:
         return False
     try:
         commit = await runtime.log.open(head)
-        return (await runtime.loader.current(ConversationId.parse(commit.conversation))).state.held
+        return (await runtime.loader.state(ConversationId.parse(commit.conversation))).held
     except Damaged:  # Damage must not shield a conversation from erasure, nor lift its hold.
         return (await holdings_of(runtime.log, address)).held
 

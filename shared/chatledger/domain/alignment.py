@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from chatledger.domain.messages import INSTRUCTION_ROLES, text_of
+from chatledger.domain.messages import INSTRUCTION_ROLES, leading_instructions, text_of
 from chatledger.domain.state import Conversation, Entry
 from chatledger.domain.values import Json, digest
 
@@ -36,7 +36,7 @@ def align(state: Conversation, history: Sequence[Json]) -> Alignment:
     """Prefer to go on from the head, which loses nothing. Else branch where the two diverge."""
     if state.last_id == 0:
         return Alignment(0, history)
-    leading = list(takewhile(lambda message: message["role"] in INSTRUCTION_ROLES, history))
+    leading = leading_instructions(history)
     said = history[len(leading) :]
     gists = [gist(message) for message in said]
     if known := _known_up_to_head(state, gists):

@@ -1,6 +1,6 @@
 """Turning a turn's deltas into its answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from chatledger.domain.deltas import Delta, as_message, other_choices
 from chatledger.domain.values import Json
@@ -18,6 +18,10 @@ class Call:
     def fields(self) -> Json:
         """These facts as fields of an event."""
         return {"model": self.model, "usage": self.usage, "finish_reason": self.finish_reason}
+
+    def amended(self, told: "Call") -> "Call":
+        """These facts, but for those that `told` states."""
+        return replace(self, **{name: fact for name, fact in told.fields.items() if fact})
 
 
 def answer_fields(draft: Delta) -> Json:

@@ -1,12 +1,11 @@
 """What happens before any live message is added: expiry, and a project's opening line."""
 
 from collections.abc import Sequence
-from itertools import takewhile
 
 from chatledger.domain.alignment import gist
 from chatledger.domain.decide import Decision
 from chatledger.domain.events import MemoryCleared
-from chatledger.domain.messages import INSTRUCTION_ROLES
+from chatledger.domain.messages import leading_instructions
 from chatledger.domain.projects import Project
 from chatledger.domain.state import Conversation
 from chatledger.domain.values import Json
@@ -32,7 +31,7 @@ def with_opening(state: Conversation, project: Project, messages: Sequence[Json]
     """`messages`, with the opening line after any system messages if nothing was said before."""
     if not project.opening or state.last_id > len(state.memory.preamble):
         return messages
-    leading = list(takewhile(lambda message: message["role"] in INSTRUCTION_ROLES, messages))
+    leading = leading_instructions(messages)
     if messages and len(leading) == len(messages):
         return messages
     opening, said = {"role": "assistant", "content": project.opening}, messages[len(leading) :]

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from chatledger.domain.arrival import require_open
 from chatledger.domain.decide import Decision
-from chatledger.domain.events import Forked, HeadMoved, MessageAdded, MoveReason, StateSet
+from chatledger.domain.events import Forked, HeadMoved, MoveReason, StateSet
 from chatledger.domain.state import Conversation, Entry
 from chatledger.domain.tools import index_of
 from chatledger.domain.values import Json, clone
-from chatledger.domain.writes import require_idle, require_message
+from chatledger.domain.writes import append_message, require_idle, require_message
 from chatledger.errors import Conflict, InvalidInput
 
 
@@ -56,13 +56,8 @@ class Fork:
         if decision.state.version:
             raise Conflict(f"{decision.state.id} exists already: fork into a new session")
         decision.emit(Forked(source=self.source_key, at=self.path[-1].id))
-        for parent, entry in enumerate(self.path):
-            generated = entry.generated or None
-            decision.emit(
-                MessageAdded(
-                    id=parent + 1, parent=parent, message=entry.message, generated=generated
-                )
-            )
+        for entry in self.path:
+            append_message(decision, entry.message, generated=entry.generated or None)
         if self.slots:
             decision.emit(StateSet(values=self.slots))
 

@@ -1,7 +1,7 @@
 """The events of a conversation. These classes are the stored format: see docs/log-format.md."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -355,3 +355,12 @@ ENDINGS: dict[Status, type[Ending]] = {
 }
 STATUS_OF: dict[str, Status] = {f"turn.{status}": status for status in ENDINGS}
 """The status that each type of ending gives its turn and its message."""
+
+
+def event_classes() -> dict[str, type[BaseModel]]:
+    """The class of each type of event."""
+    return {
+        name: kind
+        for kind in get_args(get_args(Event)[0])
+        for name in get_args(kind.model_fields["type"].annotation)
+    }

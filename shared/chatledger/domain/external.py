@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from chatledger.domain.decide import Decision
 from chatledger.domain.deltas import Delta
 from chatledger.domain.events import TurnDelta
-from chatledger.domain.receipts import find_receipt
+from chatledger.domain.receipts import require_turn
 from chatledger.domain.state import Conversation, OpenTurn
 from chatledger.domain.turn_steps import owned_turn
 from chatledger.domain.values import MAX_BYTES, Json, encode
-from chatledger.errors import Conflict, NotFound, OutOfOrder, TooLarge
+from chatledger.errors import Conflict, OutOfOrder, TooLarge
 
 OWNER_PREFIX = "external-"
 _FROM_ONE = "from_one"
@@ -57,8 +57,7 @@ class RecordNumberedDelta:
 
 def external_turn(state: Conversation, turn_id: str) -> OpenTurn:
     """The running turn with this id, if its caller runs the model."""
-    if (receipt := find_receipt(state, turn_id)) is None or not receipt.is_turn:
-        raise NotFound(f"{state.id} has no recent turn {turn_id[:80]!r}")
+    require_turn(state, turn_id)
     turn = state.open_turn(turn_id)
     if turn is not None and not turn.owner.startswith(OWNER_PREFIX):
         raise Conflict(f"turn {turn_id!r} of {state.id} is not external, so only its owner writes")

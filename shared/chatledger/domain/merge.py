@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from chatledger.domain.arrival import require_open
 from chatledger.domain.branches import move
 from chatledger.domain.decide import Decision
-from chatledger.domain.events import MessageAdded, TitleSet
+from chatledger.domain.events import TitleSet
 from chatledger.domain.state import Entry
 from chatledger.domain.transcripts import Node, Transcript
-from chatledger.domain.writes import require_idle
+from chatledger.domain.writes import append_message, require_idle
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,8 +58,4 @@ def _claim(siblings: list[Entry], node: Node) -> int | None:
 
 def _add(decision: Decision, parent: int, node: Node) -> int:
     move(decision, parent, "import")
-    new = decision.state.last_id + 1
-    decision.emit(
-        MessageAdded(id=new, parent=parent, message=node.message, created_at=node.created_at)
-    )
-    return new
+    return append_message(decision, node.message, created_at=node.created_at)

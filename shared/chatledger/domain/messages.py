@@ -1,6 +1,7 @@
 """Messages: plain dicts in OpenAI's chat shape, stored as they came."""
 
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 from pydantic import BaseModel
@@ -40,6 +41,11 @@ def as_answer(given: MessagesLike) -> Json:
     if [message["role"] for message in messages] != ["assistant"]:
         raise InvalidInput("an answer is one message, with the role assistant")
     return messages[0]
+
+
+def leading_instructions(messages: Sequence[Json]) -> list[Json]:
+    """The system and developer messages that stand before any other."""
+    return list(takewhile(lambda message: message["role"] in INSTRUCTION_ROLES, messages))
 
 
 def text_of(message: Json) -> str:

@@ -2,7 +2,7 @@
 
 from chatledger.domain.state import Conversation, Receipt
 from chatledger.domain.values import digest
-from chatledger.errors import KeyReused
+from chatledger.errors import KeyReused, NotFound
 
 
 def fingerprint(content: object) -> str:
@@ -15,6 +15,13 @@ def find_receipt(state: Conversation, key: str) -> Receipt | None:
     if turn := state.open_turn(key):
         return turn.receipt
     return next((receipt for receipt in state.receipts if receipt.key == key), None)
+
+
+def require_turn(state: Conversation, turn_id: str) -> Receipt:
+    """The receipt of an open or recent turn."""
+    if (receipt := find_receipt(state, turn_id)) is None or not receipt.is_turn:
+        raise NotFound(f"{state.id} has no recent turn {turn_id[:80]!r}")
+    return receipt
 
 
 def earlier_write(state: Conversation, key: str, fingerprint: str) -> Receipt | None:

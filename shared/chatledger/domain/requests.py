@@ -1,12 +1,12 @@
 """Recording a model request by reference, so that it can be shown again without being stored."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from chatledger.domain.events import ModelRequested, Reference, Source
 from chatledger.domain.state import Conversation, Entry, Made
-from chatledger.domain.values import Json, clone, digest, sha256
+from chatledger.domain.values import Json, clone, digest, sha256, storable
 
 ASSEMBLER = 1
 """Names the rules in `Entry.sent` and `quotes_message`, which replay needs as they were.
@@ -34,6 +34,12 @@ class Request:
     def body(self) -> Json:
         """The body of a chat completions request."""
         return {**self.params, "messages": self.messages}
+
+
+def params_of(body: Mapping[str, Any]) -> Json:
+    """A checked copy of everything in a request's body but its messages."""
+    params: Json = storable({k: v for k, v in body.items() if k != "messages"}, "the request")
+    return params
 
 
 def recognise(known: Sequence[Entry], messages: Iterable[Json]) -> list[Entry]:

@@ -8,14 +8,14 @@ from chatledger.domain.alignment import align
 from chatledger.domain.arrival import expire_if_idle, require_open, with_opening
 from chatledger.domain.branches import move, question_above
 from chatledger.domain.decide import Decision
-from chatledger.domain.events import MessageAdded, TurnQueued, TurnStarted
+from chatledger.domain.events import TurnQueued, TurnStarted
 from chatledger.domain.prompt import Prompt
 from chatledger.domain.receipts import earlier_write
 from chatledger.domain.requests import Request, recognise, record
 from chatledger.domain.state import MAX_QUEUED_TURNS, Conversation, OpenTurn
 from chatledger.domain.turn_end import End
 from chatledger.domain.values import Json
-from chatledger.domain.writes import add_message, require_idle, require_message
+from chatledger.domain.writes import add_message, append_message, require_idle, require_message
 from chatledger.errors import QueueFull, TurnEnded
 
 OnBusy = Literal["enqueue", "reject", "interrupt", "rollback"]
@@ -124,8 +124,7 @@ def _with_their_history(decision: Decision, send: Send) -> Request:
     move(decision, parent, "edit" if new else "regenerate")
     decision.emit(_started(send))
     for message in new:  # Unpaired results too: it is for the provider to refuse them.
-        place = {"id": decision.state.last_id + 1, "parent": decision.state.head}
-        decision.emit(MessageAdded(turn_id=send.turn_id, message=message, **place))
+        append_message(decision, message, turn_id=send.turn_id)
     return Request("sent", send.prompt.params, recognise(decision.state.memory.entries, send.input))
 
 

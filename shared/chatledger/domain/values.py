@@ -16,10 +16,20 @@ MAX_BYTES = 48 * 2**20
 """The most that one write may hold, as JSON."""
 
 _URL_SAFE = bytes.maketrans(b"+/", b"-_")
+# Readers that are built on `splitlines` end a line at these, which JSON leaves unescaped.
+_LINE_ENDS = [(mark.encode(), b"\\u%04x" % ord(mark)) for mark in "\x85\u2028\u2029"]
 
 encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder().decode
 canonical = msgspec.json.Encoder(order="sorted").encode
+
+
+def one_line(json: bytes) -> bytes:
+    """The same JSON, with nothing in its strings that any reader takes for the end of a line."""
+    if not json.isascii():
+        for mark, escape in _LINE_ENDS:
+            json = json.replace(mark, escape)
+    return json
 
 
 def sha256(data: bytes) -> str:

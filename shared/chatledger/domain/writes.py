@@ -95,4 +95,11 @@ def add_message(decision: Decision, message: Json, **fields: Any) -> None:
                 f"{state.id} has no tool call {str(call_id)[:80]!r} that awaits a result: "
                 "a result must follow the assistant message that made the call"
             )
+    append_message(decision, message, **fields)
+
+
+def append_message(decision: Decision, message: Json, **fields: Any) -> int:
+    """Add a message under the head, whatever it holds. Returns its id."""
+    state = decision.state
     decision.emit(MessageAdded(id=state.last_id + 1, parent=state.head, message=message, **fields))
+    return decision.state.last_id

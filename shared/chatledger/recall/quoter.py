@@ -64,7 +64,7 @@ class Quoter:
     async def _let_view_catch_up(self) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(self._seconds / 4):
-                await self._freshness.reach_end(self._store.named([RECALL]))
+                await self._freshness.reach_end([RECALL])
 
     async def _recalled(self, asker: ConversationId, question: str, count: int) -> list[Quote]:
         query = shortened(question)

@@ -99,7 +99,7 @@ class Recall:
 
     async def _catch_up(self) -> None:
         async with self._views.waiting(RECALL):
-            await self._freshness.reach_end(self._store.named([RECALL]))
+            await self._freshness.reach_end([RECALL])
 
 
 def _embedder(name: str, settings: Settings) -> Embedder:

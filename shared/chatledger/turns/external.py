@@ -14,6 +14,7 @@ from chatledger.domain.external import OWNER_PREFIX, RecordNumberedDelta, extern
 from chatledger.domain.messages import MessagesLike, as_answer, as_messages
 from chatledger.domain.preview import preview
 from chatledger.domain.recorded import RecordedEvent
+from chatledger.domain.requests import params_of
 from chatledger.domain.turn_end import Complete, End
 from chatledger.domain.turn_steps import Declare
 from chatledger.domain.values import Json, storable
@@ -72,14 +73,14 @@ class ExternalTurn:
 
     async def heartbeat(self) -> None:
         """Say that the model is still being waited for."""
-        state = (await self.chat.runtime.loader.current(self.chat.conversation)).state
+        state = await self.chat.runtime.loader.state(self.chat.conversation)
         self.renew(external_turn(state, self.turn_id).owner)
 
     async def declare(self, body: Json) -> None:
         """Record the request that was really sent."""
         if not isinstance(body.get("messages"), list):
             raise InvalidInput("a request needs a list of `messages`")
-        params = storable({k: v for k, v in body.items() if k != "messages"}, "the request")
+        params = params_of(body)
         self.renew(
             await self.chat.execute(_Declare(self.turn_id, params, as_messages(body["messages"])))
         )
@@ -134,8 +135,7 @@ class _End:
 
     def decide(self, decision: Decision) -> None:
         turn = external_turn(decision.state, self.turn_id)
-        given = {name: value for name, value in self.call.fields.items() if value}
-        call = replace(turn.call, **given)
+        call = turn.call.amended(self.call)
         if self.message is not None:
             Complete(turn.id, turn.owner, self.message, call).decide(decision)
             return

@@ -198,8 +198,7 @@ class Owner:
             return told or Call()
         self._intake = None
         await intake.stop()
-        known = {name: fact for name, fact in told.fields.items() if fact} if told else {}
-        return replace(intake.call, **known)
+        return intake.call.amended(told) if told else intake.call
 
     def _watch(self) -> None:
         """Follow the conversation, to stop the model as soon as someone else ends the turn."""

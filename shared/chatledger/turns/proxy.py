@@ -4,19 +4,19 @@ import asyncio
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import replace
-from itertools import takewhile
 from typing import Literal, Protocol
 
 from chatledger.chat import Chat
 from chatledger.domain.alignment import beyond_head
 from chatledger.domain.ids import new_id
-from chatledger.domain.messages import INSTRUCTION_ROLES, as_messages, text_of
+from chatledger.domain.messages import as_messages, leading_instructions, text_of
 from chatledger.domain.projects import MemoryPolicy, Project
 from chatledger.domain.prompt import Prompt
 from chatledger.domain.receipts import fingerprint
 from chatledger.domain.recorded import RecordedEvent
+from chatledger.domain.requests import params_of
 from chatledger.domain.turn_start import Send
-from chatledger.domain.values import Json, storable
+from chatledger.domain.values import Json
 from chatledger.errors import InvalidInput, TurnEnded, Unavailable
 from chatledger.models.completions import completion_of
 from chatledger.models.errors import ProviderTimeout
@@ -50,7 +50,7 @@ async def forward(chat: Chat, body: Json, history: History, *, is_retry: bool) -
     runtime = chat.runtime
     if not isinstance(body.get("messages"), list) or not body["messages"]:
         raise InvalidInput("`messages` must be a list that is not empty")
-    params = storable({k: v for k, v in body.items() if k != "messages"}, "the request")
+    params = params_of(body)
     project = await runtime.projects.get(chat.conversation.project)
     model = runtime.providers.named(project.provider)
     messages = as_messages(body["messages"])
@@ -72,14 +72,14 @@ async def _with_memory(
     chat: Chat, project: Project, model: Model, params: Json, messages: list[Json]
 ) -> Owner:
     """Clients send their system prompt every time, so it is the turn's and not a message."""
-    leading = list(takewhile(lambda message: message["role"] in INSTRUCTION_ROLES, messages))
+    leading = leading_instructions(messages)
     instructions = "\n\n".join(map(text_of, leading)) if leading else None
     params = {"model": project.model or model.name, **project.params, **params}
     if not params.get("stream"):
         params.pop("stream_options", None)
     new: Sequence[Json] = messages[len(leading) :]
     if len(new) > 1:  # Agents resend the question and their calls with each tool result.
-        new = beyond_head((await chat.runtime.loader.current(chat.conversation)).state, new)
+        new = beyond_head(await chat.runtime.loader.state(chat.conversation), new)
     owner = await prepare_owner(chat, new, {"system_prompt": instructions})
     prompt = replace(owner.send.prompt, source="sent", params=params)
     owner.send = replace(owner.send, prompt=prompt, fingerprint=fingerprint([params, messages]))
@@ -88,7 +88,7 @@ async def _with_memory(
 
 async def _earlier_attempt(chat: Chat, asked: str) -> RecordedEvent | None:
     """The SDK's retries carry no key, but a retry asks what the latest turn asked."""
-    receipts = (await chat.runtime.loader.current(chat.conversation)).state.receipts
+    receipts = (await chat.runtime.loader.state(chat.conversation)).receipts
     if not (receipts and receipts[-1].is_turn and receipts[-1].fingerprint == asked):
         return None
     return await (await chat.attach(receipts[-1].key)).ending()

@@ -124,7 +124,7 @@ async def _quotes(
         return []
     asked = [message for message in messages if message["role"] == "user"]
     if not asked:
-        state = (await runtime.loader.current(caller.conversation)).state
+        state = await runtime.loader.state(caller.conversation)
         last = parent_id if isinstance(parent_id, int) else state.head
         asked = [e.message for e in state.memory.recent if e.role == "user" and e.id <= last]
     question = text_of(asked[-1]) if asked else ""
@@ -148,6 +148,6 @@ def _check(options: TurnOptions, messages: list[Json]) -> None:
 
 async def _rehearse(caller: Caller, send: Send) -> None:
     """A strategy may be slow, and its answers are kept: so get them off the event loop first."""
-    state = (await caller.runtime.loader.current(caller.conversation)).state
+    state = await caller.runtime.loader.state(caller.conversation)
     with suppress(LedgerError, TreeNeeded):
         await asyncio.to_thread(decide, state, Start(send), datetime.now(UTC))

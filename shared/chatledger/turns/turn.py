@@ -11,7 +11,8 @@ from pydantic import BaseModel
 from chatledger.domain.answers import Call
 from chatledger.domain.deltas import as_message
 from chatledger.domain.events import STATUS_OF, Status
-from chatledger.domain.messages import MessageLike, MessagesLike, as_messages
+from chatledger.domain.messages import MessageLike, MessagesLike, as_answer, as_messages
+from chatledger.domain.requests import params_of
 from chatledger.domain.values import Json, clone, storable
 from chatledger.errors import InvalidInput, TurnExists
 from chatledger.turns.intake import Chunks
@@ -105,7 +106,7 @@ class Turn:
         """Declare the request that you really send, so that replay can show it."""
         if "messages" not in body:
             raise InvalidInput("a request needs `messages`")
-        params = storable({k: v for k, v in body.items() if k != "messages"}, "the request")
+        params = params_of(body)
         await self._owner.declare(params, as_messages(body["messages"]))
 
     async def complete(
@@ -123,10 +124,7 @@ class Turn:
         if answer is None:
             await self._owner.end(call=call)
             return
-        message, *more = as_messages(answer, role="assistant") or [{}]
-        if more or message.get("role") != "assistant":
-            raise InvalidInput("an answer is one message, with the role assistant")
-        await self._owner.complete(message, call)
+        await self._owner.complete(as_answer(answer), call)
 
     async def _fail(self, error: BaseException) -> None:
         # Shielded, because web frameworks cancel a request's task again at every await.

@@ -38,9 +38,9 @@ class Freshness:
                 if not asked and not await self._stand_in(view, partition, seq):
                     return
 
-    async def reach_end(self, views: Sequence[AnyView]) -> None:
-        """Return when the views hold everything that the log holds now."""
-        log = self._store.log
+    async def reach_end(self, names: Sequence[str] | None = None) -> None:
+        """Return when these views, or all, hold everything that the log holds now."""
+        log, views = self._store.log, self._store.named(names)
         ends = await asyncio.gather(*map(log.end, log.partitions))
         for view in views:
             _, checkpoints = await self._store.progress(view)

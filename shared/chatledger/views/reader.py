@@ -75,7 +75,7 @@ class ViewReader:
         async with self.waiting(name):
             while True:
                 pointer, _ = await self._store.progress(view)
-                await self._freshness.reach_end([view])
+                await self._freshness.reach_end([name])
                 generation, answer = await self.as_it_stands(
                     name, lambda sql, served: (served, query(sql, served, *args, **kwargs))
                 )

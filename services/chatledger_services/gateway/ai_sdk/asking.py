@@ -9,14 +9,9 @@ from chatledger.states import whole_state
 from chatledger_services.gateway.ai_sdk.placing import ChatBody, place
 
 
-async def current_state(chat: Chat) -> Conversation:
-    """The conversation's bounded state, at its head."""
-    return (await chat.runtime.loader.current(chat.conversation)).state
-
-
 async def ask(grant: Grant, chat: Chat, body: ChatBody) -> Reply:
     """Start the turn. It interrupts a running one, since `stop()` tells the server nothing."""
-    state = await current_state(chat)
+    state = await chat.runtime.loader.state(chat.conversation)
     asked = fingerprint([body.trigger, body.message_id, body.messages[-1].model_dump()])
     earlier = None if body.regenerates else await _earlier_turn(chat, state, asked)
     if earlier and body.message_id is None:
@@ -42,7 +37,7 @@ async def ask(grant: Grant, chat: Chat, body: ChatBody) -> Reply:
 
 async def answer_id(chat: Chat, reply: Reply) -> str:
     """The id that history gives the answer, so that a resumed one takes its place on the page."""
-    state = await current_state(chat)
+    state = await chat.runtime.loader.state(chat.conversation)
     if state.open_turn(reply.turn_id):
         return str(state.last_id + 1)
     return str((await reply.ending()).data.get("id", reply.turn_id))

@@ -11,13 +11,13 @@ from chatledger.access.grant import Grant
 from chatledger.access.saying import require_plain_options
 from chatledger.access.showing import shown_events
 from chatledger.domain.values import Json, encode
-from chatledger_services.gateway.ai_sdk.asking import answer_id, ask, current_state
+from chatledger_services.gateway.ai_sdk.asking import answer_id, ask
 from chatledger_services.gateway.ai_sdk.placing import ChatBody
 from chatledger_services.gateway.ai_sdk.ui_chunks import Translator
 from chatledger_services.gateway.bodies import takes
 from chatledger_services.gateway.dependencies import TheLedger, TheLifecycle, confined
 from chatledger_services.gateway.event_stream import EventStream
-from chatledger_services.gateway.frames import one_line
+from chatledger_services.gateway.frames import data_frames
 from chatledger_services.gateway.problems import report
 from chatledger_services.gateway.replies import announce
 
@@ -53,7 +53,7 @@ async def resume_ui_message(
     """The running turn's answer from its start, or 204 if no turn is running."""
     named = conversation_of(ledger, grant := request.auth, chat_id, user, project)
     chat = await confined(request, named, produces=False)
-    if (running := (await current_state(chat)).running) is None:
+    if (running := (await chat.runtime.loader.state(chat.conversation)).running) is None:
         return Response(status_code=204)
     reply = await chat.attach(running.id)
     return _stream(grant, reply, await answer_id(chat, reply))
@@ -88,4 +88,4 @@ async def _frames(grant: Grant, reply: Reply, message_id: str | None) -> AsyncGe
 
 
 def _data(chunks: Iterable[Json]) -> bytes:
-    return one_line(b"".join([b"data: %b\n\n" % encode(chunk) for chunk in chunks]))
+    return data_frames(map(encode, chunks))

@@ -91,7 +91,7 @@ class Run:
     async def _start(self, new: list[Json]) -> Owner:
         """What an earlier attempt has recorded must not be in memory twice."""
         chat, options = self._chat, self._options
-        state = (await chat.runtime.loader.current(chat.conversation)).state
+        state = await chat.runtime.loader.state(chat.conversation)
         parents = {_id(entry.message): entry.parent for entry in state.memory.entries}
         parents.pop(None, None)
         if unseen := [message for message in new if _id(message) not in parents]:

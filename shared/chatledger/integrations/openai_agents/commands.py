@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from chatledger.domain.arrival import require_open
 from chatledger.domain.branches import move
 from chatledger.domain.decide import Decision
-from chatledger.domain.events import MessageAdded
 from chatledger.domain.values import Json
-from chatledger.domain.writes import require_idle
+from chatledger.domain.writes import append_message, require_idle
 from chatledger.integrations.openai_agents.items import items_of, messages_of
 
 
@@ -23,8 +22,7 @@ class AddItems:
         require_open(decision.state)
         require_idle(decision.state)
         for message in messages_of(self.items):
-            state = decision.state
-            decision.emit(MessageAdded(id=state.last_id + 1, parent=state.head, message=message))
+            append_message(decision, message)
 
 
 @dataclass(frozen=True, slots=True)

@@ -63,7 +63,7 @@ class LedgerSession(SessionABC):
 
 
 async def _read(most: int | None, chat: Chat) -> list[Json]:
-    memory = (await chat.runtime.loader.current(chat.conversation)).state.memory
+    memory = (await chat.runtime.loader.state(chat.conversation)).memory
     if not memory.truncated:
         return _latest(memory.entries, most)
     if most is not None and len(items := _latest(memory.recent, most)) == most:

@@ -45,6 +45,7 @@ TARGETS = {
     "bytes.answer": at_most(2),
     "bytes.turn": at_most(3),
     "startup.help": at_most(0.3),
+    "startup.command": at_most(0.5),
     "startup.up": at_most(3),
     "million.rate": at_least(10_000),
     "million.memory": at_most(300),

@@ -25,6 +25,7 @@ def run_to_end(work: Work[T]) -> T:
         with on_signals(task.cancel, *STOP_SIGNALS):
             return await task
 
+    gc.freeze()  # What has been loaded stays for good, and need not be walked.
     # Batches allocate many objects and no cycles, which by default sets off a collection each 700.
     gc.set_threshold(20_000, 20, 20)
     return uvloop.run(stoppable())

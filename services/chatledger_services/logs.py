@@ -3,9 +3,11 @@
 import logging
 import sys
 import traceback
+from functools import cache
+from typing import TYPE_CHECKING
 
-import structlog
-from structlog.typing import EventDict, Processor
+if TYPE_CHECKING:
+    from structlog.typing import EventDict, Processor
 
 _OWN_LOGGERS = ("chatledger", "chatledger_services")
 # These narrate every reconnect and request, and may quote a payload. We report what matters.
@@ -21,8 +23,29 @@ _NOISY_LOGGERS = (
 )
 
 
-def set_up_logs(level: int = logging.INFO) -> None:
-    """Send structlog's and the standard library's records through one formatter."""
+def set_up_logs(level: int = logging.INFO, *, on_demand: bool = False) -> None:
+    """Send structlog's and the standard library's records through one formatter.
+
+    With `on_demand`, structlog is loaded for the first record, which a command seldom has.
+    """
+    handler = logging.StreamHandler()
+    handler.setFormatter(_OnDemand() if on_demand else _set_up_structlog())
+    logging.basicConfig(handlers=[handler], level=max(level, logging.WARNING), force=True)
+    for name in _OWN_LOGGERS:
+        logging.getLogger(name).setLevel(level)
+    for name in _NOISY_LOGGERS:
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+
+
+class _OnDemand(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return _set_up_structlog().format(record)
+
+
+@cache
+def _set_up_structlog() -> logging.Formatter:
+    import structlog
+
     enrich: list[Processor] = [
         structlog.contextvars.merge_contextvars,
         structlog.stdlib.add_log_level,
@@ -39,21 +62,13 @@ def set_up_logs(level: int = logging.INFO) -> None:
         if sys.stderr.isatty()
         else structlog.processors.JSONRenderer()
     )
-    handler = logging.StreamHandler()
-    handler.setFormatter(
-        formatter(
-            foreign_pre_chain=[*enrich, structlog.stdlib.ExtraAdder()],
-            processors=[formatter.remove_processors_meta, _leave_out_values, render],
-        )
+    return formatter(
+        foreign_pre_chain=[*enrich, structlog.stdlib.ExtraAdder()],
+        processors=[formatter.remove_processors_meta, _leave_out_values, render],
     )
-    logging.basicConfig(handlers=[handler], level=max(level, logging.WARNING), force=True)
-    for name in _OWN_LOGGERS:
-        logging.getLogger(name).setLevel(level)
-    for name in _NOISY_LOGGERS:
-        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
 
 
-def _leave_out_values(_logger: object, _method: str, entry: EventDict) -> EventDict:
+def _leave_out_values(_logger: object, _method: str, entry: "EventDict") -> "EventDict":
     """An error's text and a frame's locals may quote a message, so keep only kinds and places."""
     entry["event"] = str(entry["event"]).partition("\n")[0]  # asyncio quotes errors below this.
     if info := entry.pop("exc_info", None):

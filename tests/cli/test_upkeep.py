@@ -1,7 +1,5 @@
 import json
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 
 import pytest
@@ -35,9 +33,3 @@ def test_migrate_needs_no_log(nats_server):
     run("migrate", "--database-url", "sqlite:///other.db")
     with closing(sqlite3.connect("other.db")) as sql:
         assert sql.execute("SELECT count(*) FROM chatledger_schema").fetchone() == (1,)
-
-
-def test_help_loads_no_client_of_any_server():
-    script = "import sys, chatledger_services.cli; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"fastapi", "nats", "openai", "pydantic", "sqlalchemy", "structlog"} & set(loaded)

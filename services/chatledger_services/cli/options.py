@@ -105,7 +105,8 @@ def run_command(work: Callable[["Settings", str], Coroutine[Any, Any, T]], **fla
     from chatledger_services.lifetime import run_to_end
     from chatledger_services.logs import set_up_logs
 
-    set_up_logs(logging.ERROR)  # An outage reaches the user once, as the command's error.
+    # An outage reaches the user once, as the command's error.
+    set_up_logs(logging.ERROR, on_demand=True)
     try:
         return run_to_end(work(command_settings(**flags), _actor()))
     except CancelledError:

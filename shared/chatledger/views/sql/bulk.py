@@ -6,11 +6,11 @@ for a table, and not again for each row, which would take longer than the databa
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from importlib import import_module
 from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import Connection, Dialect, Insert, Table
-from sqlalchemy.dialects import mysql, postgresql, sqlite
 
 Row = dict[str, Any]
 
@@ -52,11 +52,12 @@ def _writer(
 
 def _replacing(dialect: str, table: Table) -> Insert:
     values = [column.name for column in table.columns if not column.primary_key] or table.c.keys()
+    statement = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)  # Only one is loaded.
+    replacing: Insert
     if dialect == "mysql":
-        new = mysql.insert(table)
-        return new.on_duplicate_key_update({name: new.inserted[name] for name in values})
-    statement = (sqlite if dialect == "sqlite" else postgresql).insert(table)
-    replacing: Insert = statement.on_conflict_do_update(
+        replacing = statement.on_duplicate_key_update({n: statement.inserted[n] for n in values})
+        return replacing
+    replacing = statement.on_conflict_do_update(
         index_elements=table.primary_key.columns,
         set_={name: statement.excluded[name] for name in values},
     )

@@ -1,5 +1,10 @@
 import json
 
+import httpx
+import pytest
+
+from chatledger.analytics.export import Export
+from chatledger_services.gateway.auth import middleware
 from tests.access.callers import bearer, key, make_key, ok, token
 from tests.gateway.client import CHAT, follow, problem, said
 from tests.rig.commands import run
@@ -17,6 +22,23 @@ async def test_revoking_ends_a_key_its_tokens_and_its_streams_on_another_gateway
 
     for headers in (apps, adas):
         problem(await there.get(f"{CHAT}/events", headers=headers), 401)
+
+
+async def test_revoking_a_key_breaks_off_its_download(http, monkeypatch):
+    made, chunks = await make_key(http, "analyst"), Export.chunks
+    ok(await http.post(f"{CHAT}/messages", json=said("a secret")))
+
+    async def after_the_revocation(export):
+        ok(await http.delete(f"/api/keys/{made['id']}"))
+        async for chunk in chunks(export):
+            yield chunk
+
+    monkeypatch.setattr(Export, "chunks", after_the_revocation)
+    monkeypatch.setattr(middleware, "_RECHECK_SECONDS", 0)
+    async with http.stream("GET", "/api/export", headers=bearer(made["key"])) as download:
+        assert download.status_code == 200
+        with pytest.raises(httpx.RemoteProtocolError):
+            await anext(download.aiter_bytes())
 
 
 async def test_a_limited_admin_makes_sees_and_revokes_only_keys_within_its_projects(http):

@@ -20,7 +20,7 @@ class Imported:
 
     def decide(self, decision):
         for parent, number in enumerate(self.months):
-            message = {"role": "user", "content": "Hi"}
+            message = {"role": "assistant" if parent % 2 else "user", "content": "Hi"}
             decision.emit(
                 MessageAdded(
                     id=parent + 1, parent=parent, message=message, created_at=month(number)
@@ -46,6 +46,14 @@ async def test_each_selects_the_conversations_that_have_a_message_in_the_period(
             await ledger.export("out.jsonl", table=table, **query)
             rows = map(json.loads, Path("out.jsonl").read_text().splitlines())
             assert {row["conversation"] for row in rows} == expected
+
+
+async def test_a_period_never_cuts_an_exported_conversation(ledger):
+    await ledger.conversation("ada:shop:old").execute(Imported(1, 2, 3, 4))
+
+    await ledger.export("out.jsonl", table="conversations", since=month(2), until=month(3))
+
+    assert len(json.loads(Path("out.jsonl").read_text())["messages"]) == 4
 
 
 async def test_an_export_has_the_format_that_its_name_says(ledger, chat):

@@ -3,7 +3,7 @@ import pytest
 
 from chatledger.models.sse import MAX_JOINED_CHUNKS
 from chatledger.turns.intake import MAX_WAITING_CHUNKS
-from chatledger_services.gateway.http import sse as event_stream
+from chatledger_services.gateway.auth import middleware
 from tests.rig.provider import Gate
 from tests.rig.waiting import eventually
 
@@ -13,7 +13,7 @@ ASKED = {"model": "m", "stream": True, "messages": [{"role": "user", "content": 
 async def test_a_stream_whose_key_is_revoked_ends_with_an_error(
     http, client, provider, monkeypatch
 ):
-    monkeypatch.setattr(event_stream, "_RECHECK_SECONDS", 0)
+    monkeypatch.setattr(middleware, "_RECHECK_SECONDS", 0)
     made = await http.post("/api/keys", json={"name": "app", "roles": ["producer"]})
     provider.queue("Hel", gate := Gate(), "lo", Gate())
     stream = await client.with_options(api_key=made.json()["key"]).chat.completions.create(**ASKED)

@@ -1,6 +1,8 @@
 """The middleware that applies the rules."""
 
+import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 
 from starlette.requests import Request
@@ -9,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from chatledger.access.authenticator import Authenticator
 from chatledger.access.grant import Forbidden, Grant, Unauthorized
 from chatledger.access.visibility import NO_ANSWER
-from chatledger.errors import LedgerError, Misconfigured, MissingVariable, OverBudget
+from chatledger.errors import LedgerError, Misconfigured, MissingVariable, OverBudget, Unavailable
 from chatledger.models.errors import ProviderError
 from chatledger_services.gateway.auth import cookies
 from chatledger_services.gateway.auth.reads import record_named
@@ -19,6 +21,7 @@ from chatledger_services.gateway.auth.scope import require_url_scope
 Credential = Callable[[], Awaitable[Grant | None]]
 """Tells what it allows at the moment of asking, so that a stream can ask again."""
 
+_RECHECK_SECONDS = 1
 _NOT_FOR_USERS: dict[type[LedgerError], str] = {
     MissingVariable: "this assistant's prompt needs values that only its server can give",
     OverBudget: "the message is too long for this assistant",
@@ -72,6 +75,7 @@ class AuthMiddleware:
         request = Request(scope)
         credential = scope["credential"] = find_credential(request, rule)
         grant = scope["auth"] = await credential() if credential else None
+        scope["authenticated_at"] = time.monotonic()
         if rule.roles:
             _require_role(rule, grant, presented=credential is not None)
         with request.app.state.limits.counting(request, grant):
@@ -79,15 +83,17 @@ class AuthMiddleware:
             await self._serve(scope, receive, send, grant)
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send, grant: Grant | None) -> None:
-        async def send_uncached(message: Message) -> None:
+        async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
                 if "read" in scope and message["status"] < 400:
                     await record_named(Request(scope))
                 message["headers"] = [*message["headers"], (b"cache-control", b"no-store")]
+            elif message.get("more_body"):
+                await require_still_valid(scope)
             await send(message)
 
         try:
-            await self._app(scope, receive, send_uncached)
+            await self._app(scope, receive, send_guarded)
         except LedgerError as error:
             for kind, words in _NOT_FOR_USERS.items():
                 if grant is not None and grant.is_browser and isinstance(error, kind):
@@ -96,12 +102,18 @@ class AuthMiddleware:
 
 
 async def require_still_valid(scope: Scope) -> None:
-    """For a stream: raise if its credential has since expired, been revoked or lost a project."""
+    """During a stream or a download: raise if its credential has ended, or lost a project.
+
+    It asks at most once a second.
+    """
     admitted: Grant | None = scope["auth"]
-    if admitted is not None:
+    if admitted is None or time.monotonic() - scope["authenticated_at"] < _RECHECK_SECONDS:
+        return
+    with suppress(Unavailable):  # An outage is no reason to doubt the caller.
         grant = await scope["credential"]()
         if grant is None or not grant.covers(admitted.projects):
             raise Unauthorized("the credential has expired or been revoked")
+    scope["authenticated_at"] = time.monotonic()
 
 
 async def _by_bearer(authenticator: Authenticator, secret: str) -> Grant | None:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable, Mapping
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from typing import Any, TypeVar
 
 from pydantic_core import to_json
@@ -14,7 +14,6 @@ from starlette.types import Receive, Scope, Send
 from chatledger.access.grant import Unauthorized
 from chatledger.domain.recorded import RecordedEvent
 from chatledger.domain.values import Json, one_line
-from chatledger.errors import Unavailable
 from chatledger.models.codec import DecodedChunk
 from chatledger_services.gateway.auth.middleware import require_still_valid
 from chatledger_services.gateway.http.bodies import relayed_json
@@ -28,7 +27,6 @@ T = TypeVar("T")
 MEDIA_TYPE = "text/event-stream"
 _HEADERS = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "no"}
 _READ_AHEAD_BYTES = 64 * 1024
-_RECHECK_SECONDS = 1
 
 
 def frame(event: str, data: bytes, event_id: object = None) -> bytes:
@@ -145,13 +143,9 @@ class EventStream(Response):
         return None
 
     async def _write(self, scope: Scope, send: Send, reader: asyncio.Task[object]) -> None:
-        checked = time.monotonic()
         while True:
             await self._filled.wait()
-            if time.monotonic() - checked >= _RECHECK_SECONDS:
-                with suppress(Unavailable):  # An outage is no reason to doubt the caller.
-                    await require_still_valid(scope)
-                checked = time.monotonic()
+            await require_still_valid(scope)
             if reader.done():
                 return
             body = bytes(self._ready) or HEARTBEAT

@@ -57,6 +57,7 @@ from chatledger.turns.responses.service import Responses
 from chatledger.turns.responses.stored import StoredResponses
 from chatledger.turns.service import Turns
 from chatledger.views.history.monitoring import open_calls, project_names
+from chatledger.views.history.search_index import SearchView
 from chatledger.views.history.view import HistoryView
 from chatledger.views.memory import MemoryView
 from chatledger.views.reader import ViewReader
@@ -65,6 +66,7 @@ from chatledger.views.runner.scrub import Scrubber
 from chatledger.views.runner.store import ViewStore
 from chatledger.views.sql.database import Database
 from chatledger.views.sql.engines import database_url
+from chatledger.views.view import AnyView
 
 _SHUTDOWN_GRACE_SECONDS = 1
 _VECTORS = (vectors, pgvectors)
@@ -133,7 +135,8 @@ async def open_parts(
         for close in (database.close, providers.close, tasks.close):
             stack.push_async_callback(close)
 
-        store = ViewStore(log, database, [MemoryView(), HistoryView(), RecallView()], _VECTORS)
+        kept: list[AnyView] = [MemoryView(), HistoryView(), SearchView(), RecallView()]
+        store = ViewStore(log, database, kept, _VECTORS)
         catch_up = ViewCatchUp(store, tasks)
         waits_for_views = (
             settings.nats_url is None and settings.database_url is None and not serving

@@ -104,7 +104,7 @@ def test_a_url_that_a_crash_left_is_not_used(tmp_path):
 
 
 def test_further_views_each_get_a_process_of_lower_priority():
-    assert plan_children(["memory", "history", "recall"]) == [
-        Child(["memory", "history"], niceness=0),
+    assert plan_children(["memory", "history", "search", "recall"]) == [
+        Child(["memory", "history", "search"], niceness=0),
         Child(["recall"], niceness=10),
     ]

@@ -20,7 +20,10 @@ async def test_instances_that_start_at_once_make_the_declared_tables(instance):
             assert await texts(chat) == ["Hi"]
 
     def differences(sql):
-        shared = {"include_name": lambda name, *_: not (name or "").startswith("search_")}
+        def is_shared(name, *_):
+            return name in metadata.tables or not (name or "").startswith("search_")
+
+        shared = {"include_name": is_shared}
         context = MigrationContext.configure(sql, opts={"version_table": VERSION_TABLE} | shared)
         return compare_metadata(context, metadata)
 

@@ -40,11 +40,12 @@ async def rows(ledger):
 
 async def test_rows_are_the_same_however_commits_are_batched(ledger):
     log, store = ledger._parts.log, ledger._parts.store
+    await ledger.catch_up(ledger.view_names())
     await asyncio.gather(*(converse(ledger.conversation(f"ada:shop:{n}")) for n in range(2)))
     for partition in log.partitions:
         async for page in log.scan(partition_address(partition), 0, await log.end(partition)):
             for record in page:
-                await (await store.projector(partition, store.named(None))).apply([record])
+                await (await store.projector(partition, await store.in_use())).apply([record])
     one_by_one = await rows(ledger)
     assert len(one_by_one["history_messages"]) == 16
     await ledger.rebuild()

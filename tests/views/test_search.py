@@ -115,7 +115,7 @@ async def test_erased_words_are_in_no_file(ledger, others, monkeypatch):
         await ledger.conversation(f"bob:shop:{number}").add(
             f"My password is {[*range(number, 3000, 7)]}"
         )
-        await ledger.catch_up(["history"])
+        await ledger.catch_up(["search"])
     assert await ids(ledger, "qzxswordfish") == [1]
     assert files_holding("zxswordfish")
     await ledger.erase(gone.id)

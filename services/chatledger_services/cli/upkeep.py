@@ -75,7 +75,8 @@ def _rows(found: dict[str, Any]) -> Iterator[tuple[str, object]]:
     if found["encrypted"] is not None:
         yield "encryption", "on" if found["encrypted"] else "off"
     for name, view in found["views"].items():
-        yield name, f"{pluralise(view['lag'], 'commit')} behind" if view["lag"] else "up to date"
+        idle = "up to date" if view["generation"] else "not in use"
+        yield name, f"{pluralise(view['lag'], 'commit')} behind" if view["lag"] else idle
     for name, numbers in found["unserved"].items():
         some = f" in partitions {','.join(map(str, numbers))}"
         yield "no consumer", f"for {name}{some * (len(numbers) < log['partitions'])}"

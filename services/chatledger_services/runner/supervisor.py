@@ -22,7 +22,7 @@ from chatledger_services.runner.claim import claim
 
 logger = logging.getLogger(__name__)
 
-_PROMPT_VIEWS = ("memory", "history")
+_PROMPT_VIEWS = ("memory", "history", "search")
 _BACKGROUND_NICENESS = 10
 _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 10
@@ -66,7 +66,7 @@ async def run_everything(
 
 
 def plan_children(views: Iterable[str]) -> list[Child]:
-    """Readers wait on memory and history. Any other view gets only the processor's spare time."""
+    """Readers wait on memory, history and search. Any other view gets only spare time."""
     others = (Child([view], _BACKGROUND_NICENESS) for view in views if view not in _PROMPT_VIEWS)
     return [Child(list(_PROMPT_VIEWS), 0), *others]
 

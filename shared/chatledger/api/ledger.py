@@ -53,6 +53,7 @@ from chatledger.views.history.queries import (
     conversation_page,
 )
 from chatledger.views.history.search import Search
+from chatledger.views.history.search_index import SEARCH
 from chatledger.views.pages import Page, check_limit
 from chatledger.views.runner.rebuild import OnProgress, rebuild
 from chatledger.views.runner.verify import Verdict
@@ -158,7 +159,8 @@ class Ledger:
         labels, keyring = check_labels(metadata or {}), self._parts.log.keyring
         which = outcome, session, labels, removed, shown_only
         query = ConversationQuery(project, user, since, until, text, limit, cursor, *which)
-        page = await self._parts.views.read_fresh("history", conversation_page, query, keyring)
+        names = self._searched if text else "history"
+        page = await self._parts.views.read_fresh(names, conversation_page, query, keyring)
         await self._parts.holds.flag(page.items)
         return page
 
@@ -181,7 +183,12 @@ class Ledger:
         """
         search = Search(TextQuery.parse(q), project, user, removed, shown_only)
         views, period = self._parts.views, (since, until)
-        return await views.read_fresh("history", search.page, period, limit, cursor)
+        return await views.read_fresh(self._searched, search.page, period, limit, cursor)
+
+    @property
+    def _searched(self) -> tuple[str, ...]:
+        """The views that a search reads. An encrypted ledger has no index."""
+        return ("history",) if self._parts.log.keyring else ("history", SEARCH)
 
     async def recall(self, *, project: str, user: str, q: str, limit: int = 5) -> Page[Json]:
         """The user's past messages in this project that are most relevant to `q`, best first."""
@@ -555,16 +562,17 @@ class Ledger:
         return [view.name for view in self._parts.store.named(views)]
 
     async def catch_up(self, views: Sequence[str] | None = None) -> None:
-        """Wait until the views hold everything that the log holds now."""
+        """Wait until these views, or all that are in use, hold all that the log holds now."""
         await self._parts.catch_up.reach_end(views)
 
     async def consume(
         self, views: Sequence[str] | None = None, partitions: Sequence[int] | None = None
     ) -> None:
-        """Run the consumers of these views until cancelled."""
+        """Run the consumers of these views until cancelled. That of history also keeps search."""
         from chatledger.views.runner.consumer import consume
 
         store = self._parts.store
+        views = [*views, SEARCH] if views and "history" in views else views
         recalls = views is None or RECALL in views
         with self._parts.recall.embedding(partitions) if recalls else nullcontext():
             await consume(store, store.named(views), partitions)
@@ -575,7 +583,7 @@ class Ledger:
         """Rebuild views from the log, while writes and reads go on. Returns the commits read."""
         store = self._parts.store
         await store.database.discard_if_damaged()
-        return await rebuild(store, store.named(views), on_progress)
+        return await rebuild(store, await store.in_use(views), on_progress)
 
 
 @asynccontextmanager

@@ -1,6 +1,7 @@
 """Reading and changing projects. Each change is an event, and reaches every process."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -17,8 +18,9 @@ from chatledger.domain.projects import (
 from chatledger.domain.prompt.assembly import without_variables
 from chatledger.domain.state import Conversation
 from chatledger.domain.values import Json, storable
-from chatledger.errors import InvalidInput, OverBudget, already_done
+from chatledger.errors import InvalidInput, OverBudget, Unavailable, already_done
 from chatledger.log.commit import Unreadable
+from chatledger.recall.view import RECALL
 from chatledger.views.history.monitoring import project_names
 from chatledger.wiring import Parts
 
@@ -57,6 +59,9 @@ class Projects:
         if not confirm and settings.erases:
             await self._parts.retention.require_confirmed(name, settings, await self.get(name))
         await self._set(name, settings.model_dump(mode="json", exclude_unset=True))
+        if settings.memory.recalled or settings.memory.profile:
+            with suppress(Unavailable):  # Turns then quote nothing until the view is filled.
+                await self._parts.views.wait_for(RECALL)
         return settings
 
     async def correct_price(

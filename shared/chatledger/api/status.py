@@ -36,7 +36,10 @@ def unknown_status() -> Json:
 
 
 async def read_status(store: ViewStore, views: ViewReader) -> Json:
-    """A view's `lag` is the commits it has yet to take in. `problems` says what is unhealthy."""
+    """A view's `lag` is the commits it has yet to take in, and one not in use has generation 0.
+
+    `problems` says what is unhealthy.
+    """
     status = unknown_status()
     try:
         async with asyncio.timeout(_SECONDS):
@@ -71,7 +74,11 @@ async def _fill(status: Json, store: ViewStore, views: ViewReader) -> None:
     status["jobs"] = await read_jobs(log.connection)
     stopped: dict[str, Json] = {}
     subjects: dict[tuple[str, int], str] = {}
+    in_use = await store.in_use()
     for name, view in store.views.items():
+        if view not in in_use:
+            status["views"][name] = {"generation": 0, "lag": 0}
+            continue
         pointer, checkpoints = await store.progress(view)
         lag = sum(max(0, end - checkpoints[partition].seq) for partition, end in enumerate(ends))
         for partition, end in enumerate(ends):  # Whoever asks is likely to be waiting for it.

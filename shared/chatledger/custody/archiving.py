@@ -184,7 +184,7 @@ class Archiver:
         ours = {address: each for address, each in moved.items() if address.partition == partition}
         if ours:  # A consumer must not find a commit whose blob has gone.
             end = max(each.seqs[-1] for each in ours.values())
-            for view in self._store.views.values():
+            for view in await self._store.in_use():
                 await self._catch_up.reach(view, partition, end)
 
         await self._purger.clear(partition, {at: x.seqs for at, x in ours.items()}, self._shred)

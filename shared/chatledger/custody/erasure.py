@@ -83,7 +83,7 @@ class Shredder:
             address.partition: tombstone.seq
             for address, tombstone in sorted(tombstoned.items(), key=lambda item: item[1].seq)
         }
-        views = self._store.views.values()
+        views = await self._store.in_use()
         await map_concurrently(
             lambda pair: self._catch_up.reach(pair[0], *pair[1]), product(views, ends.items())
         )

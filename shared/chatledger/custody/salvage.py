@@ -113,7 +113,7 @@ class Salvage:
         await self._admin_log.record(
             actor, "ledger.loss_accepted", _details(damage, addresses, saved.messages)
         )
-        await rebuild(store, store.named(None), on_progress)
+        await rebuild(store, await store.in_use(), on_progress)
         # Put back the holds that were lost, or retention would be free to erase.
         if holds and log.address(holds_record()) in stranded:
             await self._holds.register(holds, actor)
@@ -139,7 +139,7 @@ class Salvage:
         await self._admin_log.record(actor, "ledger.loss_accepted", details)
         if holds:
             await self._holds.register(holds, actor)
-        await rebuild(store, store.named(None), on_progress)
+        await rebuild(store, await store.in_use(), on_progress)
         return replace(saved, problems=[f"{name}: its log vanished" for name in names])
 
     async def _end_reopened_turns(self, conversation: ConversationId, actor: str) -> None:

@@ -100,7 +100,7 @@ class QuoteRetriever:
         self._store = store
         self._catch_up = catch_up
         self._seconds = seconds
-        self._breaker = CircuitBreaker("the recall view does not answer, so turns go on without it")
+        self._breaker = CircuitBreaker("the recall view is not ready, so turns go on without it")
 
     async def quotes(
         self, conversation: ConversationId, policy: MemoryPolicy, question: str
@@ -122,9 +122,10 @@ class QuoteRetriever:
         return [*facts[:_LEADING_FACTS], *recalled, *facts[_LEADING_FACTS:]]
 
     async def _view_answers(self) -> bool:
+        """A view that is half filled may hold what the user has since had forgotten."""
         try:
             async with asyncio.timeout(self._seconds):
-                await self._store.progress(self._store.views[RECALL])
+                await self._catch_up.fill(self._store.views[RECALL])
         except (LedgerError, TimeoutError) as error:
             self._breaker.trip(error)
             return False

@@ -142,6 +142,7 @@ class RecallView:
 
     name = RECALL
     gather_seconds = 2.0
+    on_demand = True
     tables = (conversations, messages, profile_changes)
 
     def start(self, generation: int, key: str, first: Commit) -> RecallProjection:

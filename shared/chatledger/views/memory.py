@@ -61,6 +61,7 @@ class MemoryView:
 
     name = "memory"
     gather_seconds = 0.25
+    on_demand = False
     tables = (memory_states, memory_messages)
 
     def start(self, generation: int, key: str, first: Commit) -> MemoryProjection:

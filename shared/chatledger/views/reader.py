@@ -74,22 +74,27 @@ class ViewReader:
 
     async def read_fresh(
         self,
-        name: str,
+        name: str | tuple[str, ...],
         query: Callable[Concatenate[Connection, int, P], T],
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> T:
-        """Run a query across conversations, once the view holds all that the log holds now."""
-        view = self._store.views[name]
+        """Run a query across conversations, once the view holds all that the log holds now.
 
-        async with self._time_limit(name):
+        A query that joins several views is given the generation of the first.
+        """
+        store, names = self._store, (name,) if isinstance(name, str) else name
+
+        def run(sql: Connection, first: int) -> tuple[list[int], T]:
+            served = [first, *(store.served(sql, other) for other in names[1:])]
+            return served, query(sql, first, *args, **kwargs)
+
+        async with self._time_limit(names[-1]):
             while True:
-                pointer, _ = await self._store.progress(view)
-                await self._catch_up.reach_end([name])
-                generation, answer = await self.read_stale(
-                    name, lambda sql, served: (served, query(sql, served, *args, **kwargs))
-                )
-                if generation == pointer.generation:  # Else a rebuild may have set it back.
+                awaited = [(await store.progress(store.views[n]))[0].generation for n in names]
+                await self._catch_up.reach_end(names)
+                served, answer = await self.read_stale(names[0], run)
+                if served == awaited:  # Else a rebuild may have set one back.
                     return answer
 
     async def messages(

@@ -33,6 +33,8 @@ class View(Protocol[P]):
     name: str
     gather_seconds: float
     """How long commits gather between its consumer's transactions, unless a reader is waiting."""
+    on_demand: bool
+    """Whether it stays empty, and costs nothing, until somebody first reads it."""
 
     @property
     def tables(self) -> Sequence[Table]:

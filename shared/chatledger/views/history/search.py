@@ -12,7 +12,7 @@ from chatledger.domain.ids import RESERVED_PROJECTS, check_project, key_of, user
 from chatledger.domain.values import Json, decode
 from chatledger.domain.words import TextQuery, searched_text
 from chatledger.errors import InvalidInput
-from chatledger.views.history.search_index import TITLE, holds, latest_first, matching
+from chatledger.views.history.search_index import IS_SERVED, TITLE, holds, latest_first, matching
 from chatledger.views.pages import Page, check_limit, number_in
 from chatledger.views.sql.bulk import Row
 from chatledger.views.sql.column_values import time_text, time_value
@@ -71,7 +71,7 @@ class Search:
             return c.conversation_key.in_(keys)
         if len(found := sql.scalars(self._indexed(sql, generation).limit(_FEW)).all()) < _FEW:
             return c.conversation_key.in_(set(found))
-        same = w.generation == c.generation, w.conversation_key == c.conversation_key
+        same = IS_SERVED, w.conversation_key == c.conversation_key
         return exists().where(*same, *holds(self.text, shown_only=self.shown_only))
 
     def scope(self) -> Iterator[ColumnElement[bool]]:
@@ -92,11 +92,10 @@ class Search:
 
     def _indexed(self, sql: Connection, generation: int) -> Select[Any]:
         c, w = conversations.c, search_words.c
-        same = c.generation == w.generation, c.conversation_key == w.conversation_key
-        in_scope = exists().where(*same, *self.scope())
-        rows = matching(
-            sql, generation, self.text, self.project, self._user_key, shown_only=self.shown_only
-        )
+        same = c.generation == generation, c.conversation_key == w.conversation_key
+        # The index may be ahead of history.
+        in_scope = exists().where(*same, w.message_id <= c.message_count, *self.scope())
+        rows = matching(sql, self.text, self.project, self._user_key, shown_only=self.shown_only)
         return rows.where(in_scope)
 
     def _scan(

@@ -1,4 +1,4 @@
-"""The index of words: a row of `history_words` for each message and title.
+"""The search view: a row of `history_words` for each message and title.
 
 A row spells its words with a space on both sides of each, so `LIKE` can match it anywhere. That
 is all MySQL does. PostgreSQL first narrows the rows by a GIN index, and SQLite by FTS5, in which
@@ -6,18 +6,25 @@ a row's number is its time, so that the latest matches come first without a sort
 deleted rows out of FTS5. An encrypted ledger has no rows.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, column, select, table, text
 
-from chatledger.domain.ids import key_of
-from chatledger.domain.words import Phrase, TextQuery, words
-from chatledger.views.sql.bulk import Row, insert
-from chatledger.views.sql.tables import search_words
+from chatledger.domain.events import MessageAdded, TurnEnding
+from chatledger.domain.ids import ConversationId, key_of
+from chatledger.domain.words import Phrase, TextQuery, searched_text, words
+from chatledger.log.commit import START, Commit, Position
+from chatledger.log.log import Log
+from chatledger.views.sql.bulk import Row, insert, upsert
+from chatledger.views.sql.column_values import time_value
+from chatledger.views.sql.tables import generations, search_conversations, search_words
+from chatledger.views.view import rows_of
 
+SEARCH = "search"
 TITLE = 0
 """The `message_id` of a title's row."""
 _MAX_BYTES = 400_000
@@ -26,23 +33,90 @@ _EPOCH, _TICK = datetime(1970, 1, 1), timedelta(milliseconds=10)  # noqa: DTZ001
 _PER_TICK, _LAST_TICK = 2**24, 2**39 - 2
 _KEY = ("generation", "conversation_key", "message_id")
 
+IS_SERVED = (
+    search_words.c.generation
+    == select(generations.c.generation).where(generations.c.view_name == SEARCH).scalar_subquery()
+)
 _places = table("search_places", column("place"), *map(column, _KEY))
 _fts = table("search_fts", column("rowid"), column("search_fts"))
 _LAST_PLACE = "SELECT max(place) FROM search_places WHERE place BETWEEN ? AND ?"
 _LEXEMES = "array_to_tsvector(string_to_array(btrim(shown || hidden), ' '))"
 
 
-def words_row(conversation: Row, message_id: int, time: datetime, shown: str, hidden: str) -> Row:
-    """`shown` is the text that the conversation's user may see, and `hidden` is the rest."""
-    scope = " ".join(_scope_words(conversation["project"], conversation["user_key"]))
-    return {
-        "generation": conversation["generation"],
-        "conversation_key": conversation["conversation_key"],
-        "message_id": message_id,
-        "created_at": time,
-        "shown": f" {_spelled(shown)}",
-        "hidden": f"{scope} {_spelled(hidden)}",
-    }
+@dataclass(slots=True)
+class SearchProjection:
+    """The words of one conversation that are yet to be saved."""
+
+    key: Row
+    conversation: str
+    position: Position
+    last_id: int = 0
+    unsaved: list[Row] = field(default_factory=list)
+    weight: int = 1000
+    held: bool = False
+    """It does not follow holds: the history view keeps the text."""
+
+    async def apply(self, commit: Commit, log: Log) -> None:
+        for version, event in enumerate(() if log.keyring else commit.events, commit.first_version):
+            if event.type == "title.set":
+                self._add(TITLE, commit.time, event.title, "")
+            elif isinstance(event, MessageAdded | TurnEnding) and event.message is not None:
+                if event.id is None or not self.last_id < event.id <= version:
+                    raise commit.damaged(
+                        f"is impossible: message {event.id} does not follow the head"
+                    )
+                imported_at = event.created_at if event.type == "message.added" else None
+                self._add(event.id, imported_at or commit.time, *searched_text(event.message))
+                self.last_id = event.id
+        self.position = commit.position
+
+    def _add(self, message_id: int, time: datetime, shown: str, hidden: str) -> None:
+        """`shown` is the text that the conversation's user may see, and `hidden` is the rest."""
+        if shown or hidden:
+            whose = ConversationId.parse(self.conversation)
+            scope = " ".join(_scope_words(whose.project, key_of(whose.user)))
+            spelled = {"shown": f" {_spelled(shown)}", "hidden": f"{scope} {_spelled(hidden)}"}
+            place = {"message_id": message_id, "created_at": time_value(time)}
+            self.unsaved.append(self.key | place | spelled)
+
+
+class SearchView:
+    """Keeps the index, from the first search on."""
+
+    name = SEARCH
+    gather_seconds = 2.0
+    on_demand = True
+    tables = (search_conversations, search_words)
+
+    def start(self, generation: int, key: str, first: Commit) -> SearchProjection:
+        ours = {"generation": generation, "conversation_key": key}
+        return SearchProjection(ours, first.conversation, START)
+
+    def load(
+        self, sql: Connection, generation: int, keys: Collection[str]
+    ) -> dict[str, SearchProjection]:
+        query = select(search_conversations).where(rows_of(search_conversations, generation, keys))
+        return {
+            row.conversation_key: SearchProjection(
+                {"generation": generation, "conversation_key": row.conversation_key},
+                row.conversation,
+                Position(row.version, row.seq, row.digest),
+                row.last_id,
+            )
+            for row in sql.execute(query)
+        }
+
+    def save(self, sql: Connection, projections: Collection[SearchProjection]) -> None:
+        rows = [
+            each.key
+            | {"conversation": each.conversation, "last_id": each.last_id}
+            | each.position._asdict()
+            for each in projections
+        ]
+        upsert(sql, search_conversations, rows)
+        _save_words(sql, [row for each in projections for row in each.unsaved])
+        for projection in projections:
+            projection.unsaved.clear()
 
 
 def _scope_words(project: str | None, user_key: str | None) -> list[str]:
@@ -56,7 +130,7 @@ def _spelled(said: str) -> str:
     return spelled[: spelled.rfind(b" ", 0, _MAX_BYTES) + 1].decode()
 
 
-def save_words(sql: Connection, rows: Sequence[Row]) -> None:
+def _save_words(sql: Connection, rows: Sequence[Row]) -> None:
     """Add the rows of new messages. A title's row takes the place of the one before."""
     if not rows:
         return
@@ -100,7 +174,6 @@ def holds(query: TextQuery, *, shown_only: bool) -> list[ColumnElement[bool]]:
 
 def matching(
     sql: Connection,
-    generation: int,
     query: TextQuery,
     project: str | None,
     user_key: str | None,
@@ -109,7 +182,7 @@ def matching(
 ) -> Select[Any]:
     """The rows that match, by the index. It may let through a few of other projects and users."""
     w, scope = search_words.c, [Phrase([each], False) for each in _scope_words(project, user_key)]
-    rows = select(w.conversation_key, w.message_id, w.created_at).where(w.generation == generation)
+    rows = select(w.conversation_key, w.message_id, w.created_at).where(IS_SERVED)
     if sql.dialect.name == "sqlite":
         within = "shown: " * shown_only
         wanted = [*(within + _fts_phrase(each) for each in query.phrases), *map(_fts_phrase, scope)]

@@ -29,14 +29,12 @@ from chatledger.domain.ids import ANONYMOUS, PROJECTS, ConversationId, key_of
 from chatledger.domain.messages import text_of
 from chatledger.domain.usage import token_counts
 from chatledger.domain.values import Json, decode, encode
-from chatledger.domain.words import searched_text
 from chatledger.log.commit import START, Commit, Position
 from chatledger.log.encryption import Keyring, blind
 from chatledger.log.log import Log
 from chatledger.views.history.branch_index import next_branch_key
 from chatledger.views.history.costs import SIDE, CallRows, reprice, slot_of
 from chatledger.views.history.issued_ids import ids_in
-from chatledger.views.history.search_index import TITLE, save_words, words_row
 from chatledger.views.sql.bulk import Row, insert, upsert
 from chatledger.views.sql.column_values import json_value, text_value, time_value
 from chatledger.views.sql.tables import (
@@ -51,7 +49,6 @@ from chatledger.views.sql.tables import (
     messages,
     prices,
     scores,
-    search_words,
     turns,
 )
 from chatledger.views.view import rows_of
@@ -160,7 +157,6 @@ class HistoryProjection:
     open_turns: dict[str, Row] = field(default_factory=dict)
     unsaved_turns: dict[int, Row] = field(default_factory=dict)
     unsaved_messages: list[Row] = field(default_factory=list)
-    unsaved_words: list[Row] = field(default_factory=list)
     unsaved_feedback: dict[tuple[int, str | None], Row] = field(default_factory=dict)
     unsaved_holds: list[HoldPlaced | HoldReleased] = field(default_factory=list)
     unsaved_ids: dict[str, Row] = field(default_factory=dict)
@@ -194,14 +190,13 @@ class HistoryProjection:
             self.row["branch_key"] = next_branch_key(self.row, event, log.keyring)
             match event.type:
                 case "message.added" | "turn.completed" | "turn.cancelled" | "turn.failed":
-                    self._add_message(commit, event, version, time, log)
+                    self._add_message(commit, event, version, time)
                 case "model.requested":
                     self.unsaved_aliases |= _aliases_in(event, self.row["user_id"])
                 case "head.moved":
                     self.row["head_id"] = event.to
                 case "title.set":
                     self.row["title"] = text_value(event.title, 1000)
-                    self._note_words(TITLE, time, (event.title, ""), log)
                 case "conversation.held" | "conversation.released":
                     self.row["held"] = event.type == "conversation.held"
                 case "hold.placed" | "hold.released":
@@ -256,7 +251,7 @@ class HistoryProjection:
             self.unsaved_ids[key] = self._key() | {"id_key": key} | place
 
     def _add_message(
-        self, commit: Commit, event: MessageAdded | Ending, version: int, time: datetime, log: Log
+        self, commit: Commit, event: MessageAdded | Ending, version: int, time: datetime
     ) -> None:
         if (message := event.message) is None:
             return
@@ -273,7 +268,6 @@ class HistoryProjection:
         text = text_value(text_of(message))
         if row["preview"] is None and message["role"] == "user":
             row["preview"] = text[:_PREVIEW_LENGTH]
-        self._note_words(number, time, searched_text(message), log)
         self.unsaved_messages.append(
             {
                 **self._key(),
@@ -290,10 +284,6 @@ class HistoryProjection:
                 "choices": json_value(event.choices) if event.choices else None,
             }
         )
-
-    def _note_words(self, number: int, time: datetime, texts: tuple[str, str], log: Log) -> None:
-        if log.keyring is None and any(texts):
-            self.unsaved_words.append(words_row(self.row, number, time, *texts))
 
     def _note_feedback(
         self, commit: Commit, event: FeedbackGiven | FeedbackScored, time: datetime
@@ -324,13 +314,13 @@ class HistoryView:
 
     name = "history"
     gather_seconds = 0.25
+    on_demand = False
     tables = (
         conversations,
         turns,
         calls,
         erased_usage,
         messages,
-        search_words,
         feedback,
         scores,
         prices,
@@ -397,7 +387,6 @@ class HistoryView:
         upsert(sql, turns, [row for each in projections for row in each.unsaved_turns.values()])
         upsert(sql, calls, [row for each in projections for row in each.calls.unsaved.values()])
         insert(sql, messages, [row for each in projections for row in each.unsaved_messages])
-        save_words(sql, [row for each in projections for row in each.unsaved_words])
         given = [row for each in projections for row in each.unsaved_feedback.values()]
         upsert(sql, feedback, [row for row in given if row["name"] is None])
         upsert(sql, scores, [row for row in given if row["name"] is not None])
@@ -408,7 +397,6 @@ class HistoryView:
             save_holds(sql, projection.row, projection.unsaved_holds)
             projection.save_labels(sql)
             projection.unsaved_holds.clear()
-            projection.unsaved_words.clear()
             projection.unsaved_feedback.clear()
             projection.unsaved_turns.clear()
             projection.unsaved_ids.clear()

@@ -9,7 +9,7 @@ from chatledger.errors import LedgerError, LogUnavailable
 from chatledger.log.notices import ask_consumer, progress_subject
 from chatledger.support.tasks import Tasks
 from chatledger.views.runner.store import ViewStore
-from chatledger.views.sql.generations import CheckpointMoved
+from chatledger.views.sql.generations import CheckpointMoved, GenerationPointer
 from chatledger.views.view import AnyView
 
 _ASK_SECONDS = 1.0
@@ -25,6 +25,7 @@ class ViewCatchUp:
         self._tasks = tasks
         self._stalls: dict[tuple[str, int], tuple[int, float]] = {}
         self._projecting: dict[tuple[str, int], asyncio.Task[LedgerError | None]] = {}
+        self._filling: dict[GenerationPointer, asyncio.Task[LedgerError | None]] = {}
 
     async def reach(self, view: AnyView, partition: int, seq: int) -> None:
         """Return when the view has taken in this record. The caller sets the time limit."""
@@ -44,14 +45,33 @@ class ViewCatchUp:
                     return
 
     async def reach_end(self, names: Sequence[str] | None = None) -> None:
-        """Return when these views, or all, hold everything that the log holds now."""
-        log, views = self._store.log, self._store.named(names)
+        """Return when these views, or all that are in use, hold all that the log holds now."""
+        log, views = self._store.log, await self._store.in_use(names)
         ends = await asyncio.gather(*map(log.end, log.partitions))
         for view in views:
             _, checkpoints = await self._store.progress(view)
             for partition, end in enumerate(ends):
                 if checkpoints[partition].seq < end:
                     await self.reach(view, partition, end)
+
+    async def fill(self, view: AnyView) -> None:
+        """Return once the view has reached the log's end, now or earlier. It may be behind again.
+
+        The work goes on after its caller has given up.
+        """
+        pointer, _ = await self._store.progress(view)
+        if (task := self._filling.get(pointer)) is None:
+            task = self._filling[pointer] = self._tasks.spawn(self._fill(view, pointer))
+        if error := await asyncio.shield(task):
+            raise error
+
+    async def _fill(self, view: AnyView, pointer: GenerationPointer) -> LedgerError | None:
+        try:
+            await self.reach_end([view.name])
+        except LedgerError as error:
+            del self._filling[pointer]
+            return error
+        return None
 
     def _is_stalled(self, view: AnyView, partition: int, seq: int) -> bool:
         """Whether readers have long been finding the checkpoint at this same sequence."""

@@ -9,7 +9,7 @@ from chatledger.errors import InvalidInput, Unavailable
 from chatledger.log.commit import Record
 from chatledger.log.consumer import NextBatch, Subscriptions
 from chatledger.log.notices import answer_readers, progress_subject
-from chatledger.support.tasks import Tasks
+from chatledger.support.tasks import until_first_ends
 from chatledger.views.runner.projector import Projector
 from chatledger.views.runner.store import ViewStore
 from chatledger.views.sql.generations import CheckpointMoved
@@ -23,6 +23,7 @@ _IDLE_SECONDS = 2
 _LONGEST_IDLE_SECONDS = 8
 _RETRY_SECONDS = 0.5
 _READER_SECONDS = 1
+_UNUSED_SECONDS = 1
 
 
 async def consume(
@@ -32,18 +33,28 @@ async def consume(
     if unknown := set(partitions or ()).difference(store.log.partitions):
         count = store.log.layout.partitions
         raise InvalidInput(f"there is no partition {min(unknown)}: the log has 0 to {count - 1}")
-    subscriptions, tasks = Subscriptions(store.log), Tasks()
+    subscriptions = Subscriptions(store.log)
     await subscriptions.start()
-    consumers = [
-        PartitionConsumer(store, subscriptions, views, partition)
-        for partition in set(partitions or store.log.partitions)
-    ]
-    try:
-        running = [tasks.spawn(consumer.run()) for consumer in consumers]
-        ended, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
-        ended.pop().result()
-    finally:
-        await tasks.close()
+
+    async def follow(together: Sequence[AnyView]) -> None:
+        await _until_in_use(store, together[0])
+        numbers = set(partitions or store.log.partitions)
+        await until_first_ends(
+            *(PartitionConsumer(store, subscriptions, together, each).run() for each in numbers)
+        )
+
+    # A view that starts late has the whole log before it, and must hold up no other.
+    late = ([view] for view in views if view.on_demand)
+    groups = filter(None, [[view for view in views if not view.on_demand], *late])
+    await until_first_ends(*map(follow, groups))
+
+
+async def _until_in_use(store: ViewStore, view: AnyView) -> None:
+    while view.on_demand:
+        with suppress(Unavailable):
+            if view in await store.in_use():
+                return
+        await asyncio.sleep(_UNUSED_SECONDS)
 
 
 class PartitionConsumer:

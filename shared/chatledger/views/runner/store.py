@@ -59,6 +59,13 @@ class ViewStore:
             raise InvalidInput(f"no view is named {unknown.pop()!r}: use {', '.join(self.views)}")
         return [view for view in self.views.values() if names is None or view.name in names]
 
+    async def in_use(self, names: Sequence[str] | None = None) -> list[AnyView]:
+        """The views with these names, or else all but those that still wait for a first reader."""
+        if names is not None:
+            return self.named(names)
+        started = await self.database.read(generations.served_from, "")
+        return [view for view in self.views.values() if not view.on_demand or view.name in started]
+
     def invalidate(self) -> None:
         """Check each view against the log again before it is next used."""
         self._trusted.clear()
@@ -73,7 +80,10 @@ class ViewStore:
         return pointer.generation
 
     async def progress(self, view: AnyView) -> Progress:
-        """The served generation and its checkpoints, once they are known to fit the log."""
+        """The served generation and its checkpoints, once they are known to fit the log.
+
+        This is what puts a view that is kept on demand into use.
+        """
         failure = None
         for _ in range(5):
             found = await self.database.read(_progress, view.name)
@@ -90,6 +100,10 @@ class ViewStore:
                         await self._restart(view, found[0] if found else None)
                     except ViewUnavailable as error:  # If it was a race, looking again tells.
                         failure = error
+                        continue
+            if found and found[0].epoch != self.epoch:  # None may keep text from before a key.
+                for other in await self.in_use():
+                    await self.progress(other)
         raise failure or ViewUnavailable(
             f"another log is using the database of the {view.name} view"
         )
@@ -113,7 +127,7 @@ class ViewStore:
     async def discard_orphans(self) -> None:
         """Empty the views of another log, once what they hold has been saved."""
         self._is_own = True
-        for view in self.views.values():
+        for view in await self.in_use():
             await self.progress(view)
 
     async def projector(self, partition: int, views: Sequence[AnyView]) -> Projector:

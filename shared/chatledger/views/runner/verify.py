@@ -52,7 +52,7 @@ class _RowHashes:
 
 async def verify(store: ViewStore, scratch_dir: Path, on_progress: OnProgress | None) -> Verdict:
     """Check every chain and every row, up to where each view stands. Writers may go on."""
-    log, views = store.log, list(store.views.values())
+    log, views = store.log, await store.in_use()
     damage = await store.losses.survey(attachments=True)
     stored = [await store.database.read(_served_row_hashes, store, view) for view in views]
     with tempfile.TemporaryDirectory(prefix="verify-", dir=scratch_dir) as folder:

@@ -308,6 +308,14 @@ scores = table(
     Column("created_at", Time, nullable=False),
 )
 
+search_conversations = table(
+    "search_conversations",
+    *conversation_key_columns(),
+    Column("conversation", Text, nullable=False),
+    *position(),
+    Column("last_id", Integer, nullable=False),
+)
+
 search_words = table(
     "history_words",
     *conversation_key_columns(),

@@ -1,0 +1,65 @@
+"""Search and recall cost nothing until they are used, and are whole from then on."""
+
+import asyncio
+
+from tests.custody.conftest import MASTER
+from tests.custody.traces import files_holding
+from tests.log.ledgers import connect, consuming
+from tests.rig.waiting import eventually
+
+
+async def in_use(ledger):
+    return {name for name, view in (await ledger.status())["views"].items() if view["generation"]}
+
+
+async def test_only_a_reader_puts_them_into_use_and_it_sees_the_whole_past(ledger):
+    for name in ("kept", "erased", "removed"):
+        await ledger.conversation(f"ada:shop:{name}").add("My tea is oolong")
+    await ledger.conversation("ada:shop:removed").remove()
+    await ledger.erase("ada:shop:erased")
+    await ledger.catch_up()
+    await ledger.rebuild()
+    assert (await ledger.verify()).problems == []
+    assert await in_use(ledger) == {"memory", "history"}
+
+    found = await ledger.search("oolong")
+    recalled = await ledger.recall(project="shop", user="ada", q="oolong")
+    assert [hit["conversation"] for hit in found.items + recalled.items] == ["ada:shop:kept"] * 2
+    assert await in_use(ledger) == {"memory", "history", "search", "recall"}
+    assert (await ledger.verify()).problems == []
+
+
+async def test_the_consumer_of_history_keeps_search_once_it_is_used(nats_url, monkeypatch):
+    monkeypatch.setattr("chatledger.views.runner.consumer._UNUSED_SECONDS", 0.02)
+
+    async def is_served():
+        return "search" not in (await ledger.status())["unserved"]
+
+    async with connect(nats_url) as ledger, consuming(ledger, ["history"]):
+        assert "search" not in await in_use(ledger)
+        await ledger.search("tea")
+        await eventually(is_served)
+
+
+async def test_a_turn_quotes_nothing_from_a_view_that_is_half_filled(nats_url, monkeypatch, caplog):
+    async with connect(nats_url, partitions=1, recall_turn_seconds=0.3) as ledger:
+        await ledger.projects.put("shop", {"memory": {"recall": True}})
+        old = ledger.conversation("ada:shop:old")
+        await old.add("My tea is oolong")
+        await ledger.catch_up()
+        await old.clear()
+        monkeypatch.setattr(ledger._parts.catch_up, "reach", lambda *_: asyncio.Event().wait())
+        async with ledger.conversation("ada:shop:new").turn("Which tea?") as turn:
+            assert turn.messages == [{"role": "user", "content": "Which tea?"}]
+            await turn.complete("I do not know")
+    assert "the recall view is not ready" in caplog.text
+
+
+async def test_a_first_key_empties_an_index_that_nobody_reads_again(nats_url):
+    async with connect(nats_url) as ledger:
+        await ledger.conversation("ada:shop:1").add("My password is QZXSWORDFISH")
+        await ledger.search("password")
+        assert files_holding("zxswordfish")
+    async with connect(nats_url, encryption_key=MASTER) as ledger:
+        await ledger.conversations()
+        assert files_holding("zxswordfish") == []

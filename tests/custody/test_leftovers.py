@@ -92,7 +92,7 @@ async def test_a_rebuild_that_has_read_the_commits_cannot_save_them(database_url
                     generations.create_generation, view.name, log.partitions
                 ),
             )
-            for view in store.views.values()
+            for view in await store.in_use()
         ]
         saved, unsaved = [
             await Projector.at_checkpoint(log, store.database, 0, some)

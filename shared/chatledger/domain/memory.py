@@ -19,6 +19,7 @@ MAX_IMPORTANT = 64
 
 _EVICTED_AT_ONCE = 256
 _IMPORTANT_FROM = 0.5
+_ID = attrgetter("id")
 
 
 def remember(memory: Memory, entry: Entry) -> Memory:
@@ -26,9 +27,9 @@ def remember(memory: Memory, entry: Entry) -> Memory:
     leads = not memory.recent and not memory.truncated and entry.role in INSTRUCTION_ROLES
     if leads and len(memory.preamble) < MAX_PREAMBLE:
         return replace(memory, preamble=(*memory.preamble, entry))
-    recent, size = memory.recent + (entry,), memory.size + entry.size  # noqa: RUF005 (one copy)
-    memory = replace(memory, recent=recent, size=size)
-    return memory if len(recent) <= MAX_RECENT and size <= MAX_RECENT_BYTES else _evict(memory)
+    memory = memory.with_newest(entry)
+    has_room = len(memory.recent) <= MAX_RECENT and memory.size <= MAX_RECENT_BYTES
+    return memory if has_room else _evict(memory)
 
 
 def apply_pin_and_importance(memory: Memory, entry: Entry) -> Memory:
@@ -87,7 +88,7 @@ def memory_at(state: Conversation, head: int) -> Memory:
 
 def index_of(entries: Sequence[Entry], message_id: int) -> int:
     """Where this id is, or would be. Ids rise along a branch."""
-    return bisect_left(entries, message_id, key=attrgetter("id"))
+    return bisect_left(entries, message_id, key=_ID)
 
 
 def step_around(entries: Sequence[Entry], message_id: int) -> Sequence[Entry]:

@@ -13,6 +13,7 @@ from chatledger.domain.deltas import CallMetadata, Delta, answer_fields
 from chatledger.domain.events import TurnDelta
 from chatledger.domain.idempotency import require_turn
 from chatledger.domain.prompt.assembly import PromptBuilder
+from chatledger.domain.prompt.passages import spread
 from chatledger.domain.prompt.quotes import without_quotes
 from chatledger.domain.prompt.requests import Request, recognise, record
 from chatledger.domain.prompt.shape import ModelTarget, as_sent
@@ -126,9 +127,8 @@ class DeclareRequest:
         given = self.handed_over
         target = (given and given.target) or ModelTarget()
         stored = [as_sent(entry, target) for entry in decision.state.memory.entries]
-        synthetic = (
-            [part for part in given.parts if isinstance(part, SyntheticMessage)] if given else []
-        )
+        handed_over = spread(given.parts) if given else []
+        synthetic = [part for part in handed_over if isinstance(part, SyntheticMessage)]
         parts = recognise([*synthetic, *stored], self.messages, decision.attachments)
         if turn.quoted:
             parts = [without_quotes(part, turn.quoted) for part in parts]

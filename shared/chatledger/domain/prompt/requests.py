@@ -8,7 +8,7 @@ from chatledger.domain.attachments import detached
 from chatledger.domain.events import ModelRequested, Reference, RequestSource
 from chatledger.domain.prompt.shape import AdaptedMessage, JoinedMessage, ModelTarget
 from chatledger.domain.prompt.wire import body_of
-from chatledger.domain.state import Conversation, Entry, ShortenedMessage, SyntheticMessage
+from chatledger.domain.state import Conversation, Entry, Passage, ShortenedMessage, SyntheticMessage
 from chatledger.domain.usage import PRICING
 from chatledger.domain.values import Json, clone, decode, digest, encode, sha256, storable
 
@@ -27,6 +27,7 @@ class Request:
     source: RequestSource
     params: Json
     parts: Sequence[Entry]
+    """Its messages. Here and in `window`, a `Passage` may stand for several."""
     tokens: int | None = None
     anchor: tuple[int, int] | None = None
     target: ModelTarget | None = None
@@ -50,7 +51,14 @@ class Request:
     @property
     def messages(self) -> list[Json]:
         """The messages, as copies that the caller may change."""
-        return [part.sent.copy() if part.is_flat else clone(part.sent) for part in self.parts]
+        messages: list[Json] = []
+        for part in self.parts:
+            copy = dict.copy if part.is_flat else clone
+            if type(part) is Passage:
+                messages += map(copy, part.all_sent)
+            else:
+                messages.append(copy(part.sent))
+        return messages
 
     @property
     def body(self) -> Json:
@@ -95,7 +103,7 @@ def record(state: Conversation, request: Request, **fields: Any) -> ModelRequest
     params_digest = digest(request.params)
     model = request.params.get("model")
     references = _references(request.parts, state.literals)
-    reshaped = not {AdaptedMessage, JoinedMessage}.isdisjoint(map(type, request.parts)) or any(
+    reshaped = _is_reshaped(request.parts) or any(
         isinstance(each, dict) and "in" in each and "role" not in each for each in references
     )
     return ModelRequested(
@@ -117,16 +125,24 @@ def record(state: Conversation, request: Request, **fields: Any) -> ModelRequest
     )
 
 
+def _is_reshaped(parts: Sequence[Entry]) -> bool:
+    kinds = set(map(type, parts))
+    if Passage in kinds:
+        kinds.update(*(part.kinds for part in parts if type(part) is Passage))
+    return AdaptedMessage in kinds or JoinedMessage in kinds
+
+
 def _references(parts: Sequence[Entry], literals: tuple[str, ...]) -> list[Reference]:
     references: list[Reference] = []
     first = last = -1
     for part in parts:
-        if type(part) is Entry or type(part) is AdaptedMessage:
-            if part.id != last + 1:
-                first = part.id
-                references.append((first, first))
-            last = part.id
-            references[-1] = (first, last)
+        if type(part) is Entry or type(part) is AdaptedMessage or type(part) is Passage:
+            for start, end in part.ranges if type(part) is Passage else ((part.id, part.id),):
+                if start != last + 1:
+                    first = start
+                    references.append((start, end))
+                last = end
+                references[-1] = (first, last)
         elif type(part) is JoinedMessage:
             # As lists, which is how they come back from the log.
             members = decode(encode(_references(part.members, literals)))

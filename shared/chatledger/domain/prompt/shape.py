@@ -55,6 +55,11 @@ class ModelTarget(NamedTuple):
     name: str = f"{OWN}/"
     thinking: bool = False
 
+    @property
+    def needs_unique_ids(self) -> bool:
+        """Whether no two tool calls of a request may share an id."""
+        return "claude" in self.name
+
 
 class AdaptedMessage(SyntheticMessage, frozen=True):
     """A stored message that `fit` has changed. The log still needs only its id."""
@@ -107,8 +112,8 @@ def arrange(entries: Iterable[Entry], target: ModelTarget, *, asking: bool) -> l
         said.append(_placeholder("user", GO_ON, target))
     if repeats:
         said = [each for role, run in groupby(said, _role) for each in _alternating(role, [*run])]
-    if repeats or "claude" in target.name:
-        said = _with_unique_ids(said, everywhere="claude" in target.name)
+    if repeats or target.needs_unique_ids:
+        said = _with_unique_ids(said, everywhere=target.needs_unique_ids)
     return [join_messages(system), *said] if system else said
 
 

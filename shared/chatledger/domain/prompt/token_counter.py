@@ -1,15 +1,15 @@
 """What a message costs in tokens, and cutting one down to a cost."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from operator import mul
 from threading import Lock
 
 from cachetools import LRUCache, cached
+from msgspec import Struct
 
 from chatledger.domain.deltas import REASONING_FIELDS
 from chatledger.domain.messages import attachments, text_of
-from chatledger.domain.state import Entry, ShortenedMessage
+from chatledger.domain.state import Entry, Passage, ShortenedMessage
 from chatledger.domain.values import Json, encode, sha256
 
 # The kind of each byte. Beyond ASCII, a character's first byte tells roughly what its script is.
@@ -60,6 +60,7 @@ MEDIA_TOKENS = 1600
 
 _LONGEST_TOKEN = 16
 _SAMPLE = 2**20
+_BARE = {"role", "content"}
 _NOT_TEXT = ("role", "content", "extra_content", "reasoning_opaque", "cache_control")
 _REASONING = (*REASONING_FIELDS, "reasoning_details", "thinking_blocks")
 _SHOWN_TO_THE_MODEL = ("tools", "functions", "response_format")
@@ -78,8 +79,7 @@ def estimate_tokens(text: str) -> int:
     return -(-hundredths // 100)
 
 
-@dataclass(frozen=True, slots=True)
-class TokenCounter:
+class TokenCounter(Struct, frozen=True):
     """A tokenizer, applied to messages. Each message is counted once."""
 
     tokenizer: Tokenizer = estimate_tokens
@@ -88,12 +88,19 @@ class TokenCounter:
         """The tokens that the message takes in a request."""
         cost: int | None = entry.memo.get(self.tokenizer)
         if cost is None:
-            cost = entry.memo[self.tokenizer] = self.message_cost(entry.sent)
+            cost = entry.memo[self.tokenizer] = (
+                sum(map(self.cost, entry.members))
+                if type(entry) is Passage
+                else self.message_cost(entry.sent)
+            )
         return cost
 
     def message_cost(self, message: Json) -> int:
         """The tokens of a message. Signatures are not text, and reasoning counts once."""
-        cost = MESSAGE_TOKENS + self.count(text_of(message))
+        count = self._count_repeated if message.get("role") == "system" else self.count
+        cost = MESSAGE_TOKENS + count(text_of(message))
+        if message.keys() == _BARE and type(message["content"]) is str:
+            return cost
         rest = {name: value for name, value in message.items() if value and name not in _NOT_TEXT}
         if thoughts := [_reasoning_text(rest.pop(name)) for name in _REASONING if name in rest]:
             cost += self.count(max(thoughts, key=len))
@@ -108,9 +115,7 @@ class TokenCounter:
     def params_cost(self, params: Json) -> int:
         """The tokens of the parameters that a provider puts in the prompt."""
         shown = [params[name] for name in _SHOWN_TO_THE_MODEL if params.get(name)]
-        return REQUEST_TOKENS + (
-            _cached_count(self.tokenizer, encode(shown).decode()) if shown else 0
-        )
+        return REQUEST_TOKENS + (self._count_repeated(encode(shown).decode()) if shown else 0)
 
     def count(self, text: str) -> int:
         """The tokens of a text. One that is far past any budget is judged by its start."""
@@ -129,6 +134,11 @@ class TokenCounter:
             entry.memo[key] = (most, short) if short is not entry else (None, None)
         result: Entry = short
         return result
+
+    @cached(LRUCache(256), key=lambda self, text: (self, sha256(text.encode())), lock=Lock())
+    def _count_repeated(self, text: str) -> int:
+        """Instructions and tools are long, and the same on every turn. Only their hash is kept."""
+        return self.count(text)
 
     def _cut(self, entry: Entry, most: int) -> Entry:
         length = min(len(encode(entry.sent)), most * _LONGEST_TOKEN)
@@ -172,9 +182,3 @@ def _cut_text(text: str, length: int) -> str:
     if (left_out := len(text) - length) <= 0:
         return text
     return f"{text[:length]}\n[shortened to fit: {left_out:,} more characters are left out]"
-
-
-@cached(LRUCache(64), key=lambda tokenizer, text: (tokenizer, sha256(text.encode())), lock=Lock())
-def _cached_count(tokenizer: Tokenizer, text: str) -> int:
-    """Tool definitions are long, and the same on every turn. Only their hash is kept."""
-    return tokenizer(text)

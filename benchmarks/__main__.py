@@ -18,23 +18,26 @@ CHART = ROOT / "docs/images/performance.svg"
 MOST_SECONDS = {
     "turns": 240,
     "depth": 240,
-    "backends": 240,
     "proxy": 240,
     "pacing": 420,
     "rebuild": 300,
-    "scale": 900,
     "attachments": 120,
     "pages": 240,
     "settled": 240,
     "import": 240,
     "bytes": 360,
     "startup": 120,
-    "million": 900,
     "ways": 180,
     "memory": 120,
     "streams": 240,
-    "erasure": 600,
     "footprint": 900,
+    "responses": 240,
+    "cluster": 180,
+    # These share one large ledger. The first builds its views, and the last erases from it.
+    "million": 1200,
+    "scale": 900,
+    "search": 1200,
+    "erasure": 1200,
 }
 
 
@@ -45,6 +48,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--quick", action="store_true", help="tiny sizes, which only show that it runs")
     add("--json", type=Path, metavar="FILE", help="also write the figures here")
     add("--chart", type=Path, metavar="FILE", help="default, after a whole run: the one in docs/")
+    add("--data", type=Path, metavar="DIR", help="public data sets, for those that need them")
     # /tmp is often in memory, where a flush costs nothing.
     add("--disk", type=Path, default=Path("/var/tmp"), metavar="DIR", help="default: /var/tmp")
     arguments = parser.parse_args()
@@ -74,7 +78,8 @@ def main() -> int:
     with scratch_folder(arguments.disk.resolve()) as shared:
         hardware = describe_hardware(shared)
         names = arguments.names or list(MOST_SECONDS)
-        figures, failures = run_all(names, Run(arguments.quick, shared))
+        data = arguments.data and arguments.data.resolve()
+        figures, failures = run_all(names, Run(arguments.quick, shared, data))
     caption = f"{hardware}. Quick sizes: not a measurement" if arguments.quick else hardware
     print(f"\n{table(figures)}\n\n{caption}")
     for name, failure in failures.items():

@@ -47,6 +47,11 @@ def tokens(seed: str, count: int) -> list[str]:
     return [f" {word}" for word in _words(random.Random(seed), count)]
 
 
+def word(rank: int) -> str:
+    """A word of their language. The commonest has rank 0."""
+    return _vocabulary()[0][rank]
+
+
 def _text(rng: random.Random, median_words: int) -> str:
     count = min(_MOST_WORDS, 1 + int(median_words * rng.lognormvariate(0, 0.7)))
     return " ".join(_words(rng, count)).capitalize() + "."

@@ -9,6 +9,8 @@ class Run:
     quick: bool
     shared: Path
     """A folder that lasts for the whole suite. The current folder lasts for one benchmark."""
+    data: Path | None = None
+    """The folder of public data sets, if one was given."""
 
     def size(self, full: int, quick: int) -> int:
         return quick if self.quick else full

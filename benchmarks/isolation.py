@@ -36,7 +36,7 @@ def run_isolated(name: str, run: Run, seconds: float) -> tuple[list[Figure], str
         size = "quick" if run.quick else "full"
         env = {key: value for key, value in os.environ.items() if not key.startswith(_FOREIGN)}
         process = psutil.Popen(
-            [sys.executable, "-m", "benchmarks.cases", name, size, run.shared],
+            [sys.executable, "-m", "benchmarks.cases", name, size, run.shared, run.data or ""],
             cwd=folder,
             env=env | {"PYTHONPATH": str(ROOT), "TMPDIR": str(folder)},
             stdin=subprocess.DEVNULL,

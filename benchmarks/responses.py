@@ -1,17 +1,14 @@
-"""Responses and Anthropic Messages against recorded traffic, and what they cost.
+"""Responses and Anthropic Messages against recorded traffic.
 
     python -m benchmarks.responses exchanges RUNS.jsonl
     python -m benchmarks.responses specification OPENAPI.json CHAT_STREAMS_FOLDER
-    python -m benchmarks.responses cost [chat] [responses] [anthropic]
 
 A line of RUNS.jsonl has `calls`, each with a `request`, a `status` and the `response`'s text.
 """
 
 import asyncio
 import json
-import statistics
 import sys
-import time
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -20,23 +17,19 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import httpx
-import psutil
 from jsonschema import Draft202012Validator
 
 import chatledger
 from chatledger.domain.values import Json
 from chatledger.domain.wire.anthropic import to_messages
 from chatledger.domain.wire.responses import input_items, messages_of
-from tests.gateway.client import KEY, client_of, gateway_over
+from tests.gateway.client import KEY, gateway_over
 from tests.rig.anthropic_provider import AnthropicProvider
-from tests.rig.commands import Service
-from tests.rig.provider import Cut, Gate, Pause, Reasoning, Status, ToolCall
+from tests.rig.provider import Cut, Gate, Reasoning, Status, ToolCall
 from tests.rig.responses_provider import events_in
 
 _PATH = "/v1/responses"
 _MESSAGES = "/v1/messages"
-_STEPS = 500
-_TOKENS = 500
 
 
 @asynccontextmanager
@@ -173,85 +166,8 @@ async def specification(path: str, streams: str) -> bool:
     return not faults
 
 
-async def cost(*apis: str) -> bool:
-    """The gateway's CPU for one streamed answer, and for the steps of a long agent run."""
-    for api in apis or ("chat", "responses", "anthropic"):
-        with TemporaryDirectory() as folder, AnthropicProvider() as provider:
-            env = {"OPENAI_BASE_URL": provider.url, "CHATLEDGER_PROVIDER_API": api}
-            env |= {"CHATLEDGER_DATA_DIR": folder, "CHATLEDGER_ADMIN_KEY": KEY}
-            with Service("serve", "gateway", env=env) as service:
-                async with client_of(service.url) as http:
-                    process = psutil.Process(service.pid)
-                    print(f"over a `{api}` provider")
-                    path = _MESSAGES if api == "anthropic" else _PATH
-                    await _answers(http, provider, process, path)
-                    for way in ("marked",) if path == _MESSAGES else ("resent", "chained"):
-                        await _agent_run(http, provider, process, way)
-    return True
-
-
-async def _answers(
-    http: httpx.AsyncClient, provider: Any, process: psutil.Process, route: str
-) -> None:
-    asked = [{"role": "user", "content": "Hi"}]
-    bodies = {"/v1/chat/completions": {"messages": asked}, route: {_history_field(route): asked}}
-    spent: dict[str, list[float]] = {path: [] for path in bodies}
-    for path in [*bodies] * 4:
-        began, body = _cpu(process), {"model": "m", "stream": True} | bodies[path]
-        for _ in range(20):
-            provider.queue(*["word ", Pause(0.005)] * _TOKENS)
-        await asyncio.gather(*(http.post(path, json=body) for _ in range(20)))
-        spent[path].append((_cpu(process) - began) / 20)
-    chat, ours = (statistics.median(each[1:]) for each in spent.values())
-    print(f"  an answer: {ours:.0f} ms, {ours / chat:.2f} times chat completions' {chat:.0f} ms")
-
-
-async def _agent_run(
-    http: httpx.AsyncClient, provider: Any, process: psutil.Process, way: str
-) -> None:
-    path = _MESSAGES if way == "marked" else _PATH
-    body: Json = {"model": "m", _history_field(path): [{"role": "user", "content": "Go"}]}
-    headers, costs = {"X-Conversation-Id": f"ada:default:{time.time_ns()}"}, []
-    began = _cpu(process)
-    for step in range(1, _STEPS + 1):
-        provider.queue(ToolCall("look", json.dumps({"page": step}), f"call_{step}"))
-        response = (await http.post(path, json=body, headers=headers)).raise_for_status().json()
-        result = {"type": "function_call_output", "call_id": f"call_{step}", "output": "text " * 40}
-        if way == "marked":
-            _add_marked_result(body["messages"], response, result["output"])
-        elif way == "chained":
-            body |= {"previous_response_id": response["id"], "input": [result]}
-        else:
-            body["input"] += [*response["output"], result]
-        if step % 100 == 0:
-            size = len(json.dumps(provider.requests[-1].body)) // 1000
-            costs.append(f"{(_cpu(process) - began) / 100:.0f} ms ({size} KB)")
-            began = _cpu(process)
-            provider.requests.clear()
-    print(f"  a {way} step, by hundreds: {', '.join(costs)}")
-
-
-def _add_marked_result(messages: list[Json], answer: Json, text: str) -> None:
-    """Anthropic's clients resend their history, and move its cache mark to the newest block."""
-    if len(messages) > 1:
-        del messages[-1]["content"][0]["cache_control"]
-    result = {"type": "tool_result", "tool_use_id": answer["content"][0]["id"], "content": text}
-    messages.append({"role": "assistant", "content": answer["content"]})
-    messages.append(
-        {"role": "user", "content": [result | {"cache_control": {"type": "ephemeral"}}]}
-    )
-
-
-def _history_field(path: str) -> str:
-    return "messages" if path == _MESSAGES else "input"
-
-
-def _cpu(process: psutil.Process) -> float:
-    return sum(process.cpu_times()[:2]) * 1000
-
-
 if __name__ == "__main__":
-    checks: Any = {"exchanges": exchanges, "specification": specification, "cost": cost}
+    checks: Any = {"exchanges": exchanges, "specification": specification}
     if len(sys.argv) < 2 or sys.argv[1] not in checks:
         sys.exit(__doc__)
     sys.exit(not asyncio.run(checks[sys.argv[1]](*sys.argv[2:])))

@@ -23,8 +23,9 @@ async def record(name: str, run: Run, output: TextIO) -> None:
 
 
 if __name__ == "__main__":
-    name, size, shared = sys.argv[1:]
+    name, size, shared, data = sys.argv[1:]
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, _OPEN_FILES), hard))
+    run = Run(size == "quick", Path(shared), Path(data) if data else None)
     with Path(FIGURES_FILE).open("w") as output:
-        uvloop.run(record(name, Run(size == "quick", Path(shared)), output))
+        uvloop.run(record(name, run, output))

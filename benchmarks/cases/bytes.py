@@ -1,7 +1,8 @@
 """What a streamed answer takes in the log's files once its tail is trimmed, beside its text."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterator
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 from benchmarks.completions import http_client, stream_many
@@ -22,15 +23,18 @@ _HAS_HEADERS = 1 << 31
 async def measure(run: Run) -> AsyncIterator[Figure]:
     """With 3 streams each token is a delta of its own. With 100, a tick joins five."""
     count = run.size(500, 50)
-    for streams in (3, run.size(100, 10)):
-        data_dir = Path(f"streams-{streams}")
-        with PacedProvider() as provider:
-            async with (
-                up("--data-dir", str(data_dir), provider_url=provider.url) as gateway,
-                http_client(gateway.url, gateway.headers) as client,
-            ):
+    data_dirs = {streams: Path(f"streams-{streams}") for streams in (3, run.size(100, 10))}
+    async with AsyncExitStack() as stack:
+        provider, trimming = stack.enter_context(PacedProvider()), []
+        for streams, data_dir in data_dirs.items():
+            started = up("--data-dir", str(data_dir), provider_url=provider.url)
+            gateway = await stack.enter_async_context(started)
+            async with http_client(gateway.url, gateway.headers) as client:
                 await stream_many(client, streams, count, _PACE)
-                await _wait_for_trimming(data_dir, run.size(_TRIMMED_SECONDS, 1))
+            waiting = _wait_for_trimming(data_dir, run.size(_TRIMMED_SECONDS, 1))
+            trimming.append(asyncio.create_task(waiting))
+        await asyncio.gather(*trimming)
+    for streams, data_dir in data_dirs.items():
         stored, asking = (size / streams for size in _stored_bytes(data_dir))
         text = sum(len("".join(tokens(f"answer{n}", count))) for n in range(streams)) / streams
         raw = sum(len(frame) for seed in range(streams) for frame in frames(seed, count)) / streams

@@ -1,7 +1,7 @@
-"""Erasing from a ledger of 10,000 conversations, with `up` running and somebody chatting.
+"""Erasing from a ledger of over 100,000 conversations, with `up` running and somebody chatting.
 
-They fill the blocks that erasure rewrites. Answers are streamed, 500 tokens each. "Unreadable"
-lasts until the gateway serves none of the last conversation's history, and SQL has no rows.
+Answers are streamed, 500 tokens each. "Unreadable" lasts until the gateway serves none of the
+last conversation's history, and SQL has no rows.
 """
 
 import asyncio
@@ -9,9 +9,9 @@ import sqlite3
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import count
 from pathlib import Path
-from statistics import median
 
 import psutil
 from aiohttp import ClientSession
@@ -20,39 +20,53 @@ import chatledger
 from benchmarks.completions import http_client
 from benchmarks.conversations import exchanges, tokens
 from benchmarks.figures import Figure, Run
-from benchmarks.servers import embedded_nats, up
+from benchmarks.servers import up
+from benchmarks.stock import largest_size, long_conversations, stocked, visitor, visitors
 from benchmarks.timing import milliseconds
 from chatledger.domain.ids import key_of
 from chatledger.support.tasks import map_concurrently
 
-_VIEWS = Path(".chatledger/views.db")
-_ROWS = "SELECT count(*) FROM history_messages WHERE generation = 1 AND conversation_key = ?"
+_ROWS = "SELECT count(*) FROM history_messages WHERE generation = ? AND conversation_key = ?"
+_GENERATION = "SELECT max(generation) FROM history_conversations"
 _POLL_SECONDS = 0.05
+_HEAD_START_SECONDS = 2
 
 
 async def measure(run: Run) -> AsyncIterator[Figure]:
-    total, answers, chats = run.size(10_000, 100), run.size(100, 5), run.size(200, 4)
+    size, answers, chats = largest_size(run), run.size(100, 5), run.size(200, 4)
     long, users = "ada:bench:long", [f"bob:bench:{number}" for number in range(chats)]
-    async with embedded_nats(), chatledger.connect() as ledger, up() as gateway:
-
-        async def stock(number: int) -> None:
-            text = "".join(tokens(str(number % 100), 500))
-            await ledger.conversation(f"user{number}:bench:1").add(text)
-
+    data_dir, fillers = await stocked(run, size), run.size(10_000, 100)
+    total = long_conversations(size) + visitors(size) + fillers
+    async with (
+        chatledger.connect(data_dir=data_dir) as ledger,
+        up("--data-dir", str(data_dir)) as gateway,
+        http_client(gateway.url, gateway.headers) as client,
+    ):
         await _converse(ledger, long, answers)
         await map_concurrently(lambda each: _converse(ledger, each, 10), users)
-        await map_concurrently(stock, range(total), 64)
+        await map_concurrently(partial(_fill_blocks, ledger), range(fillers), 64)
         await ledger.catch_up()
-        megabytes = _VIEWS.stat().st_size / 1e6  # noqa: ASYNC240
-        jobs = [
-            (f"one of {total:,} conversations, views of {megabytes:,.0f} MB", ["user7:bench:1"]),
-            (f"a conversation of {answers} answers", [long]),
-            (f"a user with {chats} conversations of 10 answers", users),
-        ]
-        async with http_client(gateway.url, gateway.headers) as client:
-            for (work, names), target in zip(jobs, ("one", "one", "user"), strict=True):
-                async for figure in _erase(ledger, client, f"erase {work}", names, target):
-                    yield figure
+        for work, name in {
+            f"erase one of {total:,} conversations": f"{visitor(7)}:bench:chat",
+            f"erase a conversation of {answers} answers": long,
+        }.items():
+            async for figure in _erase(ledger, client, work, [name], "one"):
+                yield figure
+        meanwhile = asyncio.create_task(_erase_meanwhile(ledger))
+        work = f"erase a user with {chats} conversations of 10 answers"
+        async for figure in _erase(ledger, client, work, users, "user"):
+            yield figure
+        yield Figure("  another's erasure meanwhile", await meanwhile, "s", target="erasure.one")
+
+
+async def _fill_blocks(ledger: chatledger.Ledger, number: int) -> None:
+    """Erasure rewrites whole blocks of the log, so a full one costs the most."""
+    await ledger.conversation(f"user{number}:bench:1").add("".join(tokens(str(number % 100), 500)))
+
+
+async def _erase_meanwhile(ledger: chatledger.Ledger) -> float:
+    await asyncio.sleep(_HEAD_START_SECONDS)
+    return await milliseconds(ledger.erase(user=visitor(8))) / 1000
 
 
 async def _erase(
@@ -61,7 +75,7 @@ async def _erase(
     began, before, turns = time.perf_counter(), _used(), list[float]()
     erasing = asyncio.ensure_future(ledger.erase(user=names[0].partition(":")[0]))
     chatting = asyncio.ensure_future(_chat(ledger, erasing, turns))
-    await _until_unreadable(client, names)
+    await _until_unreadable(client, ledger.settings.data_dir / "views.db", names)
     unreadable = time.perf_counter() - began
     await erasing
     seconds, after = time.perf_counter() - began, _used()
@@ -70,8 +84,7 @@ async def _erase(
     yield Figure("  until unreadable", unreadable, "s", target="erasure.unreadable")
     yield Figure("  CPU of every process", after[0] - before[0], "s")
     yield Figure("  written", (after[1] - before[1]) / 1e6, "MB")
-    yield Figure("  a turn meanwhile, p50", median(turns), "ms")
-    yield Figure("  the slowest", max(turns), "ms")
+    yield Figure("  the slowest turn meanwhile", max(turns), "ms")
 
 
 async def _converse(ledger: chatledger.Ledger, name: str, turns: int) -> None:
@@ -98,15 +111,16 @@ async def _chat(ledger: chatledger.Ledger, until: asyncio.Future[object], ms: li
             return
 
 
-async def _until_unreadable(client: ClientSession, names: Sequence[str]) -> None:
+async def _until_unreadable(client: ClientSession, views: Path, names: Sequence[str]) -> None:
     async def is_served() -> bool:
         path = f"/api/conversations/{names[-1]}/messages"
         async with client.get(path, raise_for_status=False) as response:
             return response.ok and bool((await response.json())["items"])
 
-    with closing(sqlite3.connect(_VIEWS)) as sql:
+    with closing(sqlite3.connect(views)) as sql:
+        [(generation,)] = sql.execute(_GENERATION)
         for name in names:
-            while sql.execute(_ROWS, [key_of(name)]).fetchall() != [(0,)]:  # noqa: ASYNC110
+            while sql.execute(_ROWS, [generation, key_of(name)]).fetchall() != [(0,)]:  # noqa: ASYNC110
                 await asyncio.sleep(_POLL_SECONDS)
     while await is_served():  # noqa: ASYNC110
         await asyncio.sleep(_POLL_SECONDS)

@@ -1,4 +1,4 @@
-"""The commands that read the whole log. Every event is a message, and a commit holds twenty.
+"""The commands that read the whole log. Every event is a message, and a commit holds 20 or 2.
 
 The memory is the command's. The NATS server is running already, and is not counted.
 """
@@ -8,9 +8,9 @@ from collections.abc import AsyncIterator
 from benchmarks.commands import run_command
 from benchmarks.figures import Figure, Run
 from benchmarks.servers import embedded_nats
-from benchmarks.stock import largest_size, stocked
+from benchmarks.stock import largest_size, logged
 
-# The rebuild comes first, so that `verify` finds every view up to date.
+# The rebuild starts from empty views, and leaves them full for `verify` and later benchmarks.
 _COMMANDS = {
     "rebuild all": ["rebuild", "all"],
     "verify": ["verify"],
@@ -20,7 +20,7 @@ _COMMANDS = {
 
 async def measure(run: Run) -> AsyncIterator[Figure]:
     events = largest_size(run)
-    data_dir = await stocked(run, events)
+    data_dir = await logged(run, events)
     async with embedded_nats(data_dir):
         for name, arguments in _COMMANDS.items():
             cost = await run_command(*arguments, "--data-dir", data_dir)

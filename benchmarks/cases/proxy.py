@@ -1,7 +1,4 @@
-"""Streams through `/v1`, beside LiteLLM. Each request is a new conversation.
-
-The provider, called directly, shows what it and the client can do at most.
-"""
+"""Streams through `/v1`, beside LiteLLM. Each request is a new conversation."""
 
 import time
 from collections.abc import AsyncIterator
@@ -21,7 +18,6 @@ from benchmarks.timing import interleaved
 
 _LITELLM = "LiteLLM proxy"
 _DIRECT = "no proxy"
-_PACE = 100
 
 Clients = dict[str, ClientSession]
 
@@ -36,20 +32,16 @@ async def measure(run: Run) -> AsyncIterator[Figure]:
             http_client(provider.url, {}) as direct,
         ):
             clients = {OURS: ours, _LITELLM: theirs, _DIRECT: direct}
-            for pace in (0, _PACE):
-                for figure in await _throughput(run, clients, ledger, pace):
-                    yield figure
+            yield await _throughput(run, clients, ledger)
             yield await _first_token(run, clients)
 
 
-async def _throughput(
-    run: Run, clients: Clients, ledger: chatledger.Ledger, pace: int
-) -> list[Figure]:
-    streams, count = run.size(64, 4), run.size(100 if pace else 200, 20)
+async def _throughput(run: Run, clients: Clients, ledger: chatledger.Ledger) -> Figure:
+    streams, count = run.size(64, 4), run.size(200, 20)
 
     async def play(name: str, _: int) -> float:
         began = time.perf_counter()
-        await stream_many(clients[name], streams, count, pace)
+        await stream_many(clients[name], streams, count)
         if name == OURS:
             await ledger.catch_up(PROMPT_VIEWS)
         rate = streams * count / (time.perf_counter() - began)
@@ -59,13 +51,9 @@ async def _throughput(
     await stream_many(clients[_DIRECT], streams, count)  # The provider renders each answer once.
     for client in clients.values():
         await stream_many(client, streams, 5)
-    rates = await interleaved(run.size(3, 1), {name: partial(play, name) for name in clients})
-    work = f"/v1, {streams} streams, " + (f"each at {pace} tokens/s" if pace else "unpaced")
-    beside = partial(Figure, work, rates[OURS], "chunks/s")
-    return [
-        beside(_LITELLM, rates[_LITELLM], None if pace else "proxy.chunks"),
-        beside(_DIRECT, rates[_DIRECT]),
-    ]
+    plays = {name: partial(play, name) for name in (OURS, _LITELLM)}
+    rates, work = await interleaved(run.size(3, 1), plays), f"/v1, {streams} streams, unpaced"
+    return Figure(work, rates[OURS], "chunks/s", _LITELLM, rates[_LITELLM], "proxy.chunks")
 
 
 async def _first_token(run: Run, clients: Clients) -> Figure:

@@ -6,7 +6,15 @@ from functools import partial
 
 import chatledger
 from benchmarks.figures import Figure, Run
-from benchmarks.stock import LENGTH, conversation_id, largest_size, stocked, user_of
+from benchmarks.stock import (
+    conversation_id,
+    largest_size,
+    long_conversations,
+    stocked,
+    user_of,
+    visitor,
+    visitors,
+)
 from benchmarks.stores.ledger import PROJECT
 from benchmarks.timing import interleaved, milliseconds
 from chatledger import Ledger
@@ -27,14 +35,23 @@ async def measure(run: Run) -> AsyncIterator[Figure]:
             work = f"{name} at {large:,} messages, p50"
             target = "scale.cold" if name == "a cold window" else "scale"
             yield Figure(work, times[large], "ms", f"at {small:,}", times[small], target)
+        plays = {size: partial(_export, ledger, size) for size, ledger in ledgers.items()}
+        times = await interleaved(run.size(21, 3), plays)
+    work, beside = f"export for one user among {visitors(large):,}", f"among {visitors(small):,}"
+    yield Figure(work, times[large], "ms", beside, times[small], "pages")
     stored = (await stocked(run, large) / "views.db").stat().st_size
-    yield Figure("a message in the memory and history views", stored / large, "bytes")
+    yield Figure("a message in the views", stored / large, "bytes")
 
 
 async def _time(read: Read, ledger: Ledger, size: int, seed: int) -> float:
-    number = random.Random(seed).randrange(size // LENGTH)
+    number = random.Random(seed).randrange(long_conversations(size))
     ledger._parts.loader.forget_all()
     return await milliseconds(read(ledger, number))
+
+
+async def _export(ledger: Ledger, size: int, seed: int) -> float:
+    user = visitor(random.Random(seed).randrange(visitors(size)))
+    return await milliseconds(ledger.export("user.jsonl", user=user))
 
 
 _READS: dict[str, Read] = {

@@ -3,7 +3,6 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import AsyncGenerator, Callable, Generator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, aclosing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,7 +15,7 @@ from chatledger.domain.commands.import_ import SourceUserMismatch
 from chatledger.domain.ids import ConversationId, check_project
 from chatledger.errors import Conflict, InvalidInput
 from chatledger.importing import BadRecord, Imported, read_file
-from chatledger.support.tasks import map_concurrently
+from chatledger.support.tasks import ThreadPool, map_concurrently
 from chatledger.views.runner.rebuild import OnProgress
 
 _BATCH_BYTES = 2 * 2**20
@@ -121,13 +120,13 @@ def _readable_twice(path: Path, stack: ExitStack) -> Path:
 
 async def _read_in_thread(path: Path, on_progress: OnProgress) -> AsyncGenerator[Batch]:
     """A slow disk or a huge record must not stall the connection to NATS."""
-    loop, batches = asyncio.get_running_loop(), _batches(path, on_progress)
-    with ThreadPoolExecutor(1, "chatledger-import") as thread:
-        try:
-            while batch := await loop.run_in_executor(thread, next, batches, None):
-                yield batch
-        finally:
-            thread.submit(batches.close)
+    thread, batches = ThreadPool(1, "chatledger-import"), _batches(path, on_progress)
+    try:
+        while batch := await thread.run(lambda: next(batches, None)):
+            yield batch
+    finally:
+        thread.submit(batches.close)
+        thread.stop()
 
 
 def _batches(path: Path, on_progress: OnProgress) -> Generator[Batch]:

@@ -24,9 +24,8 @@ REFERENCE = "^chatledger-attachment:[0-9]{1,9}:[A-Za-z0-9_-]{43}$"
 _is_reference = re.compile(REFERENCE).fullmatch
 _data_url_header = re.compile("data:[^,]{0,256},", re.IGNORECASE).match
 _is_media_type = re.compile("[a-z0-9.+-]{1,64}/[a-z0-9.+-]{1,128}").fullmatch
-_BARE = {"role", "content"}
-_URL_FIELDS = ("url", "image_url")
 _DATA_FIELDS = ("data", "file_data")
+_FIELDS = frozenset(("url", "image_url", *_DATA_FIELDS))
 _OPAQUE_FIELDS = ("tool_calls", "function_call")
 """Shaping a request may turn these into text, where no reference would be found again."""
 
@@ -51,6 +50,8 @@ def hash_of(reference: str) -> str:
 
 def detached(value: Value, found: dict[str, str] | None = None) -> Value:
     """`value` with references in place of large data, which is added to `found`."""
+    if not _has_data_field(value):
+        return value
 
     def reference_to(data: str) -> str:
         if len(data) < MIN_DETACHED_CHARACTERS or not data.isascii():
@@ -65,7 +66,7 @@ def detached(value: Value, found: dict[str, str] | None = None) -> Value:
 
 def references(value: object) -> list[str]:
     """The references in `value`, each once."""
-    if _is_flat(value):
+    if not _has_data_field(value):
         return []
     return list(dict.fromkeys(filter(_is_reference, all_data(value))))
 
@@ -121,9 +122,18 @@ def attachment_of(part: Json) -> Attachment:
     return Attachment(data, _media_type(part), name if isinstance(name, str) else None)
 
 
-def _is_flat(value: object) -> bool:
-    """Whether it is a message of text alone, as nearly all are."""
-    return type(value) is dict and value.keys() == _BARE and type(value["content"]) is str
+def _has_data_field(value: Any) -> bool:
+    """Few messages have one, and this is far quicker than a search for the data."""
+    if type(value) is dict:
+        if not _FIELDS.isdisjoint(value):
+            return True
+        value = value.values()
+    elif type(value) is not list:
+        return False
+    for item in value:  # noqa: SIM110 (a generator would take twice as long)
+        if type(item) is not str and _has_data_field(item):
+            return True
+    return False
 
 
 def _details(part: Json) -> Json:
@@ -163,19 +173,19 @@ def _map_strings(value: Value, convert: Callable[[str, str], str | None]) -> Val
 
     None leaves a string as it is, and a value in which nothing changes is not copied.
     """
-
-    def visit(item: Any, name: str = "") -> Any:
-        if type(item) is str and (name in _URL_FIELDS or name in _DATA_FIELDS):
-            header = found[0] if (found := _data_url_header(item)) else ""
-            if header or name in _DATA_FIELDS:
-                return convert(header, item[len(header) :]) or item
-        elif type(item) is dict and name not in _OPAQUE_FIELDS:
-            new = {k: seen for k, v in item.items() if (seen := visit(v, k)) is not v}
-            return item | new if new else item
-        elif type(item) is list and name not in _OPAQUE_FIELDS:
-            items = [visit(each) for each in item]
-            return items if any(a is not b for a, b in zip(items, item, strict=True)) else item
-        return item
-
-    converted: Value = value if _is_flat(value) else visit(value)
+    converted: Value = _visit(value, "", convert)
     return converted
+
+
+def _visit(item: Any, name: str, convert: Callable[[str, str], str | None]) -> Any:
+    if type(item) is str and name in _FIELDS:
+        header = found[0] if (found := _data_url_header(item)) else ""
+        if header or name in _DATA_FIELDS:
+            return convert(header, item[len(header) :]) or item
+    elif type(item) is dict and name not in _OPAQUE_FIELDS:
+        new = {k: seen for k, v in item.items() if (seen := _visit(v, k, convert)) is not v}
+        return item | new if new else item
+    elif type(item) is list and name not in _OPAQUE_FIELDS:
+        items = [_visit(each, "", convert) for each in item]
+        return items if any(a is not b for a, b in zip(items, item, strict=True)) else item
+    return item

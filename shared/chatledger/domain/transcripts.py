@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
 
+from msgspec import Struct
+
 from chatledger.domain.messages import as_messages
 from chatledger.domain.values import Json, digest, storable
 
@@ -14,8 +16,7 @@ SOURCE_USER = "source_user"
 """The key in a first message's `metadata` that holds the user whom its record named."""
 
 
-@dataclass(frozen=True, slots=True)
-class Node:
+class Node(Struct, frozen=True):
     """One message. `parent` is the index of an earlier node, or None for a first message."""
 
     message: Json

@@ -38,6 +38,7 @@ _WIDGET = "\ue200(?P<widget>[^\ue200\ue201\n]*(?:\n[^\ue200\ue201]*(?=\ue201))?)
 _SOURCE = r"【(?:\d+(?::\d+)?†|oaicite:)[^【】\n]*】"
 _MARK = re.compile(f"(?P<space> ?)(?P<mark>{_WIDGET}|{_SOURCE})")
 _DELIMITER = re.compile("[\ue200-\ue206]")
+_MAY_HAVE_MARK = re.compile("[\ue200-\ue206【]").search
 
 
 class Author(ExportModel):
@@ -269,6 +270,8 @@ class _Tree:
 
 def _plain_text(text: str, notes: Json) -> str:
     """Citations become links where the message's `notes` say where they lead, and else go."""
+    if text.isascii() or not _MAY_HAVE_MARK(text):
+        return text
     shown = {
         str(reference.get("matched_text")): reference["alt"]
         for reference in _objects(notes.get("content_references"))

@@ -38,6 +38,8 @@ def as_text(value: object) -> str:
     return value if isinstance(value, str) else canonical(value).decode()
 
 
+_BLANKS: tuple[Any, ...] = (None, "", [], {})
+
 BOOKKEEPING = "bookkeeping fields of the exporting app"
 EMPTY_MESSAGES = "empty messages"
 FILE_CONTENTS = "contents of attached files and images"
@@ -87,8 +89,7 @@ class ImportRecord(ExportModel):
 
 def filled(fields: Json) -> Json:
     """Without blanks, which one export spells as null and the next omits."""
-    blanks: tuple[Any, ...] = (None, "", [], {})
-    return {name: value for name, value in fields.items() if value not in blanks}
+    return {name: value for name, value in fields.items() if value or value not in _BLANKS}
 
 
 def with_metadata(message: Json, metadata: Json) -> Json:
@@ -157,16 +158,16 @@ def extend_dated(
     time = (None if parent is None else nodes[parent].created_at) or start
     time = time or next(filter(None, times), None)
     for message, own in zip(messages, times, strict=True):
-        parent = extend(nodes, parent, [message], time := own or time)
+        nodes.append(Node(message, parent, time := own or time))
+        parent = len(nodes) - 1
     return parent
 
 
 def _time_of(message: Json) -> datetime | None:
     """A ShareGPT turn's own fields are in its metadata."""
-    for fields in (message, message.get("metadata")):
-        if isinstance(fields, dict) and "created_at" in fields:
-            return _Dated.model_validate(fields).created_at
-    return None
+    fields = message if "created_at" in message else message.get("metadata")
+    is_dated = type(fields) is dict and "created_at" in fields
+    return _Dated.model_validate(fields).created_at if is_dated else None
 
 
 def parents_first(parents: Mapping[str, str | None], left_out: Counter[str]) -> list[str]:

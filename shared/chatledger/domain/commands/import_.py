@@ -44,7 +44,8 @@ class Merge:
         ids: list[int] = []
         for node in transcript.nodes:
             parent = 0 if node.parent is None else ids[node.parent]
-            ids.append(_claim(children[parent], node) or _add(decision, parent, node))
+            twin = _claim(children[parent], node) if parent in children else None
+            ids.append(twin or _add(decision, parent, node))
         added = decision.state.last_id - before.last_id
         if added:
             require_open(before)
@@ -57,11 +58,10 @@ class Merge:
 
 def _claim(siblings: list[Entry], node: Node) -> int | None:
     """Take the stored twin of `node`. Each is taken once, so equal siblings stay two."""
-    if siblings:
-        given = Entry(0, 0, detached(node.message))
-        for index, entry in enumerate(siblings):
-            if detached(entry.sent) == given.sent or detached(entry.message) == given.message:
-                return siblings.pop(index).id
+    given = Entry(0, 0, detached(node.message))
+    for index, entry in enumerate(siblings):
+        if detached(entry.message) == given.message or detached(entry.sent) == given.sent:
+            return siblings.pop(index).id
     return None
 
 

@@ -36,8 +36,7 @@ def spaced(words):
 
 
 def test_a_tick_grows_with_load():
-    assert [tick_seconds(streams) for streams in (1, 20, 90, 10_000)] == [0.005, 0.1, 0.1, 0.5]
-    assert tick_seconds(100) < 0.12 < tick_seconds(400)
+    assert [tick_seconds(n) for n in (1, 20, 100, 200, 10_000)] == [0.04, 0.125, 0.125, 0.25, 0.5]
 
 
 async def test_a_tick_grows_when_the_last_one_took_long_to_serve():

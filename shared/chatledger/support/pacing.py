@@ -5,28 +5,31 @@ this tick already, so a model that is slower than the ticks is not delayed at al
 """
 
 import asyncio
+import math
 import time
 from collections import deque
 from collections.abc import Callable
 from contextvars import ContextVar
 
-_SECONDS_PER_STREAM = 0.005
-_USUAL_SECONDS = 0.1
-_DELTAS_PER_SECOND = 900
+_SHORTEST_SECONDS = 0.04
+"""25 deltas a second look as smooth as a film, and each one costs the log a flush."""
+_SECONDS_PER_STREAM = 0.01
+_USUAL_SECONDS = 0.125
+_DELTAS_PER_SECOND = 800
 """Past this many for the whole process, ticks grow longer than usual."""
 _LONGEST_SECONDS = 0.5
 _MOST_BUSY_SHARE = 1 / 3
 """If waking the streams takes more of a tick than this, the process is short of CPU."""
 _LONGEST_STARVED_SECONDS = 1.0
-_PAUSING_FROM_SECONDS = 0.025
-"""With shorter ticks, a paused socket would save too little to be worth a late ending."""
+_PAUSING_FROM_SECONDS = 0.05
+"""A paused socket may hide an answer's end for a tick. That pays only if both last this long."""
 _WAKES_AT_ONCE = 32
 _WAKES_BESIDE_A_START = 4
 
 
 def tick_seconds(streams: int) -> float:
-    """The length of a tick: 5 ms for one stream, 100 ms from 20, and longer from 90."""
-    usual = min(streams * _SECONDS_PER_STREAM, _USUAL_SECONDS)
+    """The length of a tick: 40 ms for a few streams, 125 ms from 13, and longer from 100."""
+    usual = min(max(streams * _SECONDS_PER_STREAM, _SHORTEST_SECONDS), _USUAL_SECONDS)
     return min(max(usual, streams / _DELTAS_PER_SECOND), _LONGEST_SECONDS)
 
 
@@ -44,6 +47,11 @@ class Pacer:
         """Count one more, and give way to it."""
         self.streams += 1
         self._has_new_stream = True
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether ticks are long enough for sockets to be paused."""
+        return tick_seconds(self.streams) >= _PAUSING_FROM_SECONDS
 
     def next_tick(self) -> float:
         """When the present tick ends, by `time.monotonic`."""
@@ -80,15 +88,15 @@ class Pacer:
 class Pace:
     """One stream's place on the clock. Its source finds it in `CURRENT_PACE`.
 
-    Chunks are joined after they are read. Once an answer has outlasted a tick under load, a source
-    that has a socket can do better, and leave them unread: see `should_pause`.
+    Chunks are joined after they are read. Once an answer has gone on for a moment under load, a
+    source that has a socket can do better, and leave them unread: see `should_pause`.
     """
 
     def __init__(self, pacer: Pacer) -> None:
         pacer.add_stream()
         self._pacer = pacer
         self._due = 0.0
-        self._is_long = False
+        self._long_from = math.inf
         self._vain_holds = 0
         self._passes = 0
         self.source_pauses = False
@@ -105,9 +113,9 @@ class Pace:
 
     def served(self) -> None:
         """The stream has had its work for this tick."""
-        due = self._pacer.next_tick()
-        self._is_long |= 0 < self._due < due
-        self._due = due
+        if not self._due:
+            self._long_from = time.monotonic() + _PAUSING_FROM_SECONDS
+        self._due = self._pacer.next_tick()
 
     def should_hold(self) -> bool:
         """For the taker of chunks: whether to `wait` for more to join them."""
@@ -123,9 +131,9 @@ class Pace:
 
     def should_pause(self) -> bool:
         """For a source, before each read: whether to `wait` with its socket paused."""
-        is_busy = tick_seconds(self._pacer.streams) >= _PAUSING_FROM_SECONDS
-        self.source_pauses = self._is_long and is_busy
-        return self.source_pauses and self.is_early
+        now, is_busy = time.monotonic(), self._pacer.is_busy
+        self.source_pauses = is_busy and now > self._long_from
+        return self.source_pauses and now < self._due
 
     def wait(self) -> asyncio.Future[None]:
         """Done when the tick ends. Cancelling it is safe."""

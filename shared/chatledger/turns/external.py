@@ -24,6 +24,7 @@ from chatledger.domain.messages import MessagesLike, as_answer, as_messages
 from chatledger.domain.prompt.assembly import PromptBuilder
 from chatledger.domain.prompt.requests import params_of
 from chatledger.domain.recorded import RecordedEvent
+from chatledger.domain.state import OpenTurn
 from chatledger.domain.values import Json, storable
 from chatledger.errors import InvalidInput, LedgerError, TurnEnded
 from chatledger.models.assembly import resume_assembly
@@ -122,12 +123,14 @@ class ExternalTurn:
             with suppress(LedgerError):  # The turn must end, whether or not it can learn.
                 await self._learn(refusal)
         try:
-            await self._execute(_End(self.turn_id, status, message, checked, error))
+            return await self._execute(
+                _End(self.turn_id, self.actor, status, message, checked, error)
+            )
         except TurnEnded:
-            if (ending := await self._ending()).status != status:
+            ending = await self.turns.ending(self.conversation, self.turn_id)
+            if ending.status != status:
                 raise
             return ending
-        return await self._ending()
 
     def renew(self, owner: str) -> float:
         """Hold the caller's lease for a while. Returns the seconds until the lease can lapse."""
@@ -146,9 +149,6 @@ class ExternalTurn:
             system_prompt=state.options.get("system_prompt"),
         )
         await self._execute(_Learn(self.turn_id, prompt, refusal))
-
-    async def _ending(self) -> RecordedEvent:
-        return await self.turns.ending(self.conversation, self.turn_id)
 
     async def _execute(self, command: Command[T]) -> T:
         return await self.turns.execute(self.conversation, command, self.actor)
@@ -186,17 +186,22 @@ class _Learn:
 @dataclass(frozen=True, slots=True)
 class _End:
     turn_id: str
+    actor: str
     status: Status
     message: Json | None
     call: CallMetadata
     error: ProviderError | None
 
-    def decide(self, decision: Decision) -> None:
-        turn = external_turn(decision.state, self.turn_id)
+    def decide(self, decision: Decision) -> RecordedEvent:
+        ending = self._command(external_turn(decision.state, self.turn_id)).decide(decision)
+        assert ending is not None
+        state = decision.state
+        return RecordedEvent.of(ending, state.id, state.version, decision.now, self.actor)
+
+    def _command(self, turn: OpenTurn) -> CompleteTurn | EndTurn:
         call = turn.call.amended(self.call)
         if self.message is not None:
-            CompleteTurn(turn.id, turn.owner, self.message, call).decide(decision)
-            return
+            return CompleteTurn(turn.id, turn.owner, self.message, call)
         reason = {"completed": None, "cancelled": "requested", "failed": "error"}[self.status]
         error = outcome_of(self.error).error if self.error else None
-        EndTurn(turn.id, self.status, reason, error, turn.owner, call).decide(decision)
+        return EndTurn(turn.id, self.status, reason, error, turn.owner, call)

@@ -74,7 +74,9 @@ class Ledger:
     @property
     def projects(self) -> Projects:
         """Projects' settings: `get`, `put`, `delete` and `list`."""
-        return Projects(self._parts, self.actor)
+        parts = self._parts
+        store = parts.loader, parts.writer, parts.projects, parts.views
+        return Projects(*store, parts.providers, parts.retention, parts.settings, self.actor)
 
     @property
     def anthropic(self) -> AnthropicMessages:

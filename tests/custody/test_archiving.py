@@ -3,7 +3,7 @@ from pathlib import Path
 import fsspec
 import pytest
 
-from chatledger.custody import archiving
+from chatledger.log import secure_delete
 from chatledger.log.commit import START
 from chatledger.views.runner.projector import Projector
 from chatledger.views.sql import generations
@@ -51,7 +51,7 @@ async def test_an_interrupted_archive_reads_and_is_finished_by_the_next(clear, m
     if step == "marking":
         crash_at(monkeypatch, clear._parts.writer, "execute")
     else:
-        crash_at(monkeypatch, archiving, "shred_commit", 2)
+        crash_at(monkeypatch, secure_delete, "shred", 2)
     with pytest.raises(Crash):
         await clear.archive(chat.id, to="first")
     assert (await clear.verify()).problems == []

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chatledger.custody import archiving, purging
+from chatledger.custody import purging
 from chatledger.custody.purging import BLOCK_BYTES, held_back
 from chatledger.errors import ArchiveUnavailable
+from chatledger.log import secure_delete
 from tests.custody.traces import MARKER, Crash, crash_at, files_holding
 
 SIZES = st.sampled_from([300, 20_000, 130_000, 1_000_000, 3_000_000])
@@ -44,13 +45,13 @@ async def stocked(clear, monkeypatch):
 
 
 async def test_a_large_archive_overwrites_few_commits_and_leaves_no_text(stocked, monkeypatch):
-    overwritten, real = [], archiving.shred_commit
+    overwritten, real = [], secure_delete.shred
 
     async def counted(*arguments, **options):
         overwritten.append(arguments)
         await real(*arguments, **options)
 
-    monkeypatch.setattr(archiving, "shred_commit", counted)
+    monkeypatch.setattr(secure_delete, "shred", counted)
 
     assert await stocked.archive(idle_days=0, project="shop") == {
         "conversations": 40,
@@ -63,7 +64,7 @@ async def test_a_large_archive_overwrites_few_commits_and_leaves_no_text(stocked
 
 
 async def test_an_erasure_does_not_end_before_an_interrupted_purge_has(stocked, monkeypatch):
-    crash_at(monkeypatch, archiving, "shred_commit")
+    crash_at(monkeypatch, secure_delete, "shred")
     with pytest.raises(Crash):
         await stocked.archive(idle_days=0, project="shop")
     with pytest.raises(ArchiveUnavailable, match="interrupted `archive`"):

@@ -23,7 +23,6 @@ from chatledger.domain.prompt.wire import FORMATS, as_items, body_of, respelled
 from chatledger.domain.state import Entry, SyntheticMessage
 from chatledger.domain.values import Json, clone, digest
 from chatledger.errors import Quarantined, UpgradeNeeded
-from chatledger.log.address import key_address
 from chatledger.log.log import Log
 
 ERASED = "[erased]"
@@ -199,8 +198,8 @@ class RequestResolver:
 
 async def read_quote(log: Log, place: QuoteSource) -> Quote | None:
     """A quotation, from its source. None if that has been erased."""
-    address, version = key_address(place.project, place.key, log.layout.partitions), place.version
-    if (head := await log.head(address)) and await log.is_erasure(head):
+    address, version = log.address_by_key(place.project, place.key), place.version
+    if await log.tombstone(address):
         return None
     for commit in [each async for each in log.read_versions(address, version, version)]:
         if commit.is_tombstone:

@@ -23,10 +23,9 @@ from chatledger.domain.values import Json
 from chatledger.errors import Conflict, InvalidInput
 from chatledger.log.address import Address
 from chatledger.log.attachments import AttachmentStore
-from chatledger.log.blobs import POINTER_PREFIX, shred_blob
+from chatledger.log.blobs import POINTER_PREFIX, shred_blob, shred_with_blobs
 from chatledger.log.commit import START, Damaged, Record
 from chatledger.log.log import Log
-from chatledger.log.secure_delete import shred_commit
 from chatledger.log.vault import Vault
 from chatledger.settings import Settings
 from chatledger.store.loader import Loader
@@ -198,12 +197,9 @@ class Archiver:
 
     async def _shred(self, address: Address) -> None:
         """Newest first, so that whatever is missing is always just before its marker."""
-        connection = self._log.connection
         with suppress(Damaged):  # It is being erased, or the log's copy is the better one.
             moved, *_ = await self._archived_and_new(address)
-            for record in reversed(moved):
-                await shred_commit(connection, address.stream, record.seq, sealed=record.is_sealed)
-                await shred_blob(connection, record)
+            await shred_with_blobs(self._log.connection, address.stream, reversed(moved))
 
 
 async def record_archive_location(vault: Vault, key: str, location: str) -> None:

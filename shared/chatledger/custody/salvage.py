@@ -3,7 +3,6 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -19,15 +18,15 @@ from chatledger.domain.messages import described
 from chatledger.domain.tree import branch_ranges
 from chatledger.domain.values import Json, decode, encode
 from chatledger.errors import InvalidInput, Misconfigured
-from chatledger.log.address import Address, key_address, subject_address
+from chatledger.log.address import Address, subject_address
 from chatledger.log.attachments import check_attachments, with_attachments
-from chatledger.log.blobs import shred_blob
+from chatledger.log.blobs import shred_with_blobs
 from chatledger.log.commit import START, Damaged, Record
 from chatledger.log.damage import accept_stream_loss
 from chatledger.log.log import Log
 from chatledger.log.notices import announce_erasure
 from chatledger.log.restore import publish_all
-from chatledger.log.secure_delete import shred_commit
+from chatledger.log.secure_delete import shred_paced
 from chatledger.store.admin_log import AdminLog
 from chatledger.store.loader import Loader
 from chatledger.store.writer import Writer
@@ -177,7 +176,7 @@ class Salvage:
                     rows = _message_rows(tables := await tables_of(key))
                     count += len(rows)
                     shortened += sum(row["body"] is None for row in rows.values())
-                    address = key_address(saved.project, key, log.layout.partitions)
+                    address = log.address_by_key(saved.project, key)
                     for branch in _branches(tables, rows):
                         said = branch["messages"]
                         branch["messages"] = [await _whole(log, address, each) for each in said]
@@ -209,16 +208,13 @@ async def _stranded(log: Log, address: Address) -> list[Record]:
 
 async def _cut_back(log: Log, address: Address, stranded: Sequence[Record]) -> None:
     connection, stream = log.connection, address.stream
-    for record in reversed(stranded):
-        await shred_commit(connection, stream, record.seq, sealed=record.is_sealed)
-        with suppress(Damaged):
-            await shred_blob(connection, record)
+    await shred_with_blobs(connection, stream, reversed(stranded))
     if await log.head(address) is None:
         # The server looks for the head in a block that it cannot read. Copies give it a new one.
         async for page in log.scan(address, 0, await log.length(address.partition), skipped=[]):
             await publish_all(connection, page)
-            for record in page:
-                await shred_commit(connection, stream, record.seq, sealed=record.is_sealed)
+            sealed = {record.seq for record in page if record.is_sealed}
+            await shred_paced(connection, stream, [record.seq for record in page], sealed=sealed)
 
 
 async def _readable(log: Log, record: Record) -> Json:

@@ -1,13 +1,16 @@
 """Blobs: bodies too large for a commit, stored in chunks before the commit that names them."""
 
 import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import groupby
 
 import msgspec
 
 from chatledger.domain.values import encode, sha256
 from chatledger.log.address import BLOB_STREAM, Address, blob_subject
 from chatledger.log.append import append
-from chatledger.log.commit import Record
+from chatledger.log.commit import Damaged, Record
 from chatledger.log.connection import RETRY_FOR_SECONDS, Connection
 from chatledger.log.read import last_record
 from chatledger.log.secure_delete import shred_paced
@@ -77,6 +80,16 @@ async def shred_blob(connection: Connection, record: Record) -> None:
         for number in range(pointer.chunks):
             if chunk := await last_record(connection, _address(record.key, pointer, number)):
                 await shred_paced(connection, BLOB_STREAM, [chunk.seq])
+
+
+async def shred_with_blobs(connection: Connection, stream: str, records: Iterable[Record]) -> None:
+    """Securely delete commits in this order. A blob goes right after the commit that names it."""
+    for _, group in groupby(records, lambda r: r.body.startswith(POINTER_PREFIX) and r.seq):
+        run = list(group)  # One commit with a blob, or any number without.
+        sealed = {record.seq for record in run if record.is_sealed}
+        await shred_paced(connection, stream, [record.seq for record in run], sealed=sealed)
+        with suppress(Damaged):
+            await shred_blob(connection, run[0])
 
 
 def _pointer(record: Record) -> BlobPointer:

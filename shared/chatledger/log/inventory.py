@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from chatledger.log.address import BLOB_STREAM, Address, blobs_address
 from chatledger.log.commit import Commit, Damaged, Unreadable
 from chatledger.log.log import Log
-from chatledger.log.secure_delete import purge, shred_commit, shred_paced
+from chatledger.log.secure_delete import purge, shred_paced
 
 
 @dataclass(slots=True)
@@ -70,6 +70,5 @@ async def shred_inventory(log: Log, inventory: Inventory) -> None:
     if commits and sealed.issuperset(commits) and commits[-1] < min(inventory.tombstones or [0]):
         await purge(log.connection, address, commits[-1])
     else:
-        for seq in commits:
-            await shred_commit(log.connection, address.stream, seq, sealed=seq in sealed)
+        await shred_paced(log.connection, address.stream, commits, sealed=sealed)
     await shred_paced(log.connection, BLOB_STREAM, inventory.blob_chunks)

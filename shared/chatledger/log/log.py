@@ -16,6 +16,7 @@ from chatledger.log.address import (
     Address,
     conversation_address,
     home_subject,
+    key_address,
     partition_address,
     subject_address,
     tails_address,
@@ -88,6 +89,10 @@ class Log:
     def address(self, conversation: ConversationId) -> Address:
         """Where a conversation lives."""
         return conversation_address(conversation, self.layout.partitions)
+
+    def address_by_key(self, project: str, key: str) -> Address:
+        """Where a conversation lives that is known only by its key."""
+        return key_address(project, key, self.layout.partitions)
 
     def is_own_subject(self, subject: str, conversation: str) -> bool:
         """Whether this is the one subject of the conversation with this id."""
@@ -234,6 +239,11 @@ class Log:
         with suppress(Damaged):
             return record.is_tombstone and (await self.open(record)).is_tombstone
         return False
+
+    async def tombstone(self, address: Address) -> Record | None:
+        """The conversation's tombstone, if the ledger has erased it."""
+        head = await self.head(address)
+        return head if head and await self.is_erasure(head) else None
 
     async def archived(self, marker: Commit, after: int = 0) -> AsyncGenerator[Commit]:
         """The commits past version `after` that a marker stands for, and the log may lack."""
@@ -426,8 +436,8 @@ class Log:
         following = await next_record(self.connection, address, seq - 1)
         if following is None or following.seq != seq:
             return following is not None
-        head = await self.head(address)
-        return head is not None and head.seq > seq and await self.is_erasure(head)
+        tombstone = await self.tombstone(address)
+        return tombstone is not None and tombstone.seq > seq
 
     def _unmeasured_capacity(self) -> Capacity:
         kinds = (partition_address, tails_address)

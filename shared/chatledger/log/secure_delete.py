@@ -1,7 +1,8 @@
 """Secure delete. A purge leaves the bytes on disk, and out of reach for good."""
 
 import asyncio
-from collections.abc import Iterable
+import math
+from collections.abc import Container, Iterable
 from datetime import datetime, timedelta
 
 from chatledger.log.address import Address
@@ -9,6 +10,8 @@ from chatledger.log.connection import Connection, Refused
 
 _GONE = (10037, 10043, 10057)
 _QUIET = timedelta(seconds=1)
+_ASK_SECONDS = 0.25
+"""Asking whether a stream is busy takes about as long as a delete."""
 _REST = 0.25
 """As a share of the time that a delete took."""
 
@@ -29,26 +32,24 @@ async def purge(connection: Connection, address: Address, through: int) -> None:
     await connection.api(f"STREAM.PURGE.{address.stream}", request)
 
 
-async def shred_commit(connection: Connection, stream: str, seq: int, *, sealed: bool) -> None:
-    """Ciphertext needs no overwriting, which is slow: erasure destroys its key."""
-    if sealed:
-        await shred(connection, stream, seq, overwrite=False)
-    else:
-        await shred_paced(connection, stream, [seq])
+async def shred_paced(
+    connection: Connection, stream: str, seqs: Iterable[int], *, sealed: Container[int] = ()
+) -> None:
+    """Delete messages one by one. The `sealed` are not overwritten: erasure destroys their key.
 
-
-async def shred_paced(connection: Connection, stream: str, seqs: Iterable[int]) -> None:
-    """Appends wait while the server rewrites a block, so rest a little after each delete.
-
-    A stream that nobody has written to lately needs no rest.
+    Appends wait while the server rewrites a block, so it rests after each overwrite, unless nobody
+    has written to the stream lately.
     """
-    clock = asyncio.get_running_loop().time
+    clock, is_busy, asked_at = asyncio.get_running_loop().time, False, -math.inf
     for seq in seqs:
         began = clock()
-        await shred(connection, stream, seq)
-        took = clock() - began
-        if await _is_busy(connection, stream):
-            await asyncio.sleep(took * _REST)
+        await shred(connection, stream, seq, overwrite=seq not in sealed)
+        if seq not in sealed:
+            took = clock() - began
+            if began - asked_at > _ASK_SECONDS:
+                is_busy, asked_at = await _is_busy(connection, stream), began
+            if is_busy:
+                await asyncio.sleep(took * _REST)
 
 
 async def _is_busy(connection: Connection, stream: str) -> bool:

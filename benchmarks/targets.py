@@ -31,6 +31,7 @@ TARGETS = {
     "depth.flat": at_most(1.1),
     "proxy.chunks": at_least(2),
     "proxy.first_token": at_most(0.5),
+    "ways.http": at_most(3.5),
     "pacing.cpu": at_most(0.5),
     "pacing.first_token": at_most(0.5),
     "pacing.delay": at_most(150),

@@ -1,7 +1,7 @@
 """Turns through the gateway. Each checks that its turn completed."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from uuid import uuid4
 
 from aiohttp import ClientSession
@@ -38,6 +38,15 @@ async def ai_sdk(client: ClientSession, conversation: str, exchange: Exchange) -
     parts = [{"type": "text", "text": exchange.question}]
     body = {"id": conversation, "messages": [{"id": uuid4().hex, "role": "user", "parts": parts}]}
     assert b'"finish"' in await _post(client, "/api/chat", body)
+
+
+async def model_alone(
+    client: ClientSession, past: Sequence[object], stream: bool, _: str, exchange: Exchange
+) -> None:
+    """No gateway: `client` is the provider's."""
+    asked = [*past, {"role": "user", "content": exchange.question}]
+    body = request_body(exchange.question) | {"messages": asked, "stream": stream}
+    assert b'"stop"' in await _post(client, "/v1/chat/completions", body)
 
 
 def _turns(conversation: str) -> str:

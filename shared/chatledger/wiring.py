@@ -233,8 +233,8 @@ async def open_parts(
             anthropic=AnthropicMessages(turns, issued_ids),
             responses=Responses(turns, issued_ids, StoredResponses(turns, events, issued_ids)),
         )
-        # Any process may stream, and so each trims.
-        tasks.spawn(repeat(connection, "tails", parts.trimmer.trim, settings.lease_seconds))
+        # Any process may stream, and so each is ready to trim.
+        tasks.spawn(parts.trimmer.keep_trimming(settings.lease_seconds))
         # A program on the embedded log may be the only process there is, so it does every job.
         if (serving or settings.nats_url is None) and not restoring:
             _start_maintenance(parts, reaper, tasks)

@@ -47,7 +47,7 @@ STEPS = {
     "after the fence": (Tails, "close", _any),
     "after the settling commit": (Log, "append", _settles),
     "after a trim's survey": (Tails, "survey", _any),
-    "before a trim's purge": (Tails, "purge", _any),
+    "before a trim's purge": (trimmer, "purge", _any),
 }
 
 

@@ -24,7 +24,7 @@ GATEWAYS = 3
 LEASE_SECONDS = 2
 PARTITIONS = 2
 TRAP_SECONDS = 1.5 * LEASE_SECONDS
-"""Each process trims once in a lease."""
+"""Some process trims once in a lease."""
 VIEWS = ("memory", "history")
 
 

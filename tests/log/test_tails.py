@@ -49,6 +49,23 @@ async def trim(ledger):
     return sum([len((await log.tails.survey(each)).tails) for each in log.partitions])
 
 
+async def test_one_process_trims_for_all_and_another_takes_over(ledger, other, monkeypatch):
+    rounds = []
+
+    async def count(self, run):
+        rounds.append(self)
+
+    monkeypatch.setattr(trimmer.Trimmer, "trim", count)
+    often, seldom = ledger._parts.trimmer, other._parts.trimmer
+    first = asyncio.create_task(often.keep_trimming(0.01))
+    second = asyncio.create_task(seldom.keep_trimming(0.3))
+    await eventually(lambda: len(rounds) > 70)
+    assert seldom not in rounds
+    first.cancel()
+    await eventually(lambda: seldom in rounds)
+    second.cancel()
+
+
 async def test_events_are_the_same_before_and_after_they_settle(ledger, chat, other):
     await begun(chat)
     elsewhere = other.conversation(chat.id)

@@ -250,7 +250,7 @@ class Redactor:
         while True:
             snapshot = await self._loader.current(conversation)
             chain = await self._chain(address)
-            chain.add(snapshot.tail.deltas if snapshot.tail else ())
+            chain.add(snapshot.tail.commits() if snapshot.tail else ())
             if text is None:
                 if (version := redaction.version_of(chain.events, message_id or 0)) is None:
                     raise NotFound(f"{conversation} has no message {str(message_id)[:40]}")

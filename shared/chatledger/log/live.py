@@ -24,6 +24,8 @@ _RING_BYTES = 256 * 1024
 _RECHECK_SECONDS = 3
 _RETRY_SECONDS = 0.25
 _LINGER_SECONDS = 0.1
+_ACKNOWLEDGED_SECONDS = 0.002
+"""The server repeats a commit just before it acknowledges it to the writer."""
 
 
 class Channel:
@@ -173,7 +175,7 @@ class Channel:
         if not (self._owners or self._needs_tails):
             self._needs_tails = True
             self._stale.set()
-        return tail.deltas[version - position.version] if version < tail.version else None
+        return tail.commit_of(version + 1) if version < tail.version else None
 
     async def _repeated_delta(self, message: Msg) -> None:
         """A record that follows one we have is in an open tail. Any other must be confirmed."""
@@ -198,6 +200,8 @@ class Channel:
     async def _repeated(self, message: Msg) -> None:
         headers = message.headers or {}
         seq, header = int(headers["Nats-Sequence"]), headers.get(HEADER, "")
+        if self._owners and seq > self._latest:  # Most likely its own, and about to be offered.
+            await asyncio.sleep(_ACKNOWLEDGED_SECONDS)
         await self._receive(Record(self._address.subject, seq, header, message.data))
 
     async def _receive(self, record: Record) -> None:

@@ -416,7 +416,7 @@ class Log:
                 return
             tail, position = await self.tails.read(tail), last.position
             if (head := await self.head(address)) and head.seq == position.seq:
-                for delta in tail.deltas:
+                for delta in tail.commits():
                     yield delta
                 return
 

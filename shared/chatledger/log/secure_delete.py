@@ -27,9 +27,10 @@ async def shred(connection: Connection, stream: str, seq: int, *, overwrite: boo
 
 
 async def purge(connection: Connection, address: Address, through: int) -> None:
-    """Delete a subject's messages up to a sequence at once, and overwrite nothing."""
-    request = {"filter": address.subject, "seq": through + 1}
-    await connection.api(f"STREAM.PURGE.{address.stream}", request)
+    """Delete a subject's or a stream's messages up to a sequence at once, and overwrite nothing."""
+    only = {} if address.subject.endswith(">") else {"filter": address.subject}
+    if through > 0:  # To the server, a bound of 1 would mean everything.
+        await connection.api(f"STREAM.PURGE.{address.stream}", {"seq": through + 1} | only)
 
 
 async def shred_paced(

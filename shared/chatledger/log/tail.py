@@ -8,7 +8,7 @@ long as its opening commit is the conversation's head. See docs/log-format.md.
 import secrets
 from contextlib import suppress
 from datetime import datetime
-from typing import Literal, NamedTuple, Self, cast
+from typing import Literal, NamedTuple, Self
 
 from msgspec import Raw, Struct
 from msgspec.structs import replace
@@ -45,14 +45,14 @@ class _Stored(BaseModel):
 
 
 class Tail(Struct, frozen=True, eq=False):
-    """What is known of one tail. Each delta has the shape of a commit that follows the opener."""
+    """What is known of one tail."""
 
     opener: Commit
     address: Address
     cipher: Cipher
     seq: int = 0
     """The sequence of the last record that has been seen."""
-    deltas: tuple[Commit, ...] = ()
+    deltas: tuple[TimedDelta, ...] = ()
     size: int = 0
     fenced: bool = False
     broken: bool = False
@@ -101,8 +101,8 @@ class Tail(Struct, frozen=True, eq=False):
 
     def with_delta(self, delta: TimedDelta, record: Record) -> Self:
         """The tail with the delta that `record` holds."""
-        deltas = (*self.deltas, self.opener.of_delta(delta, self.version + 1))
-        return replace(self, seq=record.seq, deltas=deltas, size=self.size + len(record.body))
+        size = self.size + len(record.body)
+        return replace(self, seq=record.seq, deltas=(*self.deltas, delta), size=size)
 
     def record_of(self, delta: TimedDelta) -> Record | None:
         """The next record, not yet stored. None if the delta is too large for a tail."""
@@ -114,19 +114,23 @@ class Tail(Struct, frozen=True, eq=False):
         header = f"{FORMAT} {new_id()} {version}"
         return Record(self.address.subject, 0, header, self.cipher.seal(data, version))
 
-    def timed(self) -> list[TimedDelta]:
-        """The deltas, ready to be packed."""
-        return [TimedDelta(e.time, e.actor, cast(TurnDelta, e.events[0])) for e in self.deltas]
+    def commit_of(self, version: int) -> Commit:
+        """One delta, in the shape of a commit that follows the opener."""
+        delta = self.deltas[version - self.opener.position.version - 1]
+        return self.opener.of_delta(delta, version)
+
+    def commits(self) -> list[Commit]:
+        """Every delta in that shape."""
+        return [*map(self.commit_of, range(self.opener.position.version + 1, self.version + 1))]
 
     def lost_through(self, version: int) -> Self:
         """The tail with an empty delta for each version up to this one that it lacks."""
         if version <= self.version:
             return self
         last = self.deltas[-1] if self.deltas else self.opener
-        empty = TurnDelta(turn_id=cast(TurnDelta, last.events[-1]).turn_id)
-        delta = TimedDelta(whole_millisecond(last.time), last.actor, empty)
-        lost = (self.opener.of_delta(delta, each + 1) for each in range(self.version, version))
-        return replace(self, deltas=(*self.deltas, *lost), broken=True)
+        empty = TurnDelta(turn_id=str(self.opener.events[-1].turn_id))
+        lost = (TimedDelta(whole_millisecond(last.time), last.actor, empty),)
+        return replace(self, deltas=self.deltas + lost * (version - self.version), broken=True)
 
 
 def new_tail_key() -> str:
@@ -214,12 +218,6 @@ class Tails:
         """The sequence of a tail's first record."""
         record = await next_record(self._connection, tail, 0)
         return record.seq if record else None
-
-    async def purge(self, address: Address, before: int) -> None:
-        """Remove the records below a sequence: of a whole tail stream, or of one tail."""
-        only = {} if address.subject.endswith(">") else {"filter": address.subject}
-        if before > 1:  # To the server, 1 would mean everything.
-            await self._connection.api(f"STREAM.PURGE.{address.stream}", {"seq": before} | only)
 
 
 def _fence(tail: Tail) -> Record:

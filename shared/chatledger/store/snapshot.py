@@ -79,7 +79,7 @@ class Snapshot(NamedTuple):
         """The snapshot with more of its tail, and the state after that, if it is known."""
         if not (new := tail.deltas[self.state.version - self.position.version :]):
             return self._replace(tail=tail)
-        state = state or reduce(evolve, [delta.events[0] for delta in new], self.state)
+        state = state or reduce(evolve, [delta.event for delta in new], self.state)
         opened = self.opened or self.state
         return self._replace(state=stamp(state, new[-1].time), tail=tail, opened=opened)
 

@@ -6,20 +6,24 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
+from nats.aio.msg import Msg
+
 from chatledger.domain.commands.continue_turn import SettleTail
-from chatledger.domain.ids import ConversationId
+from chatledger.domain.ids import ConversationId, new_id
 from chatledger.errors import LedgerError, Unavailable
 from chatledger.log.address import Address, tails_address
 from chatledger.log.commit import Record
 from chatledger.log.log import Log
+from chatledger.log.secure_delete import purge
 from chatledger.store.loader import Loader
-from chatledger.store.maintenance import MaintenanceRun
+from chatledger.store.maintenance import MaintenanceRun, repeat
 from chatledger.store.writer import Writer
 
 SETTLE_AFTER = timedelta(seconds=60)
 ORPHANED_AFTER = timedelta(seconds=60)
 """Far longer than a server that has lost the lead goes on answering."""
 _READS_AT_ONCE = 32
+_TRIMMED_SUBJECT = "chatledger.trimmed"
 
 _Unsettled = dict[Address, Record | Literal["ahead"]]
 
@@ -53,6 +57,25 @@ class Trimmer:
                 f"since they could not be settled ({run.fault})"
             )
 
+    async def keep_trimming(self, seconds: float) -> None:
+        """Trim at this interval until cancelled, except when another process has just done so."""
+        connection, name, is_done = self._log.connection, new_id().encode(), False
+
+        async def hear(message: Msg) -> None:
+            nonlocal is_done
+            is_done |= message.data != name
+
+        async def trim_unless_done(run: MaintenanceRun) -> None:
+            nonlocal is_done
+            was_done, is_done = is_done, False
+            if not was_done:
+                await self.trim(run)
+                if not run.errors:
+                    await connection.publish(_TRIMMED_SUBJECT, name)
+
+        await connection.subscribe(_TRIMMED_SUBJECT, hear)
+        await repeat(connection, "tails", trim_unless_done, seconds)
+
     async def trim(self, run: MaintenanceRun) -> None:
         """Remove each stream's oldest records, up to the first of a tail that is still open."""
         for partition in self._log.partitions:
@@ -72,10 +95,10 @@ class Trimmer:
             # One that has no record has been trimmed by another process, and so is settled.
             keep_from = min(keep_from, await tails.first_seq(tail) or keep_from)
         if found and is_whole:
-            await tails.purge(tails_address(partition), keep_from)
+            await purge(self._log.connection, tails_address(partition), keep_from - 1)
         if stuck:  # It must not keep all later tails for ever.
             for tail in set(found).difference(kept):
-                await tails.purge(tail, through + 1)
+                await purge(self._log.connection, tail, through)
 
     async def _unsettled(self, tails: list[Address]) -> _Unsettled:
         found: _Unsettled = {}

@@ -151,7 +151,7 @@ class Writer:
             time=decision.now,
             actor=actor,
             events=events,
-            deltas=pack(tail.timed(), events) if tail and tail.deltas else None,
+            deltas=pack(tail.deltas, events) if tail and tail.deltas else None,
             tail=new_tail_key() if isinstance(events[-1], TurnDelta) else None,
             attachments=references_in(events) or None,
         )

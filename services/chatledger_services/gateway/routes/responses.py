@@ -13,7 +13,8 @@ from chatledger import Chat, Ledger, LedgerError
 from chatledger.access.grant import Grant
 from chatledger.domain.ids import ConversationId
 from chatledger.domain.values import Json
-from chatledger.turns.responses.service import RepeatedCall, ResponseCall, ResponseRequest
+from chatledger.turns.responses.call import RepeatedCall, ResponseCall
+from chatledger.turns.responses.service import ResponseRequest
 from chatledger.turns.responses.stored import StoredResponse
 from chatledger_services.gateway.dependencies import LedgerDep, LifecycleDep, scoped_chat
 from chatledger_services.gateway.http.bodies import (
@@ -89,7 +90,7 @@ async def read_response(
     stored = await _find(request, ledger, response_id)
     if not stream:
         return JsonResponse(await ledger.responses.stored.read(stored))
-    return _Frames([], ledger.responses.stored.retell(stored, starting_after)).response({})
+    return _Frames([], ledger.responses.stored.replay(stored, starting_after)).response({})
 
 
 @router.post("/{id}/cancel")

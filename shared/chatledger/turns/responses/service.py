@@ -15,26 +15,22 @@ from chatledger.domain.messages import MAX_MESSAGES
 from chatledger.domain.projects import MemoryPolicy, Project
 from chatledger.domain.prompt.assembly import PromptBuilder
 from chatledger.domain.prompt.wire import for_log, items_of
-from chatledger.domain.recorded import RecordedEvent
 from chatledger.domain.values import Json, storable
 from chatledger.domain.wire.kept import wire_of, with_wire
 from chatledger.domain.wire.responses import API, input_items, kind_of, messages_of, upstream_ids
-from chatledger.errors import InvalidInput, LedgerError, NotFound, TooLarge, TurnEnded
+from chatledger.errors import InvalidInput, NotFound, TooLarge
 from chatledger.models.codec import CodecModel
-from chatledger.models.errors import ProviderError
 from chatledger.models.providers import ChunkSource
-from chatledger.models.responses.events import own_item_id, own_items, response_of, usage_of
-from chatledger.models.responses.recording import LAST_EVENTS, ResponsesCodec
+from chatledger.models.responses.events import own_items, response_of
+from chatledger.models.responses.recording import ResponsesCodec
 from chatledger.models.responses.translation import chat_params, require_translatable
-from chatledger.turns.driver import ChunkSink, TurnDriver
-from chatledger.turns.intake import DeltaBatch
 from chatledger.turns.owner import TurnOwner
+from chatledger.turns.responses.call import RepeatedCall, ResponseCall
 from chatledger.turns.responses.ids import IssuedIds, Reach, is_allowed
 from chatledger.turns.responses.stored import (
     PreviousResponse,
     StoredResponse,
     StoredResponses,
-    teller_for,
 )
 from chatledger.turns.service import TurnOptions, Turns
 from chatledger.views.history.issued_ids import IssuedAt
@@ -53,7 +49,7 @@ _TYPES: dict[str, type | tuple[type, ...]] = {
 }
 _OF_ONE_CALL = ("previous_response_id", "conversation", "metadata", "store", "background")
 """The other params seldom change between turns, and are recorded only when they do."""
-_CLIENTS_OWN = MemoryPolicy(max_tokens=None, summary=False)
+_NO_MEMORY = MemoryPolicy(max_tokens=None, summary=False)
 
 
 class PreviousResponseNotFound(InvalidInput):
@@ -112,7 +108,7 @@ class Responses:
         client: Client,
         *,
         compact: bool = False,
-    ) -> "ResponseCall | RepeatedCall":
+    ) -> ResponseCall | RepeatedCall:
         """The call for a request. Nothing is recorded until it is started."""
         project = await self._turns.projects.get(conversation.project)
         model = self._turns.providers.named(project.provider)
@@ -184,7 +180,7 @@ class Responses:
     async def _earlier_attempt(
         self, conversation: ConversationId, retry: Send
     ) -> StoredResponse | None:
-        """It has ended, unless it runs in the background."""
+        """The response that a retry repeats. Unless it runs in the background, it has ended."""
         if (earlier := await self._turns.earlier_attempt(conversation, retry)) is None:
             return None
         if not (retry.wire and retry.wire["params"].get("background")):
@@ -198,7 +194,8 @@ class Responses:
         actor: str,
         messages: list[Json],
     ) -> Send:
-        """A chain began with no system prompt of the project's, and so it goes on without."""
+        """The turn for a request whose history the ledger holds."""
+        # A chain began with no system prompt of the project's, and so it goes on without.
         instructions = asked.params.get("instructions") or ("" if asked.previous else None)
         parent_id = asked.previous.last_message if asked.previous else None
         new = [for_log(message) for message in messages]
@@ -255,137 +252,6 @@ class Responses:
 
     async def _require_own(self, name: str, project: Project, body: Json) -> None:
         await self._ids.require_own(upstream_ids(body), name, project)
-
-
-class RepeatedCall:
-    """A `ResponseCall` for the response of an earlier attempt, which never reached the client."""
-
-    def __init__(self, earlier: StoredResponse, stored: StoredResponses) -> None:
-        self.turn_id = earlier.turn_id
-        self.events = partial(stored.retell, earlier, -1)
-        self.result = self.compaction = partial(stored.read, earlier)
-
-    async def start(self) -> None:
-        """There is nothing left to ask."""
-
-
-class ResponseCall:
-    """Call `start`, and then read `events`, `result` or `compaction`.
-
-    Unless it runs in the background, a reader that leaves cancels it.
-    """
-
-    def __init__(
-        self, owner: TurnOwner, source: ChunkSource, ids: IssuedIds, stored: StoredResponses
-    ) -> None:
-        send = owner.send
-        self.turn_id = send.turn_id
-        self._owner = owner
-        self._source = source
-        self._ids = ids
-        self._stored = stored
-        self._wire: Json = send.wire or {}
-        self._teller = teller_for(send.turn_id, self._wire, send.options)
-        self._sink = None if self._wire["params"].get("background") else ChunkSink()
-        self._driver = TurnDriver(owner, self._answer(), self._sink)
-
-    async def start(self) -> None:
-        """Record the question, and ask the model."""
-        admission = await self._driver.start()
-        self._version = admission.version
-        if not self._owner.is_side:
-            self._ids.remember([self.turn_id], IssuedAt(self._owner.conversation, self._version))
-
-    async def events(self) -> AsyncGenerator[list[Json]]:
-        """The events, each group once the log has it. A failure before the first is raised."""
-        last: Json = {}
-        if self._sink is not None:
-            try:
-                while events := await self._sink.get():
-                    if (last := events[-1]).get("type") in LAST_EVENTS:
-                        with suppress(LedgerError):  # A client may leave at once after this event.
-                            await self._sink.get()
-                        break
-                    yield events
-                else:
-                    events = list(self._teller.end(self._ending()))
-                self._remember(events[-1]["response"].get("id"))
-                yield events
-                return
-            except LedgerError as error:
-                is_told = self._owner.ending is not None and not self._owner.is_side
-                if not (is_told and (last or isinstance(error, TurnEnded))):
-                    raise
-            finally:
-                self._driver.disconnect()
-        place = self._owner.conversation, self.turn_id, self._version
-        async with aclosing(self._stored.follow(*place, last.get("sequence_number", -1))) as rest:
-            async for events in rest:
-                yield events
-
-    async def result(self) -> Json:
-        """The whole response. One in the background is returned as it begins."""
-        if self._sink is None:
-            return self._teller.response | {"status": "queued", "output": []}
-        async with aclosing(self.events()) as groups:
-            async for events in groups:
-                last = events[-1]
-        response: Json = last["response"]
-        return response
-
-    async def compaction(self) -> Json:
-        """What `compact` answers. The ledger's own item is only a name for the stored summary."""
-        response = await self.result()
-        ending = self._ending()
-        if ending.status != "completed":
-            raise self._owner.refusal()
-        if not self._wire.get("translated"):
-            return response
-        if not (ending.data["message"] or {}).get("content"):
-            raise ProviderError("the model answered with no summary")
-        item_id = own_item_id("cmp", self.turn_id)
-        return {
-            "id": self.turn_id,
-            "object": "response.compaction",
-            "created_at": response["created_at"],
-            "output": [{"type": "compaction", "id": item_id, "encrypted_content": item_id}],
-            "usage": usage_of(ending.data["usage"] or {}),
-        }
-
-    async def _answer(self) -> AsyncGenerator[DeltaBatch]:
-        owner, ids = self._owner, [self.turn_id]
-        tells = self._wire.get("translated") and self._sink is not None
-        async with aclosing(owner.ask(self._source, 0 if self._sink else None)) as batches:
-            async for batch in batches:
-                ids += wire_of(batch.delta.get("other", {})).get("ids", ())
-                if ids and not owner.is_side:
-                    state = owner.snapshot.state
-                    version = state.running.receipt.version if state.running else self._version
-                    # The last delta may have come in the commit that made the message.
-                    message_id = state.last_id + 1 if state.running else state.last_id
-                    self._ids.remember(ids, IssuedAt(owner.conversation, version, message_id))
-                    ids = []
-                if not tells:
-                    yield batch
-                elif batch.delta:
-                    yield DeltaBatch(batch.delta, list(self._teller.feed(batch.delta)))
-
-    def _remember(self, response_id: object) -> None:
-        owner, state = self._owner, self._owner.snapshot.state
-        is_stored = self._wire["params"].get("store") is not False and not owner.is_side
-        # A cancel from elsewhere may have deleted the response as well.
-        ending = owner.ending if owner.ending and owner.ending.type == "turn.completed" else None
-        if is_stored and ending and ending.id and isinstance(response_id, str):
-            response = PreviousResponse(
-                owner.conversation, ending.id, "upstream_state" in self._wire
-            )
-            self._stored.remember(response_id, response, state.version)
-
-    def _ending(self) -> RecordedEvent:
-        owner, state = self._owner, self._owner.snapshot.state
-        if owner.ending is None or state.updated_at is None:
-            raise owner.refusal()
-        return RecordedEvent.of(owner.ending, state.id, state.version, state.updated_at, "")
 
 
 @dataclass(frozen=True, slots=True)
@@ -471,21 +337,22 @@ def _overrides(params: Json, turn_id: str, *, from_memory: bool) -> Json:
     """The fields of the provider's response that would deny what the ledger did in its place."""
     names = ("previous_response_id", "conversation") if from_memory else ()
     overrides = {name: params[name] for name in names if params.get(name)}
-    return (
-        overrides | {"id": turn_id, "background": True} if params.get("background") else overrides
-    )
+    if params.get("background"):
+        overrides |= {"id": turn_id, "background": True}
+    return overrides
 
 
 def _from_client(
     asked: ResponseRequest, project: Project, messages: list[Json], *, translated: bool
 ) -> Send:
-    """What stands before a compaction repeats a part of the conversation, in no fixed way."""
+    """The turn for a request that brings its whole history."""
+    # What stands before a compaction repeats a part of the conversation, in no fixed way.
     compactions = [
         number + translated  # The ledger's own compaction is no stored message.
         for number, message in enumerate(asked.messages if asked.compacted else ())
         if wire_of(message)["items"][0].get("type") == "compaction"
     ]
-    unshaped = Project(provider=project.provider, memory=_CLIENTS_OWN)
+    unshaped = Project(provider=project.provider, memory=_NO_MEMORY)
     return Send(
         turn_id=new_id(),
         owner=new_id(),

@@ -135,48 +135,47 @@ class StoredResponses:
 
     async def read(self, stored: StoredResponse) -> Json:
         """The response object, with its output so far."""
-        teller = await self._teller(stored.conversation, stored.events)
+        builder = await self._builder(stored.conversation, stored.events)
         for event in stored.events:
-            for _ in _told(teller, event):
+            for _ in _feed(builder, event):
                 pass
         if stored.ending is not None:
-            return teller.response
+            return builder.response
         self._turns.host.reaper.watch_open_turns(
             await self._turns.loader.state(stored.conversation)
         )
         is_queued = stored.events[-1].type == "turn.queued"
-        return teller.response | {"status": "queued"} if is_queued else teller.response
+        return builder.response | {"status": "queued"} if is_queued else builder.response
 
     async def follow(
         self, conversation: ConversationId, turn_id: str, version: int, after: int = -1
     ) -> AsyncGenerator[list[Json]]:
         """A response's events with a sequence number above `after`, up to its last."""
         self._turns.host.reaper.watch_open_turns(await self._turns.loader.state(conversation))
-        teller = None
-        async with aclosing(self._events.follow_turn(conversation, turn_id, version)) as events:
-            opening = []
-            async for event in events:
-                if teller is None:
+        logged = self._events.follow_turn(conversation, turn_id, version)
+        async with aclosing(self._translate(conversation, logged, after)) as groups:
+            async for events in groups:
+                yield events
+
+    def replay(self, stored: StoredResponse, after: int) -> AsyncGenerator[list[Json]]:
+        """As `follow`, for a side call too."""
+        if stored.is_side:
+            return self._translate(stored.conversation, self._side_events(stored), after)
+        return self.follow(stored.conversation, stored.turn_id, stored.events[0].version, after)
+
+    async def _translate(
+        self, conversation: ConversationId, logged: AsyncGenerator[RecordedEvent], after: int
+    ) -> AsyncGenerator[list[Json]]:
+        builder, opening = None, []
+        async with aclosing(logged):
+            async for event in logged:
+                if builder is None:
                     opening.append(event)
                     if event.type == "turn.queued":
                         continue
-                    teller = await self._teller(conversation, opening)
-                if told := [e for e in _told(teller, event) if e["sequence_number"] > after]:
-                    yield told
-
-    async def retell(self, stored: StoredResponse, after: int) -> AsyncGenerator[list[Json]]:
-        """As `follow`, for a side call too."""
-        if not stored.is_side:
-            place = stored.conversation, stored.turn_id, stored.events[0].version
-            async with aclosing(self.follow(*place, after)) as groups:
-                async for events in groups:
+                    builder = await self._builder(conversation, opening)
+                if events := [e for e in _feed(builder, event) if e["sequence_number"] > after]:
                     yield events
-            return
-        teller = await self._teller(stored.conversation, stored.events)
-        async with aclosing(self._side_events(stored)) as side_events:
-            async for event in side_events:
-                if told := [e for e in _told(teller, event) if e["sequence_number"] > after]:
-                    yield told
 
     async def _side_events(self, stored: StoredResponse) -> AsyncGenerator[RecordedEvent]:
         for event in stored.events:
@@ -223,12 +222,12 @@ class StoredResponses:
         page = await self._turns.loader.with_attachments(stored.conversation, items[:limit])
         return item_page(page, len(items))
 
-    async def _teller(
+    async def _builder(
         self, conversation: ConversationId, events: list[RecordedEvent]
     ) -> ResponseEvents:
         started = next((event for event in events if event.type == "turn.started"), None)
         options = await self._options_at(conversation, started) if started else {}
-        return teller_for(str(events[0].turn_id), events[0].data["wire"], options)
+        return event_builder(str(events[0].turn_id), events[0].data["wire"], options)
 
     async def _options_at(self, conversation: ConversationId, started: RecordedEvent) -> Json:
         """A turn records its options only if they differ from those of the turn before."""
@@ -245,8 +244,8 @@ class StoredResponses:
         return cast(Json, options)
 
 
-def teller_for(turn_id: str, wire: Json, options: Json) -> ResponseEvents:
-    """What tells the events of the response that a turn with this `wire` and `options` makes."""
+def event_builder(turn_id: str, wire: Json, options: Json) -> ResponseEvents:
+    """What builds the events of the response that a turn with this `wire` and `options` makes."""
     kind = TranslatedEvents if wire.get("translated") else PassedEvents
     return kind(turn_id, wire["created_at"], options.get(API, {}) | wire["params"])
 
@@ -265,10 +264,10 @@ def _is_response(stored: StoredResponse, response_id: str) -> bool:
     return response_id in (stored.turn_id, *first_ids[:1])
 
 
-def _told(teller: ResponseEvents, event: RecordedEvent) -> Iterator[Json]:
+def _feed(builder: ResponseEvents, event: RecordedEvent) -> Iterator[Json]:
     if event.type == "turn.delta":
         fields = {name: event.data[name] for name in Delta.__annotations__ if name in event.data}
-        return teller.feed(cast(Delta, fields))
+        return builder.feed(cast(Delta, fields))
     if event.status:
-        return teller.end(event)
-    return teller.start() if event.type == "turn.started" else iter(())
+        return builder.end(event)
+    return builder.start() if event.type == "turn.started" else iter(())

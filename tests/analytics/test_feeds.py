@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from chatledger.analytics.reader import ForeignCursor
+from chatledger.analytics.cursor import ForeignCursor
 from chatledger.errors import InvalidInput
 from tests.analytics.shop import talk
 from tests.log.ledgers import address_of, connect, publish

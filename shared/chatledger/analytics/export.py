@@ -16,9 +16,8 @@ from typing import IO, Any, Literal, Protocol
 import msgspec
 
 from chatledger.analytics.fine_tuning import Conversations, ScoreBound, active_branches
-from chatledger.analytics.reader import NOTICES, EventFilter, EventReader
+from chatledger.analytics.reader import NOTICES, ConversationReader, EventFilter, EventReader
 from chatledger.analytics.tables import Columns, ColumnType, TableName, table_named
-from chatledger.analytics.user_reader import UserReader
 from chatledger.domain.commands.application import check_labels
 from chatledger.domain.ids import ConversationId, key_of, parse_conversation
 from chatledger.domain.recorded import RecordedEvent
@@ -252,7 +251,7 @@ class Export:
             owned = await self._views.conversations_of(user)
         if owned is not None:
             owned = [each for each in owned if self._is_selected(each)]
-            self._reader = UserReader(self._log, self._selection, owned)
+            self._reader = ConversationReader(self._log, self._selection, owned)
         if "cost" in self._table.columns:
             await self._catch_up.reach_end(["history"])
             stopped = await self._views.read_stale("history", quarantined)

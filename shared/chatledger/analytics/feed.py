@@ -5,7 +5,8 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from typing import Any, Self
 
-from chatledger.analytics.reader import Cursor, EventFilter, EventReader
+from chatledger.analytics.cursor import Cursor
+from chatledger.analytics.reader import EventFilter, EventReader
 from chatledger.domain.ids import key_of
 from chatledger.domain.recorded import RecordedEvent
 from chatledger.errors import LogUnavailable

@@ -1,16 +1,15 @@
-"""Reading every conversation's events: which ones, from which cursor, and the reader."""
+"""Reading the events of many conversations: which ones, and from where."""
 
 import asyncio
 import logging
-import re
-import zlib
-from collections.abc import AsyncGenerator, Iterable, Iterator
+from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 from typing import NamedTuple, Self
 
+from chatledger.analytics.cursor import Cursor, ForeignCursor, PartitionCursor, checksum_of
 from chatledger.domain.events import event_classes
 from chatledger.domain.holds import HoldTarget
 from chatledger.domain.ids import (
@@ -22,14 +21,13 @@ from chatledger.domain.ids import (
 )
 from chatledger.domain.recorded import RecordedEvent
 from chatledger.domain.values import encode
-from chatledger.errors import InvalidInput, LogUnavailable
+from chatledger.errors import Conflict, InvalidInput, LogUnavailable
 from chatledger.log.address import Address, partition_address
 from chatledger.log.attachments import commit_with_attachments
 from chatledger.log.commit import Commit, Damaged, Record, Unreadable
 from chatledger.log.damage import ReadError
 from chatledger.log.log import Log
 from chatledger.log.notices import commit_signal
-from chatledger.log.streams import LogLayout
 from chatledger.views.pages import Page
 
 DAMAGED = "commit.damaged"
@@ -37,9 +35,6 @@ TOO_NEW = "commit.upgrade_needed"
 NOTICES = (DAMAGED, TOO_NEW)
 """The types of the notices that stand in for a commit that cannot be read."""
 _ALWAYS = ("conversation.erased", "conversation.redacted", *NOTICES)
-_CURSOR = re.compile(
-    r"(\w+)\.([0-9]{1,6})((?:\.[0-9a-f]{1,15}(?:-[0-9a-f]{1,15}){6,7})+)"
-).fullmatch
 logger = logging.getLogger(__name__)
 
 _PAGE_BYTES = 8 * 2**20
@@ -112,89 +107,6 @@ class EventFilter:
         return self.types is None or name in self.types or name in _ALWAYS
 
 
-class ForeignCursor(InvalidInput):
-    """The cursor was given out by another log, such as the one that this was restored from."""
-
-    code = "foreign_cursor"
-
-
-class PartitionCursor(NamedTuple):
-    """The place in one partition. The fields after `time` tell what to take from archives."""
-
-    seq: int = 0
-    version: int = 0
-    """If the record at `seq` is read only in part: the version of the last event taken."""
-    time: int = 0
-    """That of the last commit read, in microseconds."""
-    origin: int = 0
-    """Where the partition ended when reading began. Archives up to there were never seen live."""
-    holes: int = 0
-    """How many records were gone when the reader came to them, and are not accounted for."""
-    since: int = 0
-    """The `time` just before the first of those."""
-    horizon: int = 0
-    """No archive marker past this sequence can account for one."""
-    checksum: int = 0
-    """Of the record at `seq`, if there was one. After a loss, another may have that sequence."""
-
-    @property
-    def behind(self) -> int:
-        """The sequence up to which every record is wholly read."""
-        return self.seq - 1 if self.version else self.seq
-
-    def missing(self, records: int, end: int) -> Self:
-        """Note records that had been erased or archived by the time the partition had this end."""
-        since = self.since if self.horizon else self.time
-        return self._replace(holes=self.holes + records, since=since, horizon=end)
-
-    def past(self, seq: int, digest: str = "") -> "PartitionCursor":
-        """The place after a whole record, or after a gap."""
-        doubt = (self.holes, self.since, self.horizon) if seq < self.horizon else ()
-        after = PartitionCursor(seq, 0, self.time, self.origin if seq < self.origin else 0, *doubt)
-        return after._replace(checksum=_checksum(digest))
-
-
-class Cursor(NamedTuple):
-    """`first` is the partition to read next, so that short reads starve none."""
-
-    epoch: str
-    first: int
-    marks: tuple[PartitionCursor, ...]
-
-    def __str__(self) -> str:
-        marks = ("-".join(f"{number:x}" for number in mark) for mark in self.marks)
-        return ".".join([self.epoch, str(self.first), *marks])
-
-    @classmethod
-    def parse(cls, text: str | None, layout: LogLayout) -> Self:
-        """The cursor that `text` spells. None is the start of the log."""
-        if text is None:
-            return cls(layout.epoch, 0, (PartitionCursor(),) * layout.partitions)
-        if not (found := _CURSOR(text)):
-            raise InvalidInput(f"{text[:80]!r} is not a cursor of a feed or an export")
-        spelt = found[3].split(".")[1:]
-        marks = tuple(
-            PartitionCursor(*(int(number, 16) for number in each.split("-"))) for each in spelt
-        )
-        if any(mark.behind < 0 for mark in marks):
-            raise InvalidInput(f"{text[:80]!r} is not a cursor of a feed or an export")
-        return cls(found[1], int(found[2]) % len(marks), marks).require_from(layout)
-
-    def require_from(self, layout: LogLayout) -> Self:
-        """Refuse a cursor whose sequences mean nothing in this log."""
-        if (self.epoch, len(self.marks)) != layout:
-            raise ForeignCursor(
-                f"the cursor is from another log (epoch {self.epoch[:32]}, and this is "
-                f"{layout.epoch}): read from the start"
-            )
-        return self
-
-    def moved(self, partition: int, mark: PartitionCursor) -> "Cursor":
-        """The same cursor, with one partition's mark replaced."""
-        marks = (*self.marks[:partition], mark, *self.marks[partition + 1 :])
-        return Cursor(self.epoch, (partition + 1) % len(marks), marks)
-
-
 class ReadStep(NamedTuple):
     """An event and the place just after it. With no event, the reader has only moved on."""
 
@@ -224,7 +136,7 @@ class EventReader:
     async def _require_same_record(self, partition: int, mark: PartitionCursor) -> None:
         with suppress(Damaged):  # It has been erased or archived.
             record = await self._log.record_at(partition_address(partition), mark.seq)
-            if _checksum(record.digest) != mark.checksum:
+            if checksum_of(record.digest) != mark.checksum:
                 raise ForeignCursor(
                     "the log has lost commits that this cursor had passed, and has others in "
                     "their place: read from the start"
@@ -285,7 +197,7 @@ class EventReader:
         if skipped and not (page and page[0].seq < skipped[0].seq):  # Else it is met again.
             gap = skipped[0]
             after = self.cursor.moved(partition, mark.past(gap.last))
-            yield ReadStep(notice_of(Record(gap.stream, gap.seq, "", b""), gap), after)
+            yield ReadStep(_notice_of(Record(gap.stream, gap.seq, "", b""), gap), after)
             return
         if holes:
             mark = mark.missing(holes, await log.end(partition))
@@ -299,7 +211,7 @@ class EventReader:
                         mark = mark.missing(1, await log.end(partition))
                     else:
                         after = self.cursor.moved(partition, mark.past(record.seq, record.digest))
-                        yield ReadStep(notice_of(record, unreadable), after)
+                        yield ReadStep(_notice_of(record, unreadable), after)
                 else:
                     for step in self._steps(partition, commits, mark, taken):
                         yield step
@@ -316,14 +228,14 @@ class EventReader:
         where archives are taken whole, as long as no marker has been put after it.
         """
         address = self._selection.address(partition)
-        if address and end <= mark.origin and await self._is_still(address, end):
+        if address and end <= mark.origin and await self._ends_by(address, end):
             page = await self._scan(address, mark, end, skipped)
-            if await self._is_still(address, end):
+            if await self._ends_by(address, end):
                 return page, 0
         page = await self._scan(partition_address(partition), mark, end, skipped)
         return page, (page[-1].seq if page else end) - mark.behind - len(page)
 
-    async def _is_still(self, address: Address, end: int) -> bool:
+    async def _ends_by(self, address: Address, end: int) -> bool:
         head = await self._log.head(address)
         return head is None or head.seq <= end
 
@@ -366,27 +278,59 @@ class EventReader:
         for commit in wanted:
             for version, event in enumerate(commit.events, commit.first_version):
                 if version > taken and self._selection.has_type(event.type):
-                    whole = version == last.version
-                    after = (
-                        mark.past(last.seq, last.digest)
-                        if whole
-                        else mark._replace(
-                            seq=last.seq, version=version, checksum=_checksum(last.digest)
-                        )
+                    if version == last.version:
+                        after = mark.past(last.seq, last.digest)
+                    else:
+                        after = mark.within(last.seq, last.digest, version)
+                    recorded = RecordedEvent.of(
+                        event, commit.conversation, version, commit.time, commit.actor
                     )
-                    yield ReadStep(
-                        RecordedEvent.of(
-                            event, commit.conversation, version, commit.time, commit.actor
-                        ),
-                        self.cursor.moved(partition, after),
+                    yield ReadStep(recorded, self.cursor.moved(partition, after))
+
+
+class ConversationReader(EventReader):
+    """Reads a few known conversations, each whole, without a pass over the log.
+
+    Its `cursor` moves only once all are read.
+    """
+
+    def __init__(
+        self, log: Log, selection: EventFilter, conversations: Sequence[ConversationId]
+    ) -> None:
+        super().__init__(log, selection, None)
+        self._addresses = list(map(log.address, conversations))
+
+    async def read(self, ends: list[int] | None = None) -> AsyncGenerator[ReadStep]:
+        """The events up to `ends`, and then the step to there."""
+        ends = ends or await self.ends()
+        for address in self._addresses:
+            try:
+                async with aclosing(self._events(address, ends[address.partition])) as events:
+                    async for event in events:
+                        yield ReadStep(event, self.cursor)
+            except Unreadable as unreadable:
+                place = Record(address.subject, unreadable.seq, "", b"")
+                yield ReadStep(_notice_of(place, unreadable), self.cursor)
+        await self.skip_to_end(ends)
+        yield ReadStep(None, self.cursor)
+
+    async def _events(self, address: Address, end: int) -> AsyncGenerator[RecordedEvent]:
+        selection = self._selection
+        async with aclosing(self._log.read_versions(address)) as commits:
+            async for commit in commits:
+                if commit.position.seq <= end:
+                    whole = await self._whole(commit)
+                    is_unpacked = selection.has_type("turn.delta")
+                    for event in whole.recorded(0 if is_unpacked else whole.first_version - 1):
+                        if selection.has_type(event.type):
+                            yield event
+                elif commit.is_marker:  # Its commits no longer show which came first.
+                    raise Conflict(
+                        f"{address.subject} was archived or redacted meanwhile: export it again"
                     )
 
 
-def _checksum(digest: str) -> int:
-    return zlib.crc32(digest.encode())
-
-
-def notice_of(record: Record, unreadable: Unreadable) -> RecordedEvent:
+def _notice_of(record: Record, unreadable: Unreadable) -> RecordedEvent:
     """The event that stands in for a record that cannot be read."""
     details = {"subject": record.subject, "seq": record.seq, "cause": unreadable.cause}
     logger.error("met an unreadable commit", extra=details)

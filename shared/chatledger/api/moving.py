@@ -12,8 +12,9 @@ from pathlib import Path
 
 import msgspec
 
+from chatledger.analytics.cursor import Cursor, PartitionCursor
 from chatledger.analytics.feed import saved_cursors
-from chatledger.analytics.reader import Cursor, EventFilter, EventReader, PartitionCursor
+from chatledger.analytics.reader import EventFilter, EventReader
 from chatledger.audit.seal import Seal, make_seal
 from chatledger.custody.backup import write_backup
 from chatledger.custody.restore_list import erasure_list

@@ -22,7 +22,7 @@ GUIDE = (ROOT / "docs/analysts.md").read_text()
 def command(nats_url, monkeypatch):
     """Runs a line of the guide in this process."""
     monkeypatch.setenv("CHATLEDGER_NATS_URL", nats_url)
-    monkeypatch.setattr("chatledger_services.logs.set_up_logs", lambda _level: None)
+    monkeypatch.setattr("chatledger_services.logs.set_up_logs", lambda *_, **__: None)
 
     def run(line):
         line = re.sub(r"\$\(cat (\w+)\)", lambda found: Path(found[1]).read_text().strip(), line)

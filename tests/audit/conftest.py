@@ -9,7 +9,7 @@ __all__ = ["http", "start_gateway"]
 @pytest.fixture
 def command(capsys, monkeypatch):
     """Runs a command in this process, and gives what it printed. Not for async tests."""
-    monkeypatch.setattr("chatledger_services.logs.set_up_logs", lambda level: None)
+    monkeypatch.setattr("chatledger_services.logs.set_up_logs", lambda *_, **__: None)
 
     def run(*arguments, code=0):
         exited = build_app()(list(arguments), standalone_mode=False) or 0

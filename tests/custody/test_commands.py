@@ -20,7 +20,7 @@ def call(*arguments, code=0, typed=None):
 @pytest.fixture
 def two_conversations(nats_url, monkeypatch):
     monkeypatch.setenv("CHATLEDGER_NATS_URL", nats_url)
-    monkeypatch.setattr("chatledger_services.logs.set_up_logs", lambda *_: None)
+    monkeypatch.setattr("chatledger_services.logs.set_up_logs", lambda *_, **__: None)
     with chatledger.connect_sync() as ledger:
         for session in "12":
             ledger.conversation(f"ada:shop:{session}").add("Hi")

@@ -10,12 +10,14 @@ from chatledger.analytics.service import Analytics
 from chatledger.audit.auditor import Auditor
 from chatledger.audit.reads import ReadLog
 from chatledger.custody.archiving import Archiver
-from chatledger.custody.erasure import Eraser, Shredder
-from chatledger.custody.holds import HoldRegister, TargetResolver
+from chatledger.custody.erasure import Eraser
+from chatledger.custody.holds import HoldRegister
 from chatledger.custody.purging import Purger
 from chatledger.custody.redaction import Redactor
 from chatledger.custody.retention import Retention
 from chatledger.custody.salvage import Salvage
+from chatledger.custody.shredder import Shredder
+from chatledger.custody.targets import TargetResolver
 from chatledger.domain.ids import PROJECTS
 from chatledger.domain.prompt.strategies import Strategy
 from chatledger.domain.prompt.token_counter import Tokenizer
@@ -208,17 +210,7 @@ async def open_parts(
             holds=holds,
             eraser=eraser,
             redactor=Redactor(
-                log,
-                vault,
-                leases,
-                loader,
-                writer,
-                targets,
-                holds,
-                shredder,
-                purger,
-                tasks,
-                settings,
+                log, vault, leases, loader, writer, targets, holds, shredder, tasks, settings
             ),
             retention=Retention(log, views, projects, holds, eraser),
             archiver=Archiver(

@@ -12,8 +12,8 @@ import chatledger
 from chatledger.audit.bundle_check import verify_bundle
 from chatledger.audit.seal import Seal
 from chatledger.custody import redaction
-from chatledger.custody.erasure import Shredder
 from chatledger.custody.restoring import restore
+from chatledger.custody.shredder import Shredder
 from chatledger.domain.events import ConversationRedacted
 from chatledger.domain.values import encode
 from chatledger.errors import Held, InvalidInput, NotFound

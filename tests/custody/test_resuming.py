@@ -5,9 +5,10 @@ import asyncio
 import pytest
 
 import chatledger
-from chatledger.custody import erasure
-from chatledger.custody.erasure import Eraser, Shredder
+from chatledger.custody import erasure, shredder
+from chatledger.custody.erasure import Eraser
 from chatledger.custody.restore_list import erasure_list, read_list
+from chatledger.custody.shredder import Shredder
 from chatledger.errors import Unavailable
 from chatledger.log import secure_delete as shred
 from chatledger.log.connection import Refused
@@ -17,7 +18,7 @@ from tests.rig.waiting import eventually
 STEPS = [
     (Eraser, "_append_tombstone", 1),
     (Shredder, "erase_from_views", 0),
-    (erasure, "forget_archive_locations", 0),
+    (shredder, "forget_archive_locations", 0),
     (shred, "shred", 2),
     (Shredder, "scrub_views", 0),
     (Shredder, "erase_from_caches", 0),

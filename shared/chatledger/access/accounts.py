@@ -14,9 +14,9 @@ from chatledger.custody.restore_list import (
     AccountRemoved,
     PasswordChanged,
     ProjectReleased,
+    password_stamp,
     revoking,
 )
-from chatledger.custody.restoring import password_stamp
 from chatledger.domain.ids import check_project, new_id
 from chatledger.domain.values import Json
 from chatledger.errors import Conflict, InvalidInput, NotFound

@@ -19,7 +19,8 @@ from chatledger.audit.bundle import ConversationFilter
 from chatledger.audit.reads import Read, ReadLog, ReadQuery
 from chatledger.audit.seal import Seal
 from chatledger.custody.backup import BackupManifest, back_up
-from chatledger.custody.erasure_records import ErasureReceipt, reissue_receipt
+from chatledger.custody.erasure_records import ErasureReceipt
+from chatledger.custody.receipts import check_receipts, reissue_receipt
 from chatledger.custody.redaction_records import RedactionReceipt
 from chatledger.custody.salvage import AcceptedLoss
 from chatledger.domain.commands.application import check_labels
@@ -240,7 +241,7 @@ class Ledger:
 
         Returns how many conversations they name.
         """
-        return await self._parts.eraser.check_receipts(file)
+        return await check_receipts(self._parts.log, Path(file))
 
     async def place_hold(
         self,

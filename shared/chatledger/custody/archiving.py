@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
-from chatledger.custody.holds import TargetResolver
 from chatledger.custody.purging import Purger
 from chatledger.custody.redaction_records import being_redacted
+from chatledger.custody.targets import TargetResolver
 from chatledger.domain.attachments import hash_of
 from chatledger.domain.commands.custody import MarkArchived
 from chatledger.domain.commands.writes import require_idle

@@ -7,12 +7,10 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from chatledger.custody.orders import read_orders
 from chatledger.domain.holds import HoldTarget
-from chatledger.domain.ids import ConversationId
 from chatledger.domain.values import Json
-from chatledger.errors import Conflict, NotFound
-from chatledger.log.address import VAULT_STREAM
-from chatledger.log.log import Log
+from chatledger.log.commit import Commit
 from chatledger.log.signers import Signers
 from chatledger.log.signing import signer_of
 from chatledger.log.vault import Vault
@@ -98,31 +96,11 @@ class ErasureOrder(msgspec.Struct, frozen=True):
     conversations: list[ErasureTarget]
 
 
-async def store_order(vault: Vault, signers: Signers, order: ErasureOrder) -> None:
-    """Store an order, signed: whoever finishes it will sign its tombstones."""
-    signed = (await signers.signer()).sign_json("order", msgspec.to_builtins(order))
-    await vault.put(ORDERS, order.id, signed)
-
-
 async def unfinished(vault: Vault, signers: Signers) -> list[ErasureOrder]:
-    """The erasures that have begun and not ended. An order that is not the ledger's is none."""
-    return [
-        msgspec.convert(value, ErasureOrder)
-        async for value, seq in vault.items(ORDERS)
-        if await signers.admits(signer_of("order", value), VAULT_STREAM, seq)
-    ]
+    """The erasures that have begun and not ended."""
+    return await read_orders(vault, signers, ORDERS, ErasureOrder)
 
 
-async def reissue_receipt(log: Log, vault: Vault, conversation: ConversationId) -> ErasureReceipt:
-    """Sign a receipt from the conversation's tombstone, whoever erased it and why."""
-    head = await log.head(log.address(conversation))
-    if head is None or not await log.is_erasure(head):
-        raise NotFound(f"{conversation} has not been erased")
-    for order in await unfinished(vault, log.signers):
-        if any(each.key == conversation.key for each in order.conversations):
-            raise Conflict(f"the erasure of {conversation} has not finished yet")
-    tombstone = await log.open(head)
-    usage = tombstone.events[0].model_dump(mode="json", exclude_none=True).get("usage", [])
-    erased = Erasure(conversation.key, conversation.project, None, None, None, usage)
-    receipt = ErasureReceipt(tombstone.time, tombstone.actor, False, [erased])
-    return (await log.signers.signer()).sign_fields("receipt", receipt)
+def usage_on(tombstone: Commit) -> list[Json]:
+    """The totals that a tombstone keeps, as a receipt holds them."""
+    return list(tombstone.events[0].model_dump(mode="json", exclude_none=True).get("usage", ()))

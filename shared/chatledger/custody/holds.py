@@ -10,9 +10,8 @@ registered, and then moves the head of each conversation in an order that it pro
 The same goes for a redaction and its marker.
 """
 
-from collections.abc import Collection, Iterable, Sequence, Set
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from sqlalchemy import Connection, select
@@ -20,6 +19,7 @@ from sqlalchemy import Connection, select
 from chatledger.custody.erasure_records import unfinished
 from chatledger.custody.redaction_records import being_redacted
 from chatledger.custody.restore_list import ListedHold, ListedRelease, RestoreListEntry, add_to_list
+from chatledger.custody.targets import TargetResolver, nothing_matched
 from chatledger.domain.commands.custody import MarkHeld, PlaceHolds, RefuseErasure, ReleaseHolds
 from chatledger.domain.events import HoldPlaced, HoldReleased
 from chatledger.domain.holds import Hold, HoldTarget, covering, targets_covering
@@ -32,12 +32,19 @@ from chatledger.domain.ids import (
     parse_conversation,
     user_id,
 )
-from chatledger.domain.projects import Project
 from chatledger.domain.prompt.quotes import quoted_keys
 from chatledger.domain.values import Json, storable
-from chatledger.errors import Conflict, Erased, InvalidInput, NotFound, Quarantined, Unavailable
-from chatledger.log.address import Address, key_address
-from chatledger.log.commit import NEWER, Commit, Damaged, TooNew, Unreadable
+from chatledger.errors import (
+    Conflict,
+    Erased,
+    Held,
+    InvalidInput,
+    NotFound,
+    Quarantined,
+    Unavailable,
+)
+from chatledger.log.address import Address
+from chatledger.log.commit import Commit, Damaged, TooNew, Unreadable
 from chatledger.log.inventory import readable_commits
 from chatledger.log.log import Log
 from chatledger.log.vault import Vault
@@ -45,55 +52,12 @@ from chatledger.settings import Settings
 from chatledger.store.loader import Loader
 from chatledger.store.writer import Writer
 from chatledger.views.history.monitoring import (
-    Cutoffs,
     aliases_among,
-    conversations_under,
-    is_overdue,
-    quarantined,
 )
 from chatledger.views.reader import ViewReader
-from chatledger.views.runner.store import ViewStore
 from chatledger.views.sql.tables import conversations
 
 _HOLDS_IN_A_COMMIT = 200
-
-
-@dataclass(frozen=True, slots=True)
-class TargetResolver:
-    """Turns the conversation, user or project that a caller names into conversations."""
-
-    _log: Log
-    _store: ViewStore
-    _views: ViewReader
-
-    async def is_overdue(self, address: Address, project: Project) -> bool:
-        """Whether the project's settings now want the conversation erased."""
-        cutoffs = Cutoffs.of(project, datetime.now(UTC))
-        return await self._views.read_fresh("history", is_overdue, address.key, cutoffs)
-
-    async def resolve(
-        self, conversation: str | None, user: str | None, project: str | None = None
-    ) -> tuple[HoldTarget, list[ConversationId]]:
-        """What the caller names, and the conversations that it has now."""
-        if [conversation, user, project].count(None) != 2:
-            raise InvalidInput("name either a conversation or a user, or for a hold a project")
-        if conversation is not None:
-            chosen, log = parse_conversation(conversation), self._log
-            in_log = await log.head(log.address(chosen))
-            # One that the log has lost may still be in the views.
-            if not (in_log or (await self._store.losses.look_up(chosen))[0]):
-                raise NotFound(f"there is no conversation {chosen}")
-            return HoldTarget.of(chosen), [chosen]
-        if project is None:
-            target = HoldTarget(user=key_of(user_id(user)))
-        else:
-            target = HoldTarget(check_project(project))
-        return target, await self._views.read_fresh("history", conversations_under, target)
-
-    async def unnamed(self) -> int:
-        """How many conversations begin with a newer release's commit, so that no user is known."""
-        rows = await self._views.read_stale("history", quarantined)
-        return sum(not row["conversation"] and row["cause"].startswith(NEWER) for row in rows)
 
 
 class HoldRegister:
@@ -119,7 +83,7 @@ class HoldRegister:
 
     async def unregistered(self, target: HoldTarget) -> list[Hold]:
         """The holds within `target` that only their conversation's mark records."""
-        marked = await self._views.read_fresh("history", conversations_under, target, marked=True)
+        marked = await self._targets.under(target, marked=True)
         held, found = {hold.target for hold in await self.standing()}, []
         for conversation in marked:
             if not _is_covered(conversation, held):
@@ -242,26 +206,26 @@ class HoldRegister:
                 continue
             await self.register([*await self.unregistered(hold.target), hold], hold.placed_by)
             if hold.target.user is not None:
-                covered = await self._views.read_fresh("history", conversations_under, hold.target)
+                covered = await self._targets.under(hold.target)
                 for conversation in covered:
                     await self._mark(conversation, MarkHeld(True, hold.reason), hold.placed_by)
         return len(changed)
 
-    async def erasure_blocker(
-        self, target: HoldTarget, unregistered: Sequence[Hold] = ()
-    ) -> str | None:
-        """Why the conversation that `target` names cannot be erased, if it cannot."""
-        holds = [*await self.standing(), *unregistered]
-        if found := covering(holds, target):
-            return f"is under legal hold {found[0].id}"
-        if by_alias := (await self.held_by_alias(holds)).get(target.conversation or ""):
-            return f"is under legal hold {by_alias.id}"
-        for hold in holds:
-            # A prompt recalls only its own user's text, in its own project.
-            same_owner = (hold.target.user, hold.target.project) == (target.user, target.project)
-            if same_owner and target.conversation in await self.recalled_by(hold):
-                return f"was recalled by a prompt that is under legal hold {hold.id}"
-        return None
+    async def require_none(self, conversations: Sequence[ConversationId], doing: str) -> None:
+        """Raise `Held` if a hold keeps any of them. `doing` is what it refuses, as "erasing"."""
+        targets = [*map(HoldTarget.of, conversations)]
+        users = {HoldTarget(user=target.user) for target in targets}
+        unregistered = [hold for user in users for hold in await self.unregistered(user)]
+        holds = [*await self.standing(), *unregistered]  # Last, in case one was just registered.
+        aliased = await self.held_by_alias(holds)
+        for conversation, target in zip(conversations, targets, strict=True):
+            if why := await self._why_kept(target, holds, aliased):
+                raise Held(f"{conversation} {why}: release that hold before {doing}")
+
+    async def keeps(self, target: HoldTarget) -> bool:
+        """Whether a hold in the register keeps the conversation that `target` names."""
+        holds = await self.standing()
+        return bool(await self._why_kept(target, holds, await self.held_by_alias(holds)))
 
     async def held_by_alias(self, holds: Iterable[Hold]) -> dict[str, Hold]:
         """By key, the conversations whose requests name a held user, though their ids do not."""
@@ -274,7 +238,7 @@ class HoldRegister:
         project, key = hold.target.project, hold.target.conversation
         if project is None or key is None:
             return set()
-        address = key_address(project, key, self._log.layout.partitions)
+        address = self._log.address_by_key(project, key)
         if (head := await self._log.head(address)) is None:
             return set()
         seq, keys = self._recalled.get(address, (0, set()))
@@ -293,16 +257,28 @@ class HoldRegister:
         await self._views.read_fresh("history", _add_names, list(entries.values()))
         return sorted(entries.values(), key=lambda entry: entry["placed_at"])
 
+    async def _why_kept(
+        self, target: HoldTarget, holds: Sequence[Hold], aliased: Mapping[str, Hold]
+    ) -> str | None:
+        if found := covering(holds, target):
+            return f"is under legal hold {found[0].id}"
+        if by_alias := aliased.get(target.conversation or ""):
+            return f"is under legal hold {by_alias.id}"
+        for hold in holds:
+            # A prompt recalls only its own user's text, in its own project.
+            same_owner = (hold.target.user, hold.target.project) == (target.user, target.project)
+            if same_owner and target.conversation in await self.recalled_by(hold):
+                return f"was recalled by a prompt that is under legal hold {hold.id}"
+        return None
+
     async def _lift(self, holds: Sequence[Hold], reason: str | None, actor: str) -> int:
         """Lift these holds. Returns how many conversations are left with none."""
         await self.register(holds, actor)
         covered: set[ConversationId] = set()
         marked: set[ConversationId] = set()
         for target in {hold.target for hold in holds}:
-            covered.update(await self._views.read_fresh("history", conversations_under, target))
-            marked.update(
-                await self._views.read_fresh("history", conversations_under, target, marked=True)
-            )
+            covered.update(await self._targets.under(target))
+            marked.update(await self._targets.under(target, marked=True))
         ids = [hold.id for hold in holds]
 
         async def unheld(some: Iterable[ConversationId]) -> set[ConversationId]:
@@ -371,12 +347,12 @@ class HoldRegister:
         for order in await unfinished(self._vault, self._log.signers):
             for each in order.conversations:
                 if each.key in recalled or covering([hold], each.target):
-                    address = key_address(each.project, each.key, self._log.layout.partitions)
+                    address = self._log.address_by_key(each.project, each.key)
                     if not await self._move_head(address, hold, actor):
                         await self._require_erased(address)
                         gone.add(each.key)
         if hold.target.user is None:  # An erasure may have ended since `covered` was read.
-            there = await self._views.read_fresh("history", conversations_under, hold.target)
+            there = await self._targets.under(hold.target)
             gone |= {each.key for each in covered} - {each.key for each in there}
         return gone
 
@@ -387,7 +363,7 @@ class HoldRegister:
         if (project := hold.target.project) is not None:
             protected = {each.key for each in covered} | await self.recalled_by(hold)
             for key in protected & await being_redacted(self._vault):
-                address = key_address(project, key, self._log.layout.partitions)
+                address = self._log.address_by_key(project, key)
                 await self._move_head(address, hold, actor)
 
     async def _move_head(self, address: Address, hold: Hold, actor: str) -> bool:
@@ -405,12 +381,6 @@ class HoldRegister:
         raise Unavailable(
             f"the damaged conversation {address.key} is being erased: place the hold again"
         )
-
-
-def nothing_matched(user: str | None, project: str | None, advice: str = "") -> NotFound:
-    """The error for a user or a project that has no conversation."""
-    whose = f"user {user!r}" if project is None else f"project {project!r}"
-    return NotFound(f"nothing matched: {whose} has no conversation, and letter case counts{advice}")
 
 
 def checked_reason(reason: str | None) -> str | None:

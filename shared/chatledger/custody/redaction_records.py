@@ -9,6 +9,7 @@ import msgspec
 from chatledger.custody.erasure_records import ErasedConversation
 from chatledger.domain.redaction import Place
 from chatledger.domain.values import Json
+from chatledger.log.commit import Commit
 from chatledger.log.signing import signer_of
 from chatledger.log.vault import Vault
 
@@ -28,9 +29,9 @@ class RedactionOrder(msgspec.Struct, frozen=True, tag="redacted", omit_defaults=
     places: tuple[tuple[str, Place], ...] = ()
     """Where the text is read from, each with the hash of the commit that must be there."""
     message: tuple[str, int] | None = None
-    """In their place, such a hash and the version of a message."""
+    """Or else the message to redact: such a hash, and its version."""
     quoted: tuple[str, tuple[int, ...]] | None = None
-    """In their place, another conversation's key and its redacted versions."""
+    """Or else the quoted text: another conversation's key, and its redacted versions."""
 
 
 class RunningRedaction(msgspec.Struct, frozen=True):
@@ -45,6 +46,12 @@ class RunningRedaction(msgspec.Struct, frozen=True):
 async def being_redacted(vault: Vault) -> set[str]:
     """The keys of the conversations with a redaction that has begun and not ended."""
     return {item.value["order"]["key"] async for item in vault.items(REDACTIONS)}
+
+
+def is_marker_of(commit: Commit, redaction: str) -> bool:
+    """Whether the redaction with this id appended the commit."""
+    event = commit.events[0]
+    return event.type == "conversation.redacted" and event.redaction == redaction
 
 
 @dataclass(frozen=True, slots=True)

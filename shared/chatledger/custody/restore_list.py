@@ -22,6 +22,7 @@ from chatledger.custody.redaction_records import (
 )
 from chatledger.domain.events import DailyUsage
 from chatledger.domain.holds import Hold
+from chatledger.domain.ids import key_of
 from chatledger.domain.values import Json, encode
 from chatledger.errors import InvalidInput, LedgerError, Unavailable
 from chatledger.settings import Settings
@@ -107,6 +108,11 @@ _Tagged = (
     | RedactionOrder
 )
 RestoreListEntry = ErasedConversation | _Tagged
+
+
+def password_stamp(account: Json) -> str:
+    """Differs after every change of password, since each hash has a salt of its own."""
+    return key_of(account["password"])
 
 
 def erasure_list(settings: Settings) -> Path:

@@ -27,14 +27,15 @@ from chatledger.custody.restore_list import (
     UsageKept,
     add_to_list,
     erasure_list,
+    password_stamp,
     read_list,
 )
 from chatledger.domain.events import ConversationErased, DailyUsage
-from chatledger.domain.ids import check_name, key_of, project_record
+from chatledger.domain.ids import check_name, project_record
 from chatledger.domain.projects import ExtendRetention
 from chatledger.domain.values import Json, decode, encode
 from chatledger.errors import InvalidInput
-from chatledger.log.address import is_key_in, key_address, partition_of
+from chatledger.log.address import is_key_in, partition_of
 from chatledger.log.commit import Record
 from chatledger.log.encryption import KEYS, MASTERS, unlock
 from chatledger.log.log import Log
@@ -46,11 +47,6 @@ from chatledger.views.runner.rebuild import OnProgress
 from chatledger.wiring import open_connection, open_parts
 
 _MOST_PARTITIONS = 256
-
-
-def password_stamp(account: Json) -> str:
-    """Differs after every change of password, since each hash has a salt of its own."""
-    return key_of(account["password"])
 
 
 @dataclass(frozen=True, slots=True)
@@ -249,7 +245,7 @@ async def _append_tombstone(
     log: Log, erased: ErasedConversation, usage: list[DailyUsage] | None, actor: str
 ) -> None:
     """The guard refuses a second tombstone where the backup had one."""
-    address = key_address(erased.project, erased.key, log.layout.partitions)
+    address = log.address_by_key(erased.project, erased.key)
     await log.append_tombstone(
         address, None, ConversationErased(reason="restored", usage=usage), actor
     )

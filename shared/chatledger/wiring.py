@@ -190,6 +190,7 @@ async def open_parts(
         purger = Purger(log, vault, leases)
         shredder = Shredder(log, vault, loader, store, catch_up, purger, erase_vectors, settings)
         eraser = Eraser(log, vault, leases, loader, targets, holds, shredder, tasks, settings)
+        trimmer = Trimmer(log, loader, writer)
         parts = Parts(
             settings=settings,
             metrics=metrics,
@@ -197,7 +198,7 @@ async def open_parts(
             vault=vault,
             loader=loader,
             writer=writer,
-            trimmer=Trimmer(log, loader, writer),
+            trimmer=trimmer,
             store=store,
             catch_up=catch_up,
             views=views,
@@ -217,7 +218,7 @@ async def open_parts(
                 log, vault, loader, writer, store, catch_up, views, targets, purger, settings
             ),
             salvage=Salvage(log, loader, writer, store, holds, admin_log, erase_vectors),
-            auditor=Auditor(log, store, catch_up, views, admin_log, settings),
+            auditor=Auditor(log, store, catch_up, views, trimmer, admin_log, settings),
             read_log=ReadLog(log, admin_log, views, store.database),
             analytics=Analytics(log, store, catch_up, views, admin_log, tasks, running),
             turns=turns,
@@ -226,7 +227,7 @@ async def open_parts(
             responses=Responses(turns, issued_ids, StoredResponses(turns, events, issued_ids)),
         )
         # Any process may stream, and so each is ready to trim.
-        tasks.spawn(parts.trimmer.keep_trimming(settings.lease_seconds))
+        tasks.spawn(trimmer.keep_trimming(settings.lease_seconds))
         # A program on the embedded log may be the only process there is, so it does every job.
         if (serving or settings.nats_url is None) and not restoring:
             _start_maintenance(parts, reaper, tasks)

@@ -172,6 +172,18 @@ async def test_a_bundle_and_a_feed_have_the_deltas_once_they_settle(ledger, chat
     assert fed == await events_of(chat)
 
 
+@pytest.mark.parametrize("named", [{"conversation": "eve:bank:1"}, {"user": "eve"}], ids=str)
+async def test_a_bundle_settles_only_the_tails_of_its_own_conversations(ledger, chat, named):
+    for each in (chat, hers := ledger.conversation("eve:bank:1")):
+        await begun(each)
+
+    key = (await ledger.export_bundle("bundle.zip", **named))["public_key"]
+
+    events = read_bundle("bundle.zip", key)[hers.id]
+    assert "".join(event.get("text", "") for event in events) == "".join(WORDS)
+    assert (await ledger._parts.loader.current(chat.conversation)).tail
+
+
 async def test_a_tail_holds_no_text_in_the_clear_and_ends_with_erasure(ledger, chat):
     turn = await begun(chat)
     log, tail = ledger._parts.log, (await ledger._parts.loader.current(chat.conversation)).tail

@@ -379,8 +379,7 @@ class Ledger:
 
         Over a damaged log it seals what can be read, and then raises `Incomplete`.
         """
-        async with self._parts.trimmer.all_settled():
-            return await self._parts.auditor.seal(path, self.actor, on_progress)
+        return await self._parts.auditor.seal(path, self.actor, on_progress)
 
     async def export_bundle(
         self,
@@ -398,8 +397,7 @@ class Ledger:
         Returns how many `conversations` and `commits` it holds, and the signer's `public_key`.
         """
         selection = ConversationFilter(project, user, conversation, since, until)
-        async with self._parts.trimmer.all_settled():
-            return await self._parts.auditor.export_bundle(path, selection, self.actor, on_progress)
+        return await self._parts.auditor.export_bundle(path, selection, self.actor, on_progress)
 
     async def export_report(
         self,
@@ -417,8 +415,7 @@ class Ledger:
         Returns how many `conversations` it shows.
         """
         selection = ConversationFilter(project, user, conversation, since, until)
-        async with self._parts.trimmer.all_settled():
-            return await self._parts.auditor.export_report(path, selection, self.actor, on_progress)
+        return await self._parts.auditor.export_report(path, selection, self.actor, on_progress)
 
     async def reads(
         self,

@@ -24,12 +24,11 @@ from chatledger.domain.ids import (
     ConversationId,
     check_project,
     corrected_project,
-    parse_conversation,
     user_id,
 )
 from chatledger.domain.prompt.quotes import QuoteSource
 from chatledger.domain.values import encode, sha256
-from chatledger.errors import Conflict, NotFound
+from chatledger.errors import Conflict
 from chatledger.log.address import Address
 from chatledger.log.attachments import AttachmentStore
 from chatledger.log.commit import Commit, Record, TooNew
@@ -102,8 +101,6 @@ class ConversationFilter:
     until: datetime | None = None
     aliased: frozenset[str] = frozenset()
     """The keys of the user's conversations that are stored under another id."""
-    among: Sequence[Address] = ()
-    """The conversations to choose from, unless one is named."""
 
     def __post_init__(self) -> None:
         if self.project is not None:
@@ -111,14 +108,11 @@ class ConversationFilter:
         if self.user is not None:
             object.__setattr__(self, "user", user_id(self.user))
 
-    async def candidates(self, log: Log) -> list[Address]:
-        """The conversations that their subjects do not rule out."""
-        if self.conversation is not None:
-            address = log.address(parse_conversation(self.conversation))
-            if await log.head(address) is None:
-                raise NotFound(f"there is no conversation {self.conversation}")
-            return [address] if self._may_be_in_project(address) else []
-        return [address for address in self.among if self._may_be_in_project(address)]
+    def may_admit(self, address: Address) -> bool:
+        """Whether its subject allows it. A user's corrections to a profile are in no project."""
+        if self.project in (None, address.project):
+            return True
+        return self.user is not None and address.project == PROFILES
 
     async def admits(self, log: Log, address: Address) -> bool:
         """Whether a candidate is the user's, and has a message in the period."""
@@ -137,12 +131,6 @@ class ConversationFilter:
                 if any(map(self.is_in_period, _times(address, commit))):
                     return True
         return False
-
-    def _may_be_in_project(self, address: Address) -> bool:
-        """With a user, their corrections to the project's profile belong to it too."""
-        if self.project in (None, address.project):
-            return True
-        return self.user is not None and address.project == PROFILES
 
     def is_in_period(self, time: datetime) -> bool:
         """`since` is inclusive, and `until` is not."""
@@ -176,13 +164,13 @@ async def write_bundle(
     log: Log,
     signer: Signer,
     path: Path,
+    candidates: Sequence[Address],
     selection: ConversationFilter,
     on_progress: OnProgress | None,
 ) -> BundleManifest:
     """Write it whole or not at all. A damaged conversation stops it, since it is signed."""
     manifest = BundleManifest("chatledger-bundle/1", datetime.now(UTC), signer.public_key, [])
     with atomic_write(path) as file, ZipFile(file, "w", ZIP_DEFLATED) as bundle:
-        candidates = await selection.candidates(log)
         for done, address in enumerate(candidates, 1):
             if await selection.admits(log, address):
                 manifest.conversations.append(await _add(bundle, log, address))

@@ -1,7 +1,7 @@
 """Settling old tails, and trimming the tail streams of what has been settled."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Literal
@@ -11,7 +11,7 @@ from nats.aio.msg import Msg
 from chatledger.domain.commands.continue_turn import SettleTail
 from chatledger.domain.ids import ConversationId, new_id
 from chatledger.errors import LedgerError, Unavailable
-from chatledger.log.address import Address, tails_address
+from chatledger.log.address import Address, opener_address, tails_address
 from chatledger.log.commit import Record
 from chatledger.log.log import Log
 from chatledger.log.secure_delete import purge
@@ -38,16 +38,17 @@ class Trimmer:
         self._ahead_since: dict[int, dict[Address, datetime]] = {}
 
     @asynccontextmanager
-    async def all_settled(self) -> AsyncIterator[None]:
-        """Bring every delta so far into the main log, for a backup, a seal or a bundle.
+    async def all_settled(self, among: Iterable[Address] | None = None) -> AsyncIterator[None]:
+        """Bring every delta so far into the main log: of all conversations, or of those given.
 
         A log that takes no writes is still worth copying, so that is raised after the block.
         """
-        run = MaintenanceRun()
+        run, wanted = MaintenanceRun(), None if among is None else set(among)
         for partition in self._log.partitions:
             with run.attempt(f"partition {partition}"):
-                survey = await self._log.tails.survey(partition)
-                for standing in (await self._unsettled(survey.tails)).values():
+                found = (await self._log.tails.survey(partition)).tails
+                tails = [t for t in found if wanted is None or opener_address(t)[0] in wanted]
+                for standing in (await self._unsettled(tails)).values():
                     if isinstance(standing, Record):
                         await self._settle(standing, timedelta.min)
         yield

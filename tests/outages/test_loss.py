@@ -330,3 +330,17 @@ async def test_erasing_and_archiving_are_no_loss_to_views_that_lag(nats_url):
         assert await texts(ledger.conversation(IDS[2])) == said(IDS[2])
         assert (await ledger.accept_loss("saved")).problems == []
         assert not Path("saved").exists()
+
+
+async def test_a_view_that_is_only_behind_makes_no_reader_replay_the_conversation(
+    ledger, chat, monkeypatch
+):
+    for number in range(30):
+        await chat.add(str(number))
+    await ledger.catch_up()
+    await chat.add("unseen")
+    log, opened = ledger._parts.log, []
+    open_record = log.open
+    monkeypatch.setattr(log, "open", lambda record: opened.append(record) or open_record(record))
+    assert [event.version async for event in chat.events(30)] == [31]
+    assert len(opened) == 1

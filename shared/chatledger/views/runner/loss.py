@@ -202,7 +202,9 @@ class LossDetector:
         doubtful = [
             copy
             for copy in copies
-            if copy.position.digest != head.digest and copy.position.version >= head.version
+            if copy.position.digest != head.digest
+            and copy.position.version >= head.version
+            and not await _has_commit(self._log, address, copy.position)
         ]
         # Where no view has seen it, only the index shows that it lies in a damaged range.
         causes = [row for row in marks if row["subject"] == address.subject]
@@ -454,6 +456,13 @@ async def _replay(log: Log, address: Address, last: int | None = None) -> Positi
     except UpgradeNeeded:
         return None
     return reached
+
+
+async def _has_commit(log: Log, address: Address, position: Position) -> bool:
+    """It has where a view is merely behind, and then nothing needs to be replayed."""
+    with suppress(Damaged):
+        return (await log.record_at(address, position.seq)).digest == position.digest
+    return False
 
 
 async def _missing_reason(log: Log, address: Address, position: Position) -> str | None:

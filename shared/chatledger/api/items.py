@@ -1,7 +1,7 @@
 """`chat.items`: a conversation's active branch, as the items of OpenAI's Conversations API."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from chatledger.domain.commands.application import check_labels
@@ -10,7 +10,7 @@ from chatledger.domain.ids import ConversationId
 from chatledger.domain.prompt.wire import items_of
 from chatledger.domain.state import Entry
 from chatledger.domain.values import Json
-from chatledger.domain.wire.conversations import default_item_id, item_page
+from chatledger.domain.wire.conversations import default_item_id, item_page, items_after
 from chatledger.domain.wire.responses import API, as_listed, kind_of
 from chatledger.errors import NotFound
 from chatledger.models.responses.events import own_item_id
@@ -42,54 +42,57 @@ class ConversationItems:
         command = AddItems(messages, project, labels)
         ids = await parts.turns.execute(conversation, command, self._actor)
         entries = (Entry(number, 0, each) for number, each in zip(ids, messages, strict=True))
-        return [each.item for each in self._listed(entries, {})]
+        return [each.item for entry in entries for each in self._listed(entry, {})]
 
     async def page(
         self, *, after: str | None = None, limit: int = 20, descending: bool = False
     ) -> Json:
         """The items that follow the one with this id, as a list object."""
-        listed = await self._all()
-        listed = listed[::-1] if descending else listed
-        rest = listed if after is None else listed[self._index(listed, after) + 1 :]
-        return item_page(await self._whole([each.item for each in rest[:limit]]), len(rest))
+        listed = await self._all(descending=descending)
+        if (rest := items_after((each.item for each in listed), after, limit)) is None:
+            raise self._not_found(str(after))
+        return item_page(await self._whole(rest[:limit]), len(rest))
 
     async def get(self, item_id: str) -> Json:
         """The item with this id."""
-        listed = await self._all()
-        return (await self._whole([listed[self._index(listed, item_id)].item]))[0]
+        return (await self._whole([(await self._find(item_id)).item]))[0]
 
     async def delete(self, item_id: str) -> None:
         """Take an item out of the list, and out of what the model gets. The record keeps it."""
-        listed = await self._all()
-        _, message_id, place = listed[self._index(listed, item_id)]
+        _, message_id, place = await self._find(item_id)
         await self._parts.turns.execute(
             self._conversation, DeleteItem(message_id, place), self._actor
         )
 
-    async def _all(self) -> list[_Listed]:
+    async def _all(self, *, descending: bool) -> Iterator[_Listed]:
+        """Each message becomes items only once it is reached."""
         entries = listed_entries(await self._parts.loader.whole_state(self._conversation))
         turns = await self._parts.views.read_fresh(
             "history", answering_turns, self._conversation.key
         )
-        return list(self._listed(entries, turns))
+        step = -1 if descending else 1
+        return (each for entry in entries[::step] for each in self._listed(entry, turns)[::step])
 
-    def _listed(self, entries: Iterable[Entry], turns: Mapping[int, str]) -> Iterator[_Listed]:
+    def _listed(self, entry: Entry, turns: Mapping[int, str]) -> list[_Listed]:
         """An answer that the ledger translated has the ids that its response gave out."""
-        for entry in entries:
-            turn_id, counts = turns.get(entry.id, ""), Counter[str]()
-            for place, item in enumerate(items_of(entry.message, API)):
-                item_id = default_item_id(self._conversation, entry.id, place)
-                if turn_id.startswith("resp_"):
-                    prefix = "msg" if kind_of(item) == "message" else "fc"
-                    item_id = own_item_id(prefix, turn_id, counts[prefix])
-                    counts[prefix] += 1
-                yield _Listed(as_listed(item, item_id), entry.id, place)
+        turn_id, counts, listed = turns.get(entry.id, ""), Counter[str](), []
+        for place, item in enumerate(items_of(entry.message, API)):
+            item_id = default_item_id(self._conversation, entry.id, place)
+            if turn_id.startswith("resp_"):
+                prefix = "msg" if kind_of(item) == "message" else "fc"
+                item_id = own_item_id(prefix, turn_id, counts[prefix])
+                counts[prefix] += 1
+            listed.append(_Listed(as_listed(item, item_id), entry.id, place))
+        return listed
 
-    def _index(self, listed: Sequence[_Listed], item_id: str) -> int:
-        for index, each in enumerate(listed):
+    async def _find(self, item_id: str) -> _Listed:
+        for each in await self._all(descending=True):
             if each.item["id"] == item_id:
-                return index
-        raise NotFound(f"{self._conversation} has no item {item_id[:256]!r}")
+                return each
+        raise self._not_found(item_id)
+
+    def _not_found(self, item_id: str) -> NotFound:
+        return NotFound(f"{self._conversation} has no item {item_id[:256]!r}")
 
     async def _whole(self, items: list[Json]) -> list[Json]:
         return await self._parts.loader.with_attachments(self._conversation, items)

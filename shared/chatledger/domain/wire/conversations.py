@@ -3,8 +3,9 @@
 import re
 import secrets
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 
 from chatledger.domain.ids import ConversationId, check_project, parse_conversation, session_id
 from chatledger.domain.values import Json
@@ -34,6 +35,13 @@ def item_page(items: Sequence[Json], total: int) -> Json:
     first_id, last_id = (items[0]["id"], items[-1]["id"]) if items else (None, None)
     ends = {"first_id": first_id, "last_id": last_id, "has_more": total > len(items)}
     return {"object": "list", "data": items} | ends
+
+
+def items_after(items: Iterator[Json], after: str | None, limit: int) -> list[Json] | None:
+    """A page of items, and one more if there is one. None if no item has the id `after`."""
+    if after is not None and not any(item["id"] == after for item in items):
+        return None
+    return list(islice(items, limit + 1))
 
 
 def default_item_id(conversation: ConversationId, message_id: int, place: int) -> str:

@@ -43,6 +43,14 @@ class BaseEvent(BaseModel):
         return 1
 
 
+class Format2Event(BaseEvent):
+    """Base class of the events that format 1 does not have."""
+
+    @property
+    def format(self) -> int:
+        return 2
+
+
 class MessageAdded(BaseEvent):
     """A message joined the conversation, as the child of its head."""
 
@@ -239,25 +247,17 @@ class TurnFailed(TurnEnding):
     type: Literal["turn.failed"] = "turn.failed"
 
 
-class ResponseDeleted(BaseEvent):
+class ResponseDeleted(Format2Event):
     """The turn `response` can no longer be fetched or continued by the Responses API."""
 
     type: Literal["response.deleted"] = "response.deleted"
     response: str
 
-    @property
-    def format(self) -> int:
-        return 2
 
-
-class SideEvent(BaseEvent):
+class SideEvent(Format2Event):
     """Base class of the events of a side call, which `model.requested` began."""
 
     call: str
-
-    @property
-    def format(self) -> int:
-        return 2
 
 
 class SideDelta(SideEvent):
@@ -298,28 +298,20 @@ class MemoryCleared(BaseEvent):
     reason: Literal["requested", "expired"] = "requested"
 
 
-class MessagesWithdrawn(BaseEvent):
+class MessagesWithdrawn(Format2Event):
     """These messages leave the window, or with `media_refused` their attachments do."""
 
     type: Literal["messages.withdrawn"] = "messages.withdrawn"
     ids: list[int]
     reason: Withdrawal
 
-    @property
-    def format(self) -> int:
-        return 2
 
-
-class ContextLimited(BaseEvent):
+class ContextLimited(Format2Event):
     """Requests for this `target` must fit `tokens`. Without `tokens`, the limit is unknown."""
 
     type: Literal["context.limited"] = "context.limited"
     target: str
     tokens: int | None = None
-
-    @property
-    def format(self) -> int:
-        return 2
 
 
 class TitleSet(BaseEvent):
@@ -397,25 +389,17 @@ class ConversationClosed(BaseEvent):
     type: Literal["conversation.closed"] = "conversation.closed"
 
 
-class ConversationRemoved(BaseEvent):
+class ConversationRemoved(Format2Event):
     """Its user has deleted it. Only auditors still see it, and it takes no more writes."""
 
     type: Literal["conversation.removed"] = "conversation.removed"
 
-    @property
-    def format(self) -> int:
-        return 2
 
-
-class MetadataSet(BaseEvent):
+class MetadataSet(Format2Event):
     """The application's own labels were given values. A null removes its label."""
 
     type: Literal["metadata.set"] = "metadata.set"
     values: Json
-
-    @property
-    def format(self) -> int:
-        return 2
 
 
 class ProjectSet(BaseEvent):
@@ -451,7 +435,7 @@ class ProjectDeleted(BaseEvent):
     type: Literal["project.deleted"] = "project.deleted"
 
 
-class PriceCorrected(BaseEvent):
+class PriceCorrected(Format2Event):
     """Calls that began from `since` and before `until` had this price: by default, all so far."""
 
     type: Literal["price.corrected"] = "price.corrected"
@@ -459,10 +443,6 @@ class PriceCorrected(BaseEvent):
     price: Json
     since: datetime | None = None
     until: datetime | None = None
-
-    @property
-    def format(self) -> int:
-        return 2
 
 
 class FeedbackGiven(BaseEvent):
@@ -474,7 +454,7 @@ class FeedbackGiven(BaseEvent):
     comment: Annotated[str, Field(max_length=10_000)] | None = None
 
 
-class FeedbackScored(BaseEvent):
+class FeedbackScored(Format2Event):
     """A message got a named score. It stands beside those of other names."""
 
     type: Literal["feedback.scored"] = "feedback.scored"
@@ -482,10 +462,6 @@ class FeedbackScored(BaseEvent):
     name: Annotated[str, Field(pattern=f"^{SCORE_NAME}$")]
     rating: Annotated[float, Field(ge=-100, le=100)] | None = None
     comment: Annotated[str, Field(max_length=10_000)] | None = None
-
-    @property
-    def format(self) -> int:
-        return 2
 
 
 class ConversationHeld(BaseEvent):
@@ -502,14 +478,10 @@ class ConversationReleased(BaseEvent):
     reason: str | None = None
 
 
-class HoldEvent(BaseEvent):
+class HoldEvent(Format2Event):
     """Base class of the events about one hold of the register, whose id is `hold`."""
 
     hold: str
-
-    @property
-    def format(self) -> int:
-        return 2
 
 
 class HoldPlaced(HoldEvent):
@@ -558,7 +530,7 @@ class ConversationArchived(BaseEvent):
         return self.model_copy(update={"sha256": sha256})
 
 
-class ConversationRedacted(BaseEvent):
+class ConversationRedacted(Format2Event):
     """Text has left the events with these `versions`. Whoever keeps a copy must read them again."""
 
     type: Literal["conversation.redacted"] = "conversation.redacted"
@@ -572,10 +544,6 @@ class ConversationRedacted(BaseEvent):
     """If they are requests that had recalled the text: the key of the conversation it was in."""
     signer: str = ""
     signature: str = ""
-
-    @property
-    def format(self) -> int:
-        return 2
 
 
 class DailyUsage(BaseModel):

@@ -34,8 +34,14 @@ _FIELD_WITH_MESSAGES = {
 
 def references_in(events: Iterable[Event]) -> list[str]:
     """The attachments that these events name."""
-    fields = ((event, _FIELD_WITH_MESSAGES.get(event.type)) for event in events)
-    return references([getattr(event, name) for event, name in fields if name])
+    found: dict[str, None] = {}
+    for event in events:
+        if name := _FIELD_WITH_MESSAGES.get(event.type):
+            held = getattr(event, name)
+            for message in held if type(held) is list else (held,):
+                if type(message) is dict:
+                    found |= dict.fromkeys(references(message))
+    return list(found)
 
 
 def may_name_attachments(record: Record) -> bool:

@@ -1,6 +1,7 @@
 """All that uses private parts of nats-py and FastStream. A test or a figure demands each piece."""
 
 import asyncio
+from contextlib import suppress
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ from nats.errors import TimeoutError as NatsTimeout
 if TYPE_CHECKING:
     from faststream.nats import NatsBroker
 
-_NO_RESPONDERS = "503"
+_NO_RESPONDERS = b"NATS/1.0 503"
 _STOP_SECONDS = 0.1
 
 
@@ -32,6 +33,11 @@ class _Subscription(Subscription):
 class PersistentClient(Client):
     """A client that reconnects after every kind of failure."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.awaited: dict[bytes, asyncio.Future[bytes]] = {}
+        """The answers that requests wait for, by inbox."""
+
     @property
     def is_clustered(self) -> bool:
         """Whether the connected server is one of several."""
@@ -41,6 +47,13 @@ class PersistentClient(Client):
         """Drop the socket now. An orderly close waits until a frozen server has read it all."""
         if writer := getattr(self._transport, "_io_writer", None):
             writer.transport.abort()
+
+    def write_now(self) -> None:
+        """Send what is pending, without the turn of the loop that waking the flusher takes."""
+        if self.is_connected and self._transport:
+            pending, self._pending, self._pending_data_size = self._pending, [], 0
+            with suppress(RuntimeError):  # The socket has just closed, as the read loop will see.
+                self._transport.writelines(pending)
 
     async def stop_reconnecting(self) -> None:
         """nats-py's own `close` cancels once, and its reconnect loop may swallow that."""
@@ -53,6 +66,17 @@ class PersistentClient(Client):
         subscription = await super().subscribe(*args, **options)
         subscription.__class__ = _Subscription
         return subscription
+
+    async def _process_msg(
+        self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes
+    ) -> None:
+        """An answer goes straight to its caller, and not through a queue and a task."""
+        if (answer := self.awaited.get(subject)) is None:
+            await super()._process_msg(sid, subject, reply, data, headers)
+        elif headers and headers.startswith(_NO_RESPONDERS):
+            _fail(answer, NoRespondersError())
+        elif not answer.done():
+            answer.set_result(data)
 
     def _build_message(
         self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: dict[str, str] | None
@@ -97,40 +121,39 @@ class Replies:
         self._client = client
         self._prefix = f"{client.new_inbox()}."
         self._numbers = count()
-        self._awaited: dict[str, asyncio.Future[Msg]] = {}
 
     async def start(self) -> None:
         """Listen for answers, across reconnects."""
-        await self._client.subscribe(f"{self._prefix}*", cb=self._receive)
+        await self._client.subscribe(f"{self._prefix}*", cb=_drop)
 
     async def request(
         self, subject: str, payload: bytes, headers: dict[str, str] | None, seconds: float
     ) -> bytes:
         """The answer's data. Raises as nats-py's `request` does."""
-        loop, inbox = asyncio.get_running_loop(), f"{self._prefix}{next(self._numbers)}"
-        answer = self._awaited[inbox] = loop.create_future()
+        client, loop = self._client, asyncio.get_running_loop()
+        inbox = f"{self._prefix}{next(self._numbers)}"
+        answer = client.awaited[inbox.encode()] = loop.create_future()
         task = asyncio.current_task()
         assert task is not None
         cancelled = task.cancelling()
-        timer = loop.call_later(seconds, _time_out, answer)
+        timer = loop.call_later(seconds, _fail, answer)
         try:
-            await self._client.publish(subject, payload, inbox, headers)
+            await client.publish(subject, payload, inbox, headers)
             if task.cancelling() > cancelled:  # nats-py swallows one that comes during a flush.
                 raise asyncio.CancelledError
-            message: Msg = await answer
+            if len(client.awaited) == 1:  # With more, the flusher sends many in one system call.
+                client.write_now()
+            return await answer
         finally:
             timer.cancel()
-            del self._awaited[inbox]
-        if message.headers and message.headers.get("Status") == _NO_RESPONDERS:
-            raise NoRespondersError
-        return message.data
-
-    async def _receive(self, message: Msg) -> None:
-        if (answer := self._awaited.get(message.subject)) and not answer.done():
-            answer.set_result(message)
+            del client.awaited[inbox.encode()]
 
 
-def _time_out(answer: asyncio.Future[Msg]) -> None:
+async def _drop(message: Msg) -> None:
+    """Nobody waits for this answer any more."""
+
+
+def _fail(answer: asyncio.Future[bytes], error: NatsError | None = None) -> None:
     if not answer.done():
-        answer.set_exception(NatsTimeout())
+        answer.set_exception(error or NatsTimeout())
         answer.exception()  # Its caller may have failed before it came to wait.

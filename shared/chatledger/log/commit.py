@@ -173,7 +173,7 @@ class CommitBody(BaseModel):
     def format(self) -> int:
         """The lowest format that can hold it."""
         lowest = 2 if self.deltas or self.tail or self.attachments else 1
-        return max([lowest, *(event.format for event in self.events)])
+        return max(lowest, *[event.format for event in self.events])
 
 
 class Commit(Struct, frozen=True):

@@ -47,7 +47,8 @@ _PRICES = (
     (b"0a", 75),
     (b"a" * 14, 600),  # Few words are so long: this is a key, a sequence or noise.
 )
-_PATTERNS, _AMOUNTS = zip(*_PRICES, strict=True)
+_FOR_ANY_TEXT = tuple(zip(*_PRICES, strict=True))
+_FOR_ASCII = tuple(zip(*(each for each in _PRICES if each[0][0] in _KINDS[:128]), strict=True))
 
 
 Tokenizer = Callable[[str], int]
@@ -75,7 +76,8 @@ def estimate_tokens(text: str) -> int:
     if not text:
         return 0
     shape = b" " + text.encode(errors="surrogatepass").translate(_KINDS)
-    hundredths: int = sum(map(mul, _AMOUNTS, map(shape.count, _PATTERNS)))
+    patterns, amounts = _FOR_ASCII if text.isascii() else _FOR_ANY_TEXT
+    hundredths: int = sum(map(mul, amounts, map(shape.count, patterns)))
     return -(-hundredths // 100)
 
 

@@ -100,7 +100,7 @@ class WindowSelector:
 
     def hold_pins(self) -> None:
         """Take the question that the newest step follows, and the pins, latest first."""
-        if self._held and (question := self._question()) is not None:
+        if self._held and (question := self._question()) and question.id not in self._held:
             running = self.limits.own_after < maxsize
             self._hold((question,), self._room, maxsize if running else self.limits.messages)
         for pin in reversed(self.memory.pins):
@@ -138,10 +138,8 @@ class WindowSelector:
         if min(limits.messages, limits.turns) < maxsize:
             return self.steps.backwards(recent)
         apart = {*self._held, *self.memory.withdrawn}
-        if limits.result_tokens < maxsize:
-            apart.update(
-                e.id for e in recent if e.role == "tool" and cost(e) > limits.result_tokens
-            )
+        if (most := limits.result_tokens) < maxsize:
+            apart.update(each.id for each in recent if each.role == "tool" and cost(each) > most)
         return steps_with_passages(self.steps, recent, sorted(apart))
 
     def _run(self, steps: Iterator[Step]) -> tuple[list[tuple[Step, int]], str | None]:
@@ -164,7 +162,7 @@ class WindowSelector:
                 tokens += price
             if counted:
                 messages += added
-                if _last_id(step) <= limits.own_after:
+                if (first.id if added == 1 else _last_id(step)) <= limits.own_after:
                     if turns >= limits.turns:
                         return run, "max_turns"
                     if added and messages > limits.messages:
@@ -228,7 +226,7 @@ class WindowSelector:
 
 def _last_id(step: Step) -> int:
     """A result that only stands in for one has no id."""
-    return step[0].id if len(step) == 1 else max(entry.id for entry in step)
+    return max([entry.id for entry in step])
 
 
 def _fair_share(costs: list[int], room: int) -> int:

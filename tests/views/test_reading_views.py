@@ -3,7 +3,6 @@ from datetime import datetime
 import pytest
 
 from chatledger.errors import Conflict, InvalidInput
-from chatledger.views.memory import read_snapshot
 from chatledger.views.sql import tables
 from tests.log.ledgers import texts
 
@@ -33,8 +32,7 @@ async def test_text_and_ids_come_back_exactly(ledger):
         items = (await chat.history()).items
         assert [(m["content"], m["extra"]) for m in items] == [(t, [user]) for t in AWKWARD]
         assert await ids(ledger, user=user) == [chat.id]
-        key = chat.conversation.key
-        snapshot = await ledger._parts.views.read_stale("memory", read_snapshot, key)
+        snapshot = await ledger._parts.views.snapshot(chat.conversation)
         assert [entry.message["content"] for entry in snapshot.state.memory.entries] == AWKWARD
     assert await ids(ledger, project="Shop") == ["bob:Shop:s"]
 

@@ -25,7 +25,7 @@ from chatledger.views.history.queries import MessageQuery
 from chatledger.views.pages import Page
 from chatledger.views.reader import ViewReader
 from chatledger.views.sql.bulk import Row
-from chatledger.views.sql.column_values import time_text, time_value
+from chatledger.views.sql.column_values import message_value, time_text, time_value
 
 _PAGE_BYTES = 64 * 2**20
 _SIBLINGS_AT_ONCE = 500
@@ -98,7 +98,8 @@ class HistoryReader:
     async def _message(self, row: Row) -> tuple[Json, int]:
         """A row's message and its size. One too large for a row is read from the log."""
         if row["body"] is not None:
-            return decode(row["body"]), len(row["body"])
+            size = len(row["body"] or row["text"])
+            return message_value(row["role"], row["text"], row["body"]), size
         log, version = self._log, row["version"]
         async for commit in log.read_versions(log.address(self._conversation), version, version):
             if not commit.is_tombstone and (

@@ -16,7 +16,7 @@ from chatledger.domain.holds import Hold
 from chatledger.domain.ids import RESERVED_PROJECTS, ConversationId, holds_record, key_of
 from chatledger.domain.messages import described
 from chatledger.domain.tree import branch_ranges
-from chatledger.domain.values import Json, decode, encode
+from chatledger.domain.values import Json, encode
 from chatledger.errors import InvalidInput, Misconfigured
 from chatledger.log.address import Address, subject_address
 from chatledger.log.attachments import check_attachments, with_attachments
@@ -38,7 +38,8 @@ from chatledger.views.runner.rebuild import OnProgress, rebuild
 from chatledger.views.runner.store import ViewStore
 from chatledger.views.sql import generations
 from chatledger.views.sql.bulk import Row
-from chatledger.views.sql.tables import conversations, memory_messages, messages, quarantine
+from chatledger.views.sql.column_values import message_value
+from chatledger.views.sql.tables import conversations, messages, quarantine
 from chatledger.views.view import AnyView
 
 REMAINS = "remains.jsonl"
@@ -242,9 +243,7 @@ def _name(tables: Tables) -> ConversationId | None:
 
 
 def _message_rows(tables: Tables) -> dict[int, Row]:
-    """History's messages by id, and any later ones that only the memory view had taken in."""
-    rows = {row["id"]: row for row in tables.get(memory_messages.name, ()) if row["id"] > 0}
-    return rows | {row["id"]: row for row in tables.get(messages.name, ())}
+    return {row["id"]: row for row in tables.get(messages.name, ())}
 
 
 def _branches(tables: Tables, rows: dict[int, Row]) -> Iterator[Json]:
@@ -262,8 +261,7 @@ def _branches(tables: Tables, rows: dict[int, Row]) -> Iterator[Json]:
 
 
 def _message(row: Row) -> Json:
-    whole = row["body"] is not None
-    return decode(row["body"]) if whole else {"role": row["role"], "content": row.get("text", "")}
+    return message_value(row["role"], row["text"], row["body"])
 
 
 async def _whole(log: Log, address: Address, message: Json) -> Json:
@@ -276,8 +274,8 @@ async def _whole(log: Log, address: Address, message: Json) -> Json:
 
 
 def _held(sql: Connection, epoch: str) -> list[Hold]:
-    generation = generations.served_from(sql, epoch).get("memory", 0)
-    snapshot = read_snapshot(sql, generation, holds_record().key)
+    served, key = generations.served_from(sql, epoch), holds_record().key
+    snapshot = read_snapshot(sql, served.get("memory", 0), key, served.get("history", 0))
     return [*snapshot.state.holds.values()] if snapshot else []
 
 

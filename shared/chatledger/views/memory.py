@@ -1,33 +1,63 @@
 """The memory view: a snapshot of each conversation's state, so a cold load reads only the tail.
 
-Messages have rows of their own, written once, so that a turn does not rewrite all of them.
+A snapshot lists its messages. What they say is stored once, in the history view.
 """
 
-from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import Connection, Row, bindparam, null, select
+from sqlalchemy import Connection, Row, bindparam, select
 
 from chatledger.domain.state import Conversation, Entry
-from chatledger.domain.values import decode
+from chatledger.domain.values import Json
 from chatledger.log.commit import Commit, Position
 from chatledger.log.log import Log
 from chatledger.store.snapshot import Snapshot, fold, fold_to
-from chatledger.views.sql.bulk import insert, upsert
+from chatledger.views.history.queries import stored_messages
+from chatledger.views.sql.bulk import upsert
 from chatledger.views.sql.column_values import json_value
-from chatledger.views.sql.tables import memory_messages, memory_states
+from chatledger.views.sql.tables import memory_states
 from chatledger.views.view import rows_of
+
+_Listed = tuple[int, int, str, bool, int, str | None]
+"""An entry, with the role in place of the message."""
+_WEIGHT_PER_BYTE = 4
+"""Roughly what a byte of JSON keeps alive once it is decoded."""
+_ONE = select(memory_states).where(
+    memory_states.c.generation == bindparam("of"),
+    memory_states.c.conversation_key == bindparam("key"),
+)
 
 
 class _StoredState(msgspec.Struct):
-    """A state without its messages, and where they go."""
+    """A state without its entries, and then those of its preamble, `older` and `recent`."""
 
     state: Conversation
-    preamble: int
-    older: int
+    entries: tuple[list[_Listed], list[_Listed], list[_Listed]]
+
+    @classmethod
+    def of(cls, state: Conversation) -> "_StoredState":
+        memory = state.memory
+        preamble, older, recent = (
+            [(e.id, e.parent, e.message["role"], e.generated, e.size, e.origin) for e in part]
+            for part in (memory.preamble, memory.older, memory.recent)
+        )
+        bare = replace(state, memory=replace(memory, preamble=(), older=(), recent=()))
+        return cls(bare, (preamble, older, recent))
+
+    def with_messages(self, said: Mapping[int, Json]) -> Conversation:
+        """A message that is not in `said` has only its role, which is all that `evolve` reads."""
+        preamble, older, recent = (
+            tuple(
+                Entry(number, parent, said.get(number) or {"role": role}, generated, size, origin)
+                for number, parent, role, generated, size, origin in part
+            )
+            for part in self.entries
+        )
+        memory = replace(self.state.memory, preamble=preamble, older=older, recent=recent)
+        return replace(self.state, memory=memory)
 
 
 @dataclass(slots=True)
@@ -39,30 +69,29 @@ class MemoryProjection:
     conversation: str
     position: Position
     snapshot: Snapshot | None
-    saved: tuple[Entry, ...] = ()
+    weight: int = 2000
+    """It only grows. One that is dropped from the cache comes back without its messages' text."""
 
     @property
     def held(self) -> bool:
         return self.snapshot is not None and self.snapshot.state.held
 
-    @property
-    def weight(self) -> int:
-        return self.snapshot.weight if self.snapshot else 0
-
     async def apply(self, commit: Commit, log: Log) -> None:
-        if self.snapshot is None:
-            self.snapshot = await fold_to(log, self.conversation, self.position.version)
-        self.snapshot = await fold(log, self.snapshot, commit)
-        self.position = commit.position
+        before = self.snapshot or await fold_to(log, self.conversation, self.position.version)
+        after = await fold(log, before, commit)
+        self.weight += _WEIGHT_PER_BYTE * commit.size
+        if self.snapshot is None or after.tree or commit.restated:  # It has read more than this.
+            self.weight = after.weight
+        self.snapshot, self.position = after, commit.position
 
 
 class MemoryView:
-    """Keeps `memory_states` and `memory_messages`."""
+    """Keeps `memory_states`."""
 
     name = "memory"
     gather_seconds = 0.25
     on_demand = False
-    tables = (memory_states, memory_messages)
+    tables = (memory_states,)
 
     def start(self, generation: int, key: str, first: Commit) -> MemoryProjection:
         empty = Snapshot.empty(first.conversation)
@@ -71,96 +100,51 @@ class MemoryView:
     def load(
         self, sql: Connection, generation: int, keys: Collection[str]
     ) -> dict[str, MemoryProjection]:
-        # `evolve` never reads what a held message says, so the bodies can stay in the database.
-        return _load(sql, generation, keys, with_bodies=False)
+        rows = sql.execute(select(memory_states).where(rows_of(memory_states, generation, keys)))
+        return {row.conversation_key: _projection(row) for row in rows}
 
     def save(self, sql: Connection, projections: Collection[MemoryProjection]) -> None:
-        states, added, dropped = [], [], []
-        for projection in projections:
-            if projection.snapshot is None:
-                continue
-            state = projection.snapshot.state
-            ours = {"generation": projection.generation, "conversation_key": projection.key}
-            new, gone = _difference(projection.saved, state.memory.entries)
-            projection.saved = state.memory.entries
-            states.append(ours | _state_row(state, projection.position))
-            added += [ours | _message_row(entry) for entry in new]
-            dropped += [ours | {"id": entry.id} for entry in gone]
-        if dropped:
-            key = [column == bindparam(column.name) for column in memory_messages.primary_key]
-            sql.execute(memory_messages.delete().where(*key), dropped)
-        insert(sql, memory_messages, added)
-        upsert(sql, memory_states, states)
+        rows = [
+            {
+                "generation": each.generation,
+                "conversation_key": each.key,
+                "conversation": each.conversation,
+                "state": json_value(_StoredState.of(each.snapshot.state)),
+                **each.position._asdict(),
+            }
+            for each in projections
+            if each.snapshot is not None
+        ]
+        upsert(sql, memory_states, rows)
 
 
-def read_snapshot(sql: Connection, generation: int, key: str) -> Snapshot | None:
-    """A conversation's stored snapshot, if all of it fitted in its rows."""
-    projection = _load(sql, generation, [key], with_bodies=True).get(key)
-    return projection.snapshot if projection else None
+def read_snapshot(sql: Connection, generation: int, key: str, history: int) -> Snapshot | None:
+    """A conversation's stored snapshot, if all of it fitted in its rows.
+
+    `history` is the generation that has its messages. Raises `HistoryBehind` if it has them not.
+    """
+    row = sql.execute(_ONE, {"of": generation, "key": key}).first()
+    if row is None or (stored := _stored(row)) is None:
+        return None
+    ids = [entry[0] for part in stored.entries for entry in part]
+    said = stored_messages(sql, history, key, ids, row.seq) if ids else {}
+    if len(said) < len(ids):
+        return None
+    return Snapshot(stored.with_messages(said), Position(row.version, row.seq, row.digest))
 
 
-def _load(
-    sql: Connection, generation: int, keys: Collection[str], *, with_bodies: bool
-) -> dict[str, MemoryProjection]:
-    c = memory_messages.c
-    columns = (c.conversation_key, c.id, c.parent_id, c.role, c.is_generated, c.size, c.origin)
-    query = select(*columns, c.body if with_bodies else null())
-    query = query.where(rows_of(memory_messages, generation, keys)).order_by(*columns[:2])
-    entries: defaultdict[str, list[Entry]] = defaultdict(list)
-    incomplete = set()
-    for key, number, parent, role, generated, size, origin, body in sql.execute(query).all():
-        if with_bodies and body is None:
-            incomplete.add(key)
-        message = decode(body) if body else {"role": role}
-        entries[key].append(Entry(number, parent, message, generated, size, origin))
-    rows = sql.execute(select(memory_states).where(rows_of(memory_states, generation, keys)))
-    return {
-        row.conversation_key: _projection(row, tuple(entries[row.conversation_key]))
-        for row in rows
-        if row.conversation_key not in incomplete
-    }
-
-
-def _projection(row: Row[tuple[object, ...]], entries: tuple[Entry, ...]) -> MemoryProjection:
-    position, snapshot = Position(row.version, row.seq, row.digest), None
+def _stored(row: Row[tuple[object, ...]]) -> _StoredState | None:
+    """None if it was too large to store, or has been damaged. Either way the log has it."""
     try:
-        stored = msgspec.json.decode(row.state or "", type=_StoredState)
+        return msgspec.json.decode(row.state or "", type=_StoredState)
     except msgspec.DecodeError:
-        pass  # It was too large to store, or has been damaged. Either way the log has it.
-    else:
-        preamble, rest = entries[: stored.preamble], entries[stored.preamble :]
-        older, recent = rest[: stored.older], rest[stored.older :]
-        memory = replace(stored.state.memory, preamble=preamble, older=older, recent=recent)
-        snapshot = Snapshot(replace(stored.state, memory=memory), position)
+        return None
+
+
+def _projection(row: Row[tuple[object, ...]]) -> MemoryProjection:
+    position, stored = Position(row.version, row.seq, row.digest), _stored(row)
+    snapshot = Snapshot(stored.with_messages({}), position) if stored else None
+    weight = snapshot.weight if snapshot else 0
     return MemoryProjection(
-        row.generation, row.conversation_key, row.conversation, position, snapshot, entries
+        row.generation, row.conversation_key, row.conversation, position, snapshot, weight
     )
-
-
-def _difference(
-    saved: tuple[Entry, ...], held: tuple[Entry, ...]
-) -> tuple[Collection[Entry], Collection[Entry]]:
-    """The entries to add and those to drop."""
-    if held[: len(saved)] == saved:
-        return held[len(saved) :], ()
-    old, new = {entry.id for entry in saved}, {entry.id for entry in held}
-    return [e for e in held if e.id not in old], [e for e in saved if e.id not in new]
-
-
-def _state_row(state: Conversation, position: Position) -> dict[str, object]:
-    memory = state.memory
-    bare = replace(state, memory=replace(memory, preamble=(), older=(), recent=()))
-    cell = json_value(_StoredState(bare, len(memory.preamble), len(memory.older)))
-    return {"conversation": state.id, "state": cell, **position._asdict()}
-
-
-def _message_row(entry: Entry) -> dict[str, object]:
-    return {
-        "id": entry.id,
-        "parent_id": entry.parent,
-        "role": entry.role,
-        "is_generated": entry.generated,
-        "size": entry.size,
-        "origin": entry.origin,
-        "body": json_value(entry.message),
-    }

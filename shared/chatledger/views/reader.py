@@ -21,7 +21,12 @@ from chatledger.views.history.monitoring import (
     quarantined,
     require_not_quarantined,
 )
-from chatledger.views.history.queries import MessageQuery, conversation_row, message_rows
+from chatledger.views.history.queries import (
+    HistoryBehind,
+    MessageQuery,
+    conversation_row,
+    message_rows,
+)
 from chatledger.views.memory import read_snapshot
 from chatledger.views.runner.catch_up import ViewCatchUp
 from chatledger.views.runner.store import ViewStore
@@ -33,6 +38,7 @@ T = TypeVar("T")
 
 _MOST_WAITS = 5
 """A rebuild can undo one wait for the view. After this many, the row itself is wrong."""
+_SNAPSHOTS = ("memory", "history")
 _SNAPSHOT_SECONDS = 0.5
 _PAUSE_SECONDS = 5
 _LOOK_UP_SECONDS = 1
@@ -55,21 +61,25 @@ class ViewReader:
 
     async def read_stale(
         self,
-        name: str,
+        name: str | tuple[str, ...],
         query: Callable[Concatenate[Connection, int, P], T],
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> T:
-        """Run a query on the served generation of a view, however far behind that is."""
-        store = self._store
+        """Run a query on the served generation of a view, however far behind that is.
+
+        A query that joins several views is given the generation of the first.
+        """
+        store, names = self._store, (name,) if isinstance(name, str) else name
 
         def run(sql: Connection) -> T:
-            return query(sql, store.served(sql, name), *args, **kwargs)
+            return query(sql, store.served(sql, names[0]), *args, **kwargs)
 
         try:
             return await store.database.read(run)
-        except ViewUnavailable:  # The view may only be new, rebuilt or deleted.
-            await store.progress(store.views[name])
+        except ViewUnavailable:  # A view may only be new, rebuilt or deleted.
+            for each in names:
+                await store.progress(store.views[each])
             return await store.database.read(run)
 
     async def read_fresh(
@@ -79,10 +89,7 @@ class ViewReader:
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> T:
-        """Run a query across conversations, once the view holds all that the log holds now.
-
-        A query that joins several views is given the generation of the first.
-        """
+        """Run a query across conversations, once the view holds all that the log holds now."""
         store, names = self._store, (name,) if isinstance(name, str) else name
 
         def run(sql: Connection, first: int) -> tuple[list[int], T]:
@@ -93,7 +100,7 @@ class ViewReader:
             while True:
                 awaited = [(await store.progress(store.views[n]))[0].generation for n in names]
                 await self._catch_up.reach_end(names)
-                served, answer = await self.read_stale(names[0], run)
+                served, answer = await self.read_stale(names, run)
                 if served == awaited:  # Else a rebuild may have set one back.
                     return answer
 
@@ -149,26 +156,39 @@ class ViewReader:
         """
         if self._snapshots.is_open or self._look_ups.is_open:
             return None
+        address = self._store.log.address(conversation)
         try:
             async with asyncio.timeout(_SNAPSHOT_SECONDS):
                 if not if_current:
-                    return await self.read_stale("memory", read_snapshot, conversation.key)
-                address = self._store.log.address(conversation)
+                    return await self._snapshot_at(address)
                 if address.stream in self._with_gaps:
                     return None
-                found, through = await self.read_stale("memory", self._undisputed, address)
-        except (CheckpointMoved, msgspec.DecodeError):
+                found, through = await self.read_stale(_SNAPSHOTS, self._undisputed, address)
+        except (CheckpointMoved, HistoryBehind, msgspec.DecodeError):
             return None
         except (LedgerError, TimeoutError) as error:
             self._snapshots.trip(error)
             return None
         return found if found and await self._is_current(address, through) else None
 
+    async def _snapshot_at(self, address: Address) -> Snapshot | None:
+        try:
+            return await self.read_stale(_SNAPSHOTS, self._read_snapshot, address.key)
+        except HistoryBehind as behind:  # It has a consumer of its own.
+            history = self._store.views["history"]
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_SNAPSHOT_SECONDS / 2):
+                    await self._catch_up.reach(history, address.partition, behind.seq)
+            return await self.read_stale(_SNAPSHOTS, self._read_snapshot, address.key)
+
+    def _read_snapshot(self, sql: Connection, generation: int, key: str) -> Snapshot | None:
+        return read_snapshot(sql, generation, key, self._store.served(sql, "history"))
+
     def _undisputed(
         self, sql: Connection, generation: int, address: Address
     ) -> tuple[Snapshot | None, int]:
         """A snapshot that no view has seen past or quarantined, and the view's checkpoint."""
-        snapshot = read_snapshot(sql, generation, address.key)
+        snapshot = self._read_snapshot(sql, generation, address.key)
         if snapshot is None or snapshot.state.running:  # It may have a tail.
             return None, 0
         copies, marks = self._store.losses.read_traces(sql, address.key)

@@ -27,9 +27,10 @@ def next_branch_key(row: Row, event: Event, keyring: Keyring | None) -> str | No
     key: str | None = row["branch_key"]
     if event.type == "turn.started":
         return event.history and _asked(keyring, row["user_id"], row["project"], event.history)
+    if key is None:
+        return None
     if isinstance(event, TurnEnding) and event.message is not None:
-        is_answer = key and has_content(event.message)
-        return _answered(keyring, str(key), event.message) if is_answer else None
+        return _answered(keyring, key, event.message) if has_content(event.message) else None
     if event.type == "message.added" and event.turn_id is None:
         return None
     ends = ("head.moved", "memory.cleared", "conversation.closed", "conversation.removed")

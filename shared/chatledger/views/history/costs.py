@@ -6,6 +6,7 @@ and of that name the latest row. That SQL is in the migration `0004_calls_and_pr
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 
 from chatledger.domain.events import (
     STATUS_OF,
@@ -31,6 +32,8 @@ SIDE = "side"
 
 CallEndEvent = MessageAdded | Ending | SummaryCreated | ProfileUpdated | ModelFailed | SideEnded
 _ALWAYS, _FOR_EVER = datetime(1000, 1, 1), datetime(9999, 12, 31)  # noqa: DTZ001 (as stored)
+_UNKNOWN: Row = dict.fromkeys((*TOKENS, "status", "ended_version", "model", "undated_model"))
+_undated = lru_cache(maxsize=256)(undated)
 _HIGHEST = 1e100
 """Above any real price, and so low that no database overflows when it sums costs."""
 
@@ -84,8 +87,7 @@ class CallRows:
         else:
             self._close(slot)
             call = self.open[slot] = self.account | {
-                **dict.fromkeys((*TOKENS, "status", "ended_version")),
-                **model_columns(None),
+                **_UNKNOWN,
                 "version": version,
                 "turn_id": turn_id,
                 "purpose": purpose,
@@ -121,7 +123,9 @@ class CallRows:
         self._close(purpose)
 
     def _settle(self, call: Row, event: CallEndEvent, status: str, version: int) -> None:
-        call.update(token_counts(event.usage or {}), calls=1, status=status, ended_version=version)
+        call.update(calls=1, status=status, ended_version=version)
+        if event.usage:
+            call.update(token_counts(event.usage))
         if event.model:
             call.update(model_columns(event.model))
         self.unsaved[call["version"]] = call
@@ -140,7 +144,7 @@ def slot_of(purpose: str, call_id: str | None) -> str:
 def model_columns(model: str | None) -> Row:
     """The names by which a call finds its price."""
     name = text_value(model, 256) if model else None
-    return {"model": name, "undated_model": name and undated(name)}
+    return {"model": name, "undated_model": name and _undated(name)}
 
 
 def reprice(rows: list[Row], event: Event, origin: Row, time: datetime) -> None:

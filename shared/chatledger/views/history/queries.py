@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import ColumnElement, Connection, and_, bindparam, exists, select
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, case, exists, select
 
 from chatledger.domain.events import ENDINGS, Status
 from chatledger.domain.ids import session_id
@@ -19,7 +19,7 @@ from chatledger.views.history.search import Search
 from chatledger.views.history.view import label_keys, read_forks, read_labels
 from chatledger.views.pages import Page, bad_cursor, check_limit, number_in
 from chatledger.views.sql.bulk import Row
-from chatledger.views.sql.column_values import time_text, time_value
+from chatledger.views.sql.column_values import message_value, time_text, time_value
 from chatledger.views.sql.tables import (
     conversations,
     feedback,
@@ -175,13 +175,22 @@ _SCORES = select(scores).where(
     scores.c.conversation_key == bindparam("key"),
     scores.c.message_id.between(bindparam("first"), bindparam("last")),
 )
-_CONVERSATION = select(conversations, _SCORED.label("scored")).where(
+_THIS_ONE = (
     conversations.c.generation == bindparam("generation"),
     conversations.c.conversation_key == bindparam("key"),
 )
+_CONVERSATION = select(conversations, _SCORED.label("scored")).where(*_THIS_ONE)
+_PLAIN_TEXT = case((messages.c.body == "", messages.c.text)).label("text")
+_SEQ = select(conversations.c.seq).where(*_THIS_ONE)
+_BY_ID = select(messages.c.id, messages.c.role, _PLAIN_TEXT, messages.c.body).where(
+    messages.c.generation == bindparam("generation"),
+    messages.c.conversation_key == bindparam("key"),
+    messages.c.id.in_(bindparam("ids")),
+    messages.c.body.is_not(None),
+)
 _MESSAGES = (
     select(*(column for column in messages.columns if column.name != "text"))
-    .add_columns(feedback.c.rating, feedback.c.comment)
+    .add_columns(_PLAIN_TEXT, feedback.c.rating, feedback.c.comment)
     .outerjoin(
         feedback,
         (feedback.c.generation == messages.c.generation)
@@ -243,6 +252,24 @@ def conversation_row(sql: Connection, generation: int, key: str) -> Row | None:
     """A conversation's row, with its forks parsed."""
     row = sql.execute(_CONVERSATION, {"generation": generation, "key": key}).first()
     return row._asdict() | {"forks": read_forks(row.forks)} if row else None
+
+
+class HistoryBehind(Exception):
+    """History has yet to take in a conversation's commit at `seq`."""
+
+    def __init__(self, seq: int) -> None:
+        self.seq = seq
+
+
+def stored_messages(
+    sql: Connection, generation: int, key: str, ids: Sequence[int], seq: int
+) -> dict[int, Json]:
+    """Those of these messages that fitted in a row, as of the commit at `seq` or a later one."""
+    ours = {"generation": generation, "key": key}
+    if (sql.scalar(_SEQ, ours) or 0) < seq:  # That commit may have redacted some.
+        raise HistoryBehind(seq)
+    rows = sql.execute(_BY_ID, ours | {"ids": ids}).all()
+    return {number: message_value(role, text, body) for number, role, text, body in rows}
 
 
 def answering_turns(sql: Connection, generation: int, key: str) -> dict[int, str]:

@@ -9,13 +9,13 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Select, exists, false, or_, select
 
 from chatledger.domain.ids import RESERVED_PROJECTS, check_project, key_of, user_id
-from chatledger.domain.values import Json, decode
+from chatledger.domain.values import Json
 from chatledger.domain.words import TextQuery, searched_text
 from chatledger.errors import InvalidInput
 from chatledger.views.history.search_index import IS_SERVED, TITLE, holds, latest_first, matching
 from chatledger.views.pages import Page, check_limit, number_in
 from chatledger.views.sql.bulk import Row
-from chatledger.views.sql.column_values import time_text, time_value
+from chatledger.views.sql.column_values import message_value, time_text, time_value
 from chatledger.views.sql.tables import conversations, is_encrypted, messages, search_words
 
 _AT_ONCE = 200
@@ -111,7 +111,7 @@ class Search:
         return (row for row in rows if self.text.matches(*self._texts(row)))
 
     def _texts(self, row: Row) -> tuple[str, ...]:
-        message = decode(row["body"]) if row["body"] else {"content": row["text"], **row}
+        message = message_value(row["role"], row["text"], row["body"])
         return searched_text(message)[: 1 if self.shown_only else 2]
 
     def _item(self, row: Row) -> Json:

@@ -20,7 +20,6 @@ from chatledger.domain.events import (
     HoldPlaced,
     HoldReleased,
     MessageAdded,
-    ModelRequested,
     TurnQueued,
     TurnStarted,
 )
@@ -36,7 +35,7 @@ from chatledger.views.history.branch_index import next_branch_key
 from chatledger.views.history.costs import SIDE, CallRows, reprice, slot_of
 from chatledger.views.history.issued_ids import ids_in
 from chatledger.views.sql.bulk import Row, insert, upsert
-from chatledger.views.sql.column_values import json_value, text_value, time_value
+from chatledger.views.sql.column_values import body_value, json_value, text_value, time_value
 from chatledger.views.sql.tables import (
     aliases,
     calls,
@@ -65,6 +64,7 @@ def save_holds(sql: Connection, register: Row, events: list[HoldPlaced | HoldRel
             insert(sql, holds, [key | {"hold": event.hold, "scope": target.scope, "target": name}])
 
 
+_MILLISECOND = timedelta(milliseconds=1)
 _BLANK: Row = dict.fromkeys(column.name for column in turns.columns if not column.primary_key)
 
 
@@ -105,7 +105,7 @@ def advance_turn(turn: Row, event: Event, version: int, time: datetime) -> bool:
 def _running_ms(turn: Row, time: datetime) -> int | None:
     """Time in the queue is left out. Another process's clock may be behind the owner's."""
     started: datetime | None = turn["started_at"]
-    return None if started is None else max(round((time - started) / timedelta(milliseconds=1)), 0)
+    return None if started is None else max(round((time - started) / _MILLISECOND), 0)
 
 
 def _count_call(turn: Row, event: MessageAdded | Ending) -> None:
@@ -120,12 +120,11 @@ def _name_model(turn: Row, model: str | None) -> None:
         turn["model"] = text_value(model, 256)
 
 
-def _aliases_in(request: ModelRequested, user: str) -> set[str]:
+def _aliases_in(params: Json, user: str) -> set[str]:
     """The keys of the other ids that a request gives for its conversation's user.
 
     A `user` who is not the conversation's is the caller's own label, such as its product's name.
     """
-    params = request.params if isinstance(request.params, dict) else {}
     given = (params.get("user"), params.get("safety_identifier"))
     names = {str(name).replace("/", "%2F") for name in given if name}
     return {key_of(name) for name in names - {user}} if user in {ANONYMOUS, *names} else set()
@@ -179,20 +178,21 @@ class HistoryProjection:
 
     async def apply(self, commit: Commit, log: Log) -> None:
         time = time_value(commit.time)
+        row, open_calls = self.row, self.calls.open
         for name in ("created_at", "updated_at"):  # A later one was dated by a wrong clock.
-            self.row[name] = min(self.row[name], time)
+            row[name] = min(row[name], time)
         for version, event in enumerate(commit.events, commit.first_version):
-            if event.turn_id is not None:
-                self._note_turn(commit, event, event.turn_id, version, time)
+            if (turn_id := event.turn_id) is not None:
+                self._note_turn(commit, event, turn_id, version, time)
             self.calls.apply(event, version, time)
-            if side := self.calls.open.get(slot_of(SIDE, getattr(event, "call", None))):
+            if (call := vars(event).get("call")) and (side := open_calls.get(slot_of(SIDE, call))):
                 self._note_ids(event, side["version"])
-            self.row["branch_key"] = next_branch_key(self.row, event, log.keyring)
+            row["branch_key"] = next_branch_key(row, event, log.keyring)
             match event.type:
                 case "message.added" | "turn.completed" | "turn.cancelled" | "turn.failed":
                     self._add_message(commit, event, version, time)
-                case "model.requested":
-                    self.unsaved_aliases |= _aliases_in(event, self.row["user_id"])
+                case "model.requested" if isinstance(event.params, dict):
+                    self.unsaved_aliases |= _aliases_in(event.params, row["user_id"])
                 case "head.moved":
                     self.row["head_id"] = event.to
                 case "title.set":
@@ -209,7 +209,7 @@ class HistoryProjection:
                     self._set_labels(event.values, log.keyring)
                 case "feedback.given" | "feedback.scored":
                     self._note_feedback(commit, event, time)
-                case _ if self.row["project"] == PROJECTS:
+                case _ if row["project"] == PROJECTS:
                     origin = self._key() | {"version": version, "project": self.row["session_id"]}
                     reprice(self.prices, event, origin, time)
         self.position = commit.position
@@ -237,7 +237,7 @@ class HistoryProjection:
         if (turn := self.open_turns.get(turn_id)) is None:
             if not (event.type == "turn.started" or event.type == "turn.queued"):
                 raise commit.damaged(f"is impossible: turn {turn_id!r} writes, but is not open")
-            turn = new_turn(event, version, commit, time) | self._account()
+            turn = new_turn(event, version, commit, time) | self.calls.account
             self.open_turns[turn_id] = turn
         self._note_ids(event, turn["version"])
         if advance_turn(turn, event, version, time):
@@ -246,7 +246,8 @@ class HistoryProjection:
             del self.open_turns[turn_id]
 
     def _note_ids(self, event: Event, began_at: int) -> None:
-        for key in map(key_of, ids_in(event)):
+        for issued in ids_in(event):
+            key = key_of(issued)
             place = {"version": began_at, "message_id": getattr(event, "id", None)}
             self.unsaved_ids[key] = self._key() | {"id_key": key} | place
 
@@ -263,14 +264,17 @@ class HistoryProjection:
         if event.parent != number - 1:
             self.forks[number] = row["head_id"]
         row["head_id"] = row["message_count"] = number
-        row["created_at"] = min(time, row["created_at"])
-        row["updated_at"] = max(time, row["updated_at"]) if number > 1 else time
-        text = text_value(text_of(message))
+        if time < row["created_at"]:
+            row["created_at"] = time
+        if time > row["updated_at"] or number == 1:
+            row["updated_at"] = time
+        text, finish = text_value(text_of(message)), event.finish_reason
         if row["preview"] is None and message["role"] == "user":
             row["preview"] = text[:_PREVIEW_LENGTH]
         self.unsaved_messages.append(
             {
-                **self._key(),
+                "generation": row["generation"],
+                "conversation_key": row["conversation_key"],
                 "id": number,
                 "parent_id": event.parent,
                 "version": version,
@@ -279,8 +283,8 @@ class HistoryProjection:
                 "status": STATUS_OF.get(event.type, "completed"),
                 "created_at": time,
                 "text": text,
-                "body": json_value(message),
-                "finish_reason": text_value(event.finish_reason or "", 256) or None,
+                "body": body_value(message, text),
+                "finish_reason": text_value(finish, 256) if finish else None,
                 "choices": json_value(event.choices) if event.choices else None,
             }
         )

@@ -39,7 +39,6 @@ _CACHE_BYTES = 8 * 2**20
 _TRANSACTION_BYTES = 8 * 2**20
 ViewGeneration = tuple[AnyView, int]
 """A view, and the generation of it to fill."""
-Opened = list[tuple[Record, Commit | Unreadable]]
 
 
 class PartitionWriter:
@@ -83,7 +82,7 @@ class PartitionWriter:
 
     def is_quarantined_at(self, subject: str) -> bool:
         """Whether it skips this subject's records."""
-        return bool(self._quarantined) and text_value(subject) in self._quarantined
+        return text_value(subject) in self._quarantined
 
     def open_cached(self, keys: Collection[str]) -> list[str]:
         """Get ready for commits of these conversations. Returns those that need `open_stored`."""
@@ -97,40 +96,47 @@ class PartitionWriter:
 
     async def apply(self, record: Record, commit: Commit | Unreadable, log: Log) -> None:
         """Take in a record. One that is unreadable stops its own conversation, and no other."""
-        key = record.key
-        known = self._open.get(key)
-        if record.seq <= self.seq and record.subject != self._resumed:
+        if record.seq <= self.checkpoint.seq and record.subject != self._resumed:
             return
         if isinstance(commit, Commit) and commit.is_tombstone:
-            is_ours = is_key_in(self._partition, log.layout.partitions, key)
-            if not is_ours or (
-                known and not log.is_own_subject(record.subject, known.conversation)
-            ):
-                commit = record.damaged("is a tombstone on another subject than its conversation's")
-            elif known and log.signers.is_unproven(commit.signer) and await _is_held(known, log):
-                # Anyone can join an open roster, but no machine of ours erases what is held.
-                commit = record.damaged("is a forged tombstone: the conversation is under hold")
-            else:
-                self._apply_tombstone(record)
-                if erased_usage in self.view.tables:
-                    self._unsaved_usage += erased_rows(commit, self.generation)
+            if (forged := await self._erase(record, commit, log)) is None:
                 return
-        is_restated = isinstance(commit, Commit) and bool(commit.restated)
-        if self.is_quarantined_at(record.subject) and not is_restated:
+            commit = forged
+        is_restated = isinstance(commit, Commit) and commit.restated
+        if self._quarantined and self.is_quarantined_at(record.subject) and not is_restated:
             if (seq := self._passed_over.get(record.subject, self.seq + 1)) <= self.seq:
                 self._skipped.setdefault(record.subject, seq)
         elif isinstance(commit, Commit):
             await self._project(record, commit, log)
         elif not await log.is_being_removed(record):  # Else a marker or tombstone replaces it.
             name = commit.conversation if isinstance(commit, TooNew) else None
-            name = known.conversation if known else name
+            name = known.conversation if (known := self._open.get(record.key)) else name
             at_home = name and log.is_own_subject(record.subject, name)
             self._quarantine(record, name if at_home else None, commit.cause)
 
+    async def _erase(self, record: Record, tombstone: Commit, log: Log) -> Unreadable | None:
+        """Forget a conversation, also one that stopped at a gap that its erasure made.
+
+        Returns what is wrong with a tombstone that must not be obeyed.
+        """
+        known = self._open.get(record.key)
+        is_ours = is_key_in(self._partition, log.layout.partitions, record.key)
+        if not is_ours or (known and not log.is_own_subject(record.subject, known.conversation)):
+            return record.damaged("is a tombstone on another subject than its conversation's")
+        if known and log.signers.is_unproven(tombstone.signer) and await _is_held(known, log):
+            # Anyone can join an open roster, but no machine of ours erases what is held.
+            return record.damaged("is a forged tombstone: the conversation is under hold")
+        self._start_over(record.key, record.subject)
+        self._unsaved_tombstones.append(record)
+        if erased_usage in self.view.tables:
+            self._unsaved_usage += erased_rows(tombstone, self.generation)
+        return None
+
     async def _project(self, record: Record, commit: Commit, log: Log) -> None:
-        key, known, taking = record.key, self._open.get(record.key), commit
+        key, taking = record.key, commit
         try:
             if commit.archive is not None:
+                known = self._open.get(key)
                 async for taking in log.archived(commit, known.position.version if known else 0):
                     await self._take(key, taking, log)
             await self._take(key, commit, log)
@@ -196,11 +202,6 @@ class PartitionWriter:
         waiting = awaiting_upgrade(sql, self.view.name, self.generation)
         if not self._skipped.items() <= waiting.items():
             raise CheckpointMoved(f"another worker has resumed a conversation in {self.view.name}")
-
-    def _apply_tombstone(self, tombstone: Record) -> None:
-        """Forget a conversation, also one that stopped at a gap that its erasure made."""
-        self._start_over(tombstone.key, tombstone.subject)
-        self._unsaved_tombstones.append(tombstone)
 
     def _start_over(self, key: str, subject: str) -> str:
         """Returns the subject as a column holds it."""
@@ -293,33 +294,30 @@ class Projector:
 
     async def apply(self, records: Sequence[Record]) -> None:
         """Take in the partition's next records. Rows and checkpoints are committed together."""
-        opened: Opened = []
-        size = 0
-        for record in records:
-            commit = await _open(self._log, record)
-            opened.append((record, commit))
-            if isinstance(commit, Commit) and (size := size + commit.size) > _TRANSACTION_BYTES:
-                await self._transact(opened)
-                opened, size = [], 0
-        if opened:
-            await self._transact(opened)
+        while records:
+            records = records[await self._transact(records) :]
 
-    async def _transact(self, opened: Opened) -> None:
-        last = opened[-1][0]
-        writers = [writer for writer in self._writers if writer.seq < last.seq]
+    async def _transact(self, records: Sequence[Record]) -> int:
+        """Returns how many of the records made one transaction."""
         # A stray subject must not make us load, and then write back, another partition's row.
-        tokens, partitions = {record.key for record, _ in opened}, self._log.layout.partitions
-        keys = [token for token in tokens if is_key_in(self._partition, partitions, token)]
+        log, tokens = self._log, {record.key for record in records}
+        keys = [each for each in tokens if is_key_in(self._partition, log.layout.partitions, each)]
+        writers = [writer for writer in self._writers if writer.seq < records[-1].seq]
         missing = [(writer, writer.open_cached(keys)) for writer in writers]
         if any(absent for _, absent in missing):
             await self._database.read(_open_stored, missing)
-        for writer in writers:
-            for record, commit in opened:
-                await writer.apply(record, commit, self._log)
+        taken = size = 0
+        while taken < len(records) and size <= _TRANSACTION_BYTES:
+            commit = await _open(log, last := records[taken])
+            for writer in writers:
+                await writer.apply(last, commit, log)
+            taken, size = taken + 1, size + (commit.size if isinstance(commit, Commit) else 0)
+        writers = [writer for writer in writers if writer.seq < last.seq]
         checkpoint = Checkpoint(last.seq, last.digest)
         await self._database.write(_save, writers, checkpoint)
         for writer in writers:
             writer.saved(checkpoint)
+        return taken
 
 
 class Resumer:

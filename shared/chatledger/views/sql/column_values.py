@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from chatledger.domain.messages import as_messages
-from chatledger.domain.values import Json, encode
+from chatledger.domain.values import Json, decode, encode
 from chatledger.errors import InvalidInput
 from chatledger.log.commit import Commit
 from chatledger.views.sql.tables import MAX_VALUE_BYTES
@@ -59,6 +59,17 @@ def json_value(value: object) -> str | None:
     """The value as JSON, which spells NUL as an escape. None if it is too large for a row."""
     data = encode(value)
     return data.decode() if len(data) <= MAX_VALUE_BYTES else None
+
+
+def body_value(message: Json, text: str) -> str | None:
+    """The `body` of a message whose row has this `text`."""
+    is_plain = message.get("content") == text and tuple(message) == ("role", "content")
+    return "" if is_plain else json_value(message)
+
+
+def message_value(role: str, text: str, body: str | None) -> Json:
+    """The message in a row. With no `body` it was too large, and this is only its start."""
+    return decode(body) if body else {"role": role, "content": text}
 
 
 def text_value(text: str, most: int = MAX_VALUE_BYTES // 4) -> str:

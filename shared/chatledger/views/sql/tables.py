@@ -184,18 +184,6 @@ memory_states = table(
     Column("state", EncryptedText),
 )
 
-memory_messages = table(
-    "memory_messages",
-    *conversation_key_columns(),
-    Column("id", Integer, primary_key=True),
-    Column("parent_id", Integer, nullable=False),
-    Column("role", Name, nullable=False),
-    Column("is_generated", Boolean, nullable=False),
-    Column("size", Integer, nullable=False),
-    Column("body", EncryptedText),
-    Column("origin", Text),
-)
-
 conversations = table(
     "history_conversations",
     *conversation_key_columns(),
@@ -286,6 +274,7 @@ messages = table(
     Column("choices", EncryptedText),
     Column("finish_reason", Text),
 )
+"""`body` is the message as JSON: empty if `role` and `text` are all of it, null if too large."""
 
 feedback = table(
     "history_feedback",

@@ -5,6 +5,9 @@
 A template raises on a shape that its model was not trained on, and a server then answers 400. Each
 cell counts the requests refused. `plain` is the control: the system prompt and the last six
 messages, unshaped. A template's file name stands for the model's name. It needs `jinja2`.
+
+The figures in docs/providers.md are for the templates of llama-cpp-python 0.3.38, and Gemma 3's
+from TRL 1.21.0, under four memory policies.
 """
 
 import argparse

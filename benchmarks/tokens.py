@@ -4,6 +4,10 @@
 
 Each cell is the estimate divided by the real count, then the share of windows of 2,000 estimated
 tokens that really hold more. Offline, point TIKTOKEN_CACHE_DIR at tiktoken's tables.
+
+The estimate was fitted to these same texts. Divided by the real count, it is 1.1 to 1.2 for English
+and 1.2 to 1.7 for JSON and code under o200k_base, cl100k_base and DeepSeek, and 0.94 to 3.8 for
+other languages. Under SmolLM2 and GPT-2 it falls as low as 0.43.
 """
 
 import argparse

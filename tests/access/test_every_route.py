@@ -170,6 +170,8 @@ async def test_the_reference_needs_no_key_and_no_script(http, browser):
     page, document = await client.get("/docs"), await client.get("/openapi.json")
 
     assert "POST /api/tokens" in page.text
+    assert "<code>expires_at</code><td>answer" in page.text
+    assert "<code>snippet</code><td>each item" in page.text
     assert "<script" not in page.text
     named = set(re.findall(r"#/components/schemas/(\w+)", document.text))
     assert "MemoryPolicy" in named

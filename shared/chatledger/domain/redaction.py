@@ -2,6 +2,10 @@
 
 A text gives way to a mask of the same length, since deltas, outlines and quotations point into
 strings by position. Events are given here as JSON by version, and are changed in place.
+
+A text is also found where it is split across deltas or escaped as JSON. If an answer was cut off
+after the text's first four or more characters, those go too. A message keeps its role and its tool
+call ids, and if its text has eight characters or more, each exact copy of that goes as well.
 """
 
 import json

@@ -1,4 +1,8 @@
-"""Reading a file or a zip as a stream of conversations, each in the format its fields show."""
+"""Reading a file or a zip as a stream of conversations, each in the format its fields show.
+
+A record may nest 128 levels deep, and its messages 64. The first record in a known format must be
+among a file's first 1,000.
+"""
 
 import re
 import zlib

@@ -1,4 +1,19 @@
-"""Turning the chunks of one model call into deltas that the log can hold."""
+"""Turning the chunks of one model call into deltas that the log can hold.
+
+- Text is stored in `content`, `<think>` tags included. Parts that are neither text nor thinking go
+  to `content_parts`.
+- Reasoning is stored once, under the provider's name for it. `reasoning_details` keep their
+  signatures, and their text is also `reasoning` if that was not sent.
+- Tool-call fragments become whole calls in order, whatever their indexes and ids. A call with no id
+  is given one, and unknown fields such as a thought signature stay.
+- `refusal`, `annotations`, `citations`, `search_results` and unknown fields become fields of the
+  message. `metadata` becomes `provider_metadata`, since a message's own steers memory.
+- Of several choices the first is the message, and the others stand beside it.
+- Usage is the last that was reported, and never a sum.
+- Half an emoji that stays alone becomes U+FFFD, and NaN or an infinity becomes null. A field that
+  is nested more than 32 levels deep fails the call.
+- Log probabilities and content filter results are dropped.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping

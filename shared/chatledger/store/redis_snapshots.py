@@ -1,4 +1,8 @@
-"""Snapshots in Redis. They are written behind the turn, and losing them costs only time."""
+"""Snapshots in Redis. They are written behind the turn, and losing them costs only time.
+
+A conversation is written at most twice a second, and not at all past about 4 MiB. A cold load waits
+0.1 s for Redis at most, and after a failure goes without it for 5 s. Entries are trusted.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator

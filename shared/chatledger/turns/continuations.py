@@ -1,4 +1,8 @@
-"""Joining a request that names no conversation to the one that it repeats and extends."""
+"""Joining a request that names no conversation to the one that it repeats and extends.
+
+The longest matching branch wins, and a tie matches nothing. A branch of one plain exchange also
+needs the same system prompt. The index holds only hashes, which are keyed in an encrypted ledger.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress

@@ -25,27 +25,45 @@ td { padding: .15rem 1rem .15rem 0; vertical-align: top }
 
 @router.get("/docs")
 async def reference(request: Request) -> Response:
-    """Every route, with its fields and the roles that may call it."""
+    """Every route, with what it takes and answers, and the roles that may call it."""
+    document = request.app.openapi()
+    schemas = document["components"]["schemas"]
     sections: dict[str, list[str]] = {}
-    for path, operations in request.app.openapi()["paths"].items():
+    for path, operations in document["paths"].items():
         for method, operation in operations.items():
             tag = operation.get("tags", ["other"])[0]
-            sections.setdefault(tag, []).append(_route(f"{method.upper()} {path}", operation))
+            name = f"{method.upper()} {path}"
+            sections.setdefault(tag, []).append(_route(name, operation, schemas))
     body = "".join(f"<h2>{escape(tag)}</h2>{''.join(each)}" for tag, each in sections.items())
     return HTMLResponse(_HEAD + body, headers={"Content-Security-Policy": _POLICY})
 
 
-def _route(name: str, operation: Json) -> str:
+def _route(name: str, operation: Json, schemas: Json) -> str:
     rows = [_row(p["name"], p["in"], p["schema"]) for p in operation.get("parameters", ())]
     for body in operation.get("requestBody", {}).get("content", {}).values():
-        fields = body["schema"].get("properties", {})
-        rows += [_row(field, "body", schema) for field, schema in fields.items()]
+        rows += _field_rows(body["schema"], "body", schemas)
+    for answer in operation["responses"].keys() - {"default"}:
+        for body in operation["responses"][answer].get("content", {}).values():
+            rows += _field_rows(body["schema"], "answer", schemas)
     return (
         f"<details><summary>{escape(name)}</summary>"
         f"<p>{escape(operation.get('description', ''))}</p>"
         f"<p>Roles: {', '.join(operation['x-roles']) or 'open to all'}</p>"
         f"<table>{''.join(rows)}</table></details>"
     )
+
+
+def _field_rows(schema: Json, place: str, schemas: Json) -> list[str]:
+    """A row for each field of an object, and for those of a page's items."""
+    if reference := schema.get("$ref"):
+        return _field_rows(schemas[reference.rpartition("/")[2]], place, schemas)
+    fields = schema.get("properties", {})
+    rows = [_row(name, place, field) for name, field in fields.items()]
+    for kind in schema.get("anyOf", ()):
+        rows += _field_rows(kind, place, schemas)
+    if "next" in fields:
+        rows += _field_rows(fields["items"]["items"], "each item", schemas)
+    return rows
 
 
 def _row(name: str, place: str, schema: Json) -> str:

@@ -3,6 +3,10 @@
 One of its user messages may hold several tool results and a question, which here are a message
 each. So a request is cut into items of three kinds: `{"system"}`, a `{"message"}` that opens a
 message, and the content blocks that follow it. A tool result after an answer needs no opening.
+
+`system` becomes a system message, `thinking` becomes `reasoning`, `tool_use` becomes `tool_calls`,
+and each `tool_result` a tool message. `cache_control` is a part of the request and not of the
+message, so moving it stores nothing again.
 """
 
 from collections.abc import Iterator, Sequence

@@ -54,6 +54,11 @@ class LedgerMiddleware(AgentMiddleware[Any, Any, Any]):
     only the new question: the window takes the place of the messages that the agent holds.
 
     A sub-agent in its caller's conversation keeps its own messages, and makes side calls.
+
+    It may stand anywhere in the list: middleware before it sees only the agent's own messages. A
+    blocked answer fails its turn. Tokens are logged only if the agent streams them, so what
+    `PIIMiddleware` takes out of an answer that is not streamed never reaches the log. A sub-agent
+    with a `thread_id` of its own has its turns and memory in that conversation.
     """
 
     def __init__(

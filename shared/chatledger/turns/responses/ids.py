@@ -1,4 +1,9 @@
-"""The ids that responses have given out, and what each of them may open."""
+"""The ids that responses have given out, and what each of them may open.
+
+A response id opens only what its key reaches, and any other is answered as an unknown one. An id
+that only a removed or erased conversation gave out opens nothing. An item that brings its own
+content needs no record.
+"""
 
 from collections.abc import Callable, Collection, Iterable
 from fnmatch import fnmatchcase

@@ -2,12 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from concurrent.futures import Future
 from queue import SimpleQueue
 from threading import Thread
 from traceback import extract_tb
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -37,6 +37,28 @@ async def map_concurrently(
 
     await until_all_end(*(worker() for _ in range(at_once)))
     return [results[place] for place in range(len(results))]
+
+
+class Batcher(Generic[Item, T]):
+    """Looks up in one call all the items that are asked for in one pass of the event loop."""
+
+    def __init__(self, look_up: Callable[[list[Item]], Work[Mapping[Item, T]]]) -> None:
+        self._look_up = look_up
+        self._items: list[Item] = []
+        self._next: asyncio.Task[Mapping[Item, T]] | None = None
+
+    async def get(self, item: Item) -> T:
+        """The answer for `item`, from a call that begins after this one."""
+        if self._next is None:
+            self._next = asyncio.create_task(self._run())
+            # If every caller has left, its error is nobody's.
+            self._next.add_done_callback(lambda task: task.cancelled() or task.exception())
+        self._items.append(item)
+        return (await asyncio.shield(self._next))[item]
+
+    async def _run(self) -> Mapping[Item, T]:
+        items, self._items, self._next = self._items, [], None
+        return await self._look_up(items)
 
 
 class Tasks:

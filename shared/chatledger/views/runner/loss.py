@@ -9,7 +9,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Select, Table, bindparam, select
@@ -30,6 +30,7 @@ from chatledger.log.damage import UNREADABLE, ReadError, count_records, is_repla
 from chatledger.log.log import Log
 from chatledger.log.notices import announce_erasure
 from chatledger.log.streams import last_sequence
+from chatledger.support.tasks import Batcher
 from chatledger.views.sql import generations
 from chatledger.views.sql.bulk import Row, upsert
 from chatledger.views.sql.column_values import text_value
@@ -45,8 +46,9 @@ REMEDY = "restore a backup, or run `chatledger accept-loss`"
 _NAMED_IN_AN_ERROR = 10
 _IS_LOST = quarantine.c.cause.startswith(LOST)
 _MARKS = select(quarantine).where(_IS_LOST).order_by(quarantine.c.seq)
-_MARKS_OF_ONE = select(quarantine).where(
-    (_IS_LOST & (quarantine.c.conversation_key == bindparam("key")))
+_KEYS = bindparam("keys", expanding=True)
+_MARKS_OF_SOME = select(quarantine).where(
+    (_IS_LOST & quarantine.c.conversation_key.in_(_KEYS))
     | quarantine.c.cause.startswith(UNREADABLE)
 )
 
@@ -77,6 +79,9 @@ class ViewCopy(NamedTuple):
     def key(self) -> str:
         """The conversation's key."""
         return key_of(self.conversation)
+
+
+Traces = tuple[list[ViewCopy], list[Row]]
 
 
 @dataclass(slots=True)
@@ -135,6 +140,7 @@ class LossDetector:
         self._log = log
         self._database = database
         self._views = views
+        self._traces = Batcher(partial(database.read, self._traces_of))
 
     @property
     def streams(self) -> list[str]:
@@ -177,13 +183,20 @@ class LossDetector:
         """`survey`, for a job that must also work while the views are down."""
         return await (await self.start_survey()).finish()
 
-    async def look_up(self, conversation: ConversationId) -> tuple[list[ViewCopy], list[Row]]:
+    async def look_up(self, conversation: ConversationId) -> Traces:
         """The views' copies of a conversation, and the quarantine rows that may concern it."""
-        return await self._database.read(self.read_traces, conversation.key)
+        return await self._traces.get(conversation.key)
 
-    def read_traces(self, sql: Connection, key: str) -> tuple[list[ViewCopy], list[Row]]:
+    def read_traces(self, sql: Connection, key: str) -> Traces:
         """`look_up`, within a transaction."""
-        return self._copies(sql, key), self._marks(sql, key)
+        return self._traces_of(sql, [key])[key]
+
+    def _traces_of(self, sql: Connection, keys: list[str]) -> dict[str, Traces]:
+        marks = self._marks(sql, keys)  # `require_whole` picks out those of its conversation.
+        traces: dict[str, Traces] = {key: ([], marks) for key in keys}
+        for copy in self._copies(sql, keys):
+            traces[copy.key][0].append(copy)
+        return traces
 
     async def require_whole(
         self,
@@ -262,11 +275,11 @@ class LossDetector:
         pointers = generations.served_from(sql, self._log.layout.epoch)
         return [(view, pointers[view.name]) for view in self._views if view.name in pointers]
 
-    def _copies(self, sql: Connection, key: str | None = None) -> list[ViewCopy]:
-        return [copy for each in self._served(sql) for copy in read_copies(sql, *each, key)]
+    def _copies(self, sql: Connection, keys: list[str] | None = None) -> list[ViewCopy]:
+        return [copy for each in self._served(sql) for copy in read_copies(sql, *each, keys)]
 
-    def _marks(self, sql: Connection, key: str | None = None) -> list[Row]:
-        rows = sql.execute(_MARKS if key is None else _MARKS_OF_ONE, {"key": key}).all()
+    def _marks(self, sql: Connection, keys: list[str] | None = None) -> list[Row]:
+        rows = sql.execute(_MARKS if keys is None else _MARKS_OF_SOME, {"keys": keys}).all()
         if not rows:
             return []
         served = {(view.name, generation) for view, generation in self._served(sql)}
@@ -376,11 +389,11 @@ class Survey:
 
 
 def read_copies(
-    sql: Connection, view: AnyView, generation: int, key: str | None = None
+    sql: Connection, view: AnyView, generation: int, keys: list[str] | None = None
 ) -> Iterable[ViewCopy]:
-    """How far a generation has each conversation, or the one with this key."""
-    query = _copies_query(view.tables[0], of_one=key is not None)
-    for row in sql.execute(query, {"of": generation, "key": key}):
+    """How far a generation has each conversation, or those with these keys."""
+    query = _copies_query(view.tables[0], of_some=keys is not None)
+    for row in sql.execute(query, {"of": generation, "keys": keys}):
         copy = ViewCopy(view.name, generation, row.conversation, Position(*row[2:]))
         if copy.key == row.conversation_key:  # Else no projector wrote it.
             yield copy
@@ -417,12 +430,12 @@ async def holds_checkpoint(log: Log, partition: int, checkpoint: Checkpoint) -> 
 
 
 @cache
-def _copies_query(table: Table, *, of_one: bool) -> Select[Any]:
+def _copies_query(table: Table, *, of_some: bool) -> Select[Any]:
     """Built once, since each conversation's first load runs it."""
     c = table.c
     query = select(c.conversation_key, c.conversation, c.version, c.seq, c.digest)
     query = query.where(c.generation == bindparam("of"))
-    return query.where(c.conversation_key == bindparam("key")) if of_one else query
+    return query.where(c.conversation_key.in_(_KEYS)) if of_some else query
 
 
 def _every(record: Record) -> bool:

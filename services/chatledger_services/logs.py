@@ -1,14 +1,23 @@
 """Structured logs on stderr: readable on a terminal, JSON anywhere else."""
 
+import json
 import logging
 import sys
 import traceback
-from functools import cache
-from typing import TYPE_CHECKING
+from collections.abc import Callable, MutableMapping
+from contextlib import suppress
+from contextvars import Context, copy_context
+from datetime import UTC, datetime
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from structlog.typing import EventDict, Processor
+    from asyncio import AbstractEventLoop
 
+_Entry = dict[str, Any]
+
+_HOLD_SECONDS = 0.1
+_STANDARD = frozenset(vars(logging.makeLogRecord({})))
 _OWN_LOGGERS = ("chatledger", "chatledger_services")
 # These narrate every reconnect and request, and may quote a payload. We report what matters.
 _NOISY_LOGGERS = (
@@ -28,53 +37,82 @@ def set_up_logs(level: int = logging.INFO, *, on_demand: bool = False) -> None:
 
     With `on_demand`, structlog is loaded for the first record, which a command seldom has.
     """
-    handler = logging.StreamHandler()
-    handler.setFormatter(_OnDemand() if on_demand else _set_up_structlog())
-    logging.basicConfig(handlers=[handler], level=max(level, logging.WARNING), force=True)
+    if not on_demand:
+        _set_up_structlog()
+    logging.basicConfig(handlers=[_Handler()], level=max(level, logging.WARNING), force=True)
     for name in _OWN_LOGGERS:
         logging.getLogger(name).setLevel(level)
     for name in _NOISY_LOGGERS:
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
 
 
-class _OnDemand(logging.Formatter):
+class _Handler(logging.Handler):
+    """Routine lines of an event loop are written a moment later, together: no turn waits for them.
+
+    A warning is written at once, after the lines before it.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._stream = sys.stderr
+        self._held: list[tuple[Context, logging.LogRecord]] = []
+        self._flushes_on: AbstractEventLoop | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._held.append((copy_context(), record))
+        if record.levelno > logging.INFO or (loop := _running_loop()) is None:
+            self.flush()
+        elif loop is not self._flushes_on:
+            self._flushes_on = loop
+            loop.call_later(_HOLD_SECONDS, self.flush)
+
+    def flush(self) -> None:
+        assert self.lock is not None
+        with self.lock:
+            held, self._held, self._flushes_on = self._held, [], None
+            try:
+                if lines := [context.run(self.format, record) + "\n" for context, record in held]:
+                    self._stream.write("".join(lines))
+                    self._stream.flush()
+            except Exception:
+                self.handleError(held[0][1])
+
     def format(self, record: logging.LogRecord) -> str:
-        return _set_up_structlog().format(record)
+        """An error's text and a frame's locals may quote a message, so both are left out."""
+        bound, render = _set_up_structlog()
+        extra = {name: value for name, value in vars(record).items() if name not in _STANDARD}
+        entry = {"event": record.getMessage().partition("\n")[0]}  # asyncio quotes errors below.
+        entry |= bound() | extra.pop("fields", {}) | extra
+        entry["level"], entry["logger"] = record.levelname.lower(), record.name
+        entry["timestamp"] = f"{datetime.fromtimestamp(record.created, UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
+        if record.exc_info:
+            entry["exception"] = _outline(record.exc_info[1])
+        return render(entry)
+
+
+def _running_loop() -> "AbstractEventLoop | None":
+    with suppress(KeyError, RuntimeError):  # A short command may never import asyncio.
+        loop: AbstractEventLoop = sys.modules["asyncio"].get_running_loop()
+        return loop
+    return None
 
 
 @cache
-def _set_up_structlog() -> logging.Formatter:
+def _set_up_structlog() -> tuple[Callable[[], _Entry], Callable[[_Entry], str]]:
+    """What gives the values that are bound to the request, and what makes a line of an entry."""
     import structlog
 
-    enrich: list[Processor] = [
-        structlog.contextvars.merge_contextvars,
-        structlog.stdlib.add_log_level,
-        structlog.stdlib.add_logger_name,
-        structlog.processors.TimeStamper(fmt="iso"),
-    ]
-    formatter = structlog.stdlib.ProcessorFormatter
-    structlog.configure(
-        processors=[structlog.stdlib.filter_by_level, *enrich, formatter.wrap_for_formatter],
-        logger_factory=structlog.stdlib.LoggerFactory(),
-    )
-    render: Processor = (
-        structlog.dev.ConsoleRenderer(repr_native_str=True)
-        if sys.stderr.isatty()
-        else structlog.processors.JSONRenderer()
-    )
-    return formatter(
-        foreign_pre_chain=[*enrich, structlog.stdlib.ExtraAdder()],
-        processors=[formatter.remove_processors_meta, _leave_out_values, render],
-    )
+    structlog.configure(processors=[_as_record], logger_factory=structlog.stdlib.LoggerFactory())
+    bound = structlog.contextvars.get_contextvars
+    if sys.stderr.isatty():
+        return bound, partial(structlog.dev.ConsoleRenderer(repr_native_str=True), None, "")
+    return bound, json.JSONEncoder(default=repr).encode
 
 
-def _leave_out_values(_logger: object, _method: str, entry: "EventDict") -> "EventDict":
-    """An error's text and a frame's locals may quote a message, so keep only kinds and places."""
-    entry["event"] = str(entry["event"]).partition("\n")[0]  # asyncio quotes errors below this.
-    if info := entry.pop("exc_info", None):
-        error = info[1] if isinstance(info, tuple) else sys.exception() if info is True else info
-        entry["exception"] = _outline(error)
-    return entry
+def _as_record(_logger: object, _method: str, entry: MutableMapping[str, Any]) -> _Entry:
+    """The arguments for the standard library's logger."""
+    message, error = entry.pop("event"), entry.pop("exc_info", None)
+    return {"msg": message, "exc_info": error, "extra": {"fields": entry}}
 
 
 def _outline(error: BaseException | None) -> str:

@@ -32,3 +32,22 @@ def test_a_command_that_loads_its_formatter_late_logs_in_the_same_way():
     logs = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stderr
     assert json.loads(logs.splitlines()[0])["exception"].startswith("ValueError\n")
     assert b"diary" not in logs
+
+
+def test_held_lines_keep_their_order_and_their_own_request_and_survive_an_exit():
+    script = (
+        SCRIPT.partition("logging.getLogger")[0]
+        + """
+import asyncio
+
+async def main(log=logging.getLogger("chatledger.turns")):
+    for name, write in (("a", log.info), ("b", log.info), ("c", log.warning), ("d", log.info)):
+        structlog.contextvars.bind_contextvars(request_id=name)
+        write(name)
+
+asyncio.run(main())
+"""
+    )
+    logs = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stderr
+    lines = map(json.loads, logs.splitlines())
+    assert [line["event"] + line["request_id"] for line in lines] == ["aa", "bb", "cc", "dd"]

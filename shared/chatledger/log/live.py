@@ -31,8 +31,10 @@ _ACKNOWLEDGED_SECONDS = 0.002
 class Channel:
     """The latest commits of one conversation, and the deltas of its open tail."""
 
-    def __init__(self, log: Log, address: Address) -> None:
+    def __init__(self, log: Log, address: Address, tasks: Tasks) -> None:
         self._log = log
+        self._tasks = tasks
+        self._receiving: asyncio.Task[None] | None = None
         self._address = address
         self._ring: deque[Commit] = deque()
         self._ring_bytes = 0
@@ -51,7 +53,8 @@ class Channel:
         """Hand the followers a commit that the log has acknowledged."""
         if commit.position.seq <= self._latest:
             return
-        if commit.restated:  # The commits in the ring may hold what has been redacted.
+        if commit.restated or (self._ring and commit.previous != self._ring[-1].position.digest):
+            # The commits in the ring may hold what has been redacted.
             self._ring.clear()
             self._ring_bytes = 0
         self._ring.append(commit)
@@ -97,6 +100,7 @@ class Channel:
 
         With `deltas`, those of the open tail come too, and again in the commit that settles them.
         """
+        self._receiving = self._receiving or self._tasks.spawn(self._run())
         async with aclosing(self._commits(position, turn_id, deltas)) as commits:
             async for commit in commits:
                 if commit.first_version <= position.version and not commit.is_tombstone:
@@ -133,7 +137,12 @@ class Channel:
                 if position is before:
                     await asyncio.sleep(_RETRY_SECONDS)
 
-    async def run(self) -> None:
+    def close(self) -> None:
+        """Stop receiving. That began with the first follower."""
+        if self._receiving is not None:
+            self._receiving.cancel()
+
+    async def _run(self) -> None:
         """Receive what the server repeats. That is at most once, so also ask when it is quiet."""
         connection, subject = self._log.connection, self._address.subject
         subscriptions = [await connection.subscribe(LIVE_PREFIX + subject, self._repeated)]
@@ -228,38 +237,39 @@ class LiveChannels:
     def __init__(self, log: Log, tasks: Tasks) -> None:
         self._log = log
         self._tasks = tasks
-        self._channels: dict[str, tuple[Channel, asyncio.Task[None]]] = {}
+        self._channels: dict[str, Channel] = {}
 
     @contextmanager
-    def listen(self, address: Address, *, linger: bool = False) -> Iterator[Channel]:
-        """Keep a conversation's channel open; with `linger`, also for a follower soon to come."""
-        if address.subject not in self._channels:
-            channel = Channel(self._log, address)
-            self._channels[address.subject] = channel, self._tasks.spawn(channel.run())
-        channel, _ = self._channels[address.subject]
-        channel.listeners += 1
+    def listen(self, address: Address) -> Iterator[Channel]:
+        """Keep a conversation's channel open."""
         try:
-            yield channel
+            yield self._join(address)
         finally:
-            if linger:
-                asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._leave, address)
-            else:
-                self._leave(address)
+            self._leave(address)
+
+    @contextmanager
+    def starting(self, address: Address) -> Iterator[None]:
+        """Start a turn in this block. Its owner and readers, who soon follow, then read nothing."""
+        try:
+            with self._join(address).owned():
+                yield
+        finally:
+            asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._leave, address)
 
     def offer(self, commit: Commit) -> None:
         """Show local followers a commit of this process, without waiting for the server's copy."""
         if found := self._channels.get(commit.subject):
-            found[0].offer(commit)
+            found.offer(commit)
 
     def offer_tail(self, tail: Tail) -> None:
         """Likewise for a delta."""
         if found := self._channels.get(tail.opener.subject):
-            found[0].offer_tail(tail)
+            found.offer_tail(tail)
 
     def give_up(self, address: Address, turn_id: str, error: LedgerError) -> None:
         """Tell local followers of a turn that its ending could not be stored."""
         if found := self._channels.get(address.subject):
-            found[0].give_up(turn_id, error)
+            found.give_up(turn_id, error)
 
     async def follow(
         self, address: Address, position: Position, *, owning: bool = False
@@ -269,9 +279,15 @@ class LiveChannels:
             async for commit in channel.follow(position):
                 yield commit
 
+    def _join(self, address: Address) -> Channel:
+        if (channel := self._channels.get(address.subject)) is None:
+            channel = self._channels[address.subject] = Channel(self._log, address, self._tasks)
+        channel.listeners += 1
+        return channel
+
     def _leave(self, address: Address) -> None:
-        channel, task = self._channels[address.subject]
+        channel = self._channels[address.subject]
         channel.listeners -= 1
         if not channel.listeners:
             del self._channels[address.subject]
-            task.cancel()
+            channel.close()

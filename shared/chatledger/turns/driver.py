@@ -67,9 +67,11 @@ class TurnDriver:
 
         With `needs_reader`, the turn is cancelled once no process has had a reader for a lease.
         """
-        admission = await self._owner.admit()
+        host = self._owner.host
+        with host.live.starting(host.log.address(self._owner.conversation)):
+            admission = await self._owner.admit()
         if admission.outcome != "repeated":
-            self._asking = self._owner.host.running.spawn(self._run(needs_reader))
+            self._asking = host.running.spawn(self._run(needs_reader))
         return admission
 
     def disconnect(self) -> None:

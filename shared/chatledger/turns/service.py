@@ -98,8 +98,7 @@ class Turns:
         model, params = self.providers.choose(project, project.params | send.prompt.params)
         prompt = replace(send.prompt, source="sent", params=params)
         owner = await self._owner(conversation, actor, replace(send, prompt=prompt))
-        with self.host.live.listen(self.host.log.address(conversation), linger=True):
-            admission = await TurnDriver(owner, owner.ask(model)).start(needs_reader=not detached)
+        admission = await TurnDriver(owner, owner.ask(model)).start(needs_reader=not detached)
         return send.turn_id, admission.version
 
     async def prepare(

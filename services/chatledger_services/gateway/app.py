@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from fastapi import Depends, FastAPI, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
@@ -17,10 +17,10 @@ from chatledger_services.gateway.http.bodies import Uploads
 from chatledger_services.gateway.http.errors import error_response
 from chatledger_services.gateway.http.lifecycle import Lifecycle
 from chatledger_services.gateway.http.middleware import (
+    KnownParameters,
     RequestLog,
     Stagger,
     StrictUrls,
-    require_known_parameters,
 )
 from chatledger_services.gateway.routes import (
     analytics,
@@ -97,7 +97,6 @@ def create_app(ledger: Ledger) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
-        dependencies=[Depends(require_known_parameters)],
         # FastAPI's own spans hold the path and the query, and so ids and questions.
         telemetry={"tracing": False, "metrics": False, "logs": False},
         generate_unique_id_function=lambda route: route.name,
@@ -107,6 +106,7 @@ def create_app(ledger: Ledger) -> FastAPI:
             Middleware(Stagger),
             Middleware(StrictUrls),
             Middleware(AuthMiddleware),
+            Middleware(KnownParameters, _ROUTERS),
             Middleware(Uploads),
         ],
         exception_handlers={HTTPException: _refuse, RequestValidationError: _refuse},

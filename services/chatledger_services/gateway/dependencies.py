@@ -25,6 +25,12 @@ def logged(chat: Chat) -> Chat:
     return chat
 
 
+def lifecycle_of(request: Request) -> Lifecycle:
+    """The gateway's. It is no dependency, since each of those costs every turn some time."""
+    lifecycle: Lifecycle = request.app.state.lifecycle
+    return lifecycle
+
+
 async def scoped_chat(request: Request, chat: Chat, *, produces: bool = True) -> Chat:
     """A conversation that is not named by the path, once the caller is known to reach it."""
     await require_conversation_scope(request, chat.conversation, produces=produces)
@@ -70,7 +76,6 @@ LedgerDep = Annotated[Ledger, Depends(_ledger)]
 GrantDep = Annotated[Grant, Depends(_grant)]
 AuthenticatorDep = Annotated[Authenticator, _shared("authenticator")]
 RequestLimitsDep = Annotated[RequestLimits, _shared("limits")]
-LifecycleDep = Annotated[Lifecycle, _shared("lifecycle")]
 ChatDep = Annotated[Chat, Depends(_chat)]
 
 MessageId = Annotated[int, Path(ge=1, lt=2**31)]

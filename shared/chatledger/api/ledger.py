@@ -30,6 +30,7 @@ from chatledger.domain.ids import (
     ConversationId,
     check_name,
     check_project,
+    new_id,
     parse_conversation,
     session_id,
     user_id,
@@ -133,6 +134,12 @@ class Ledger:
             raise InvalidInput("give a conversation's id, or else its user, project and session")
         check_project(conversation.project)  # The ledger's own subjects are not conversations.
         return Chat(self._parts, conversation, self.actor)
+
+    def new_conversation(self, *, user: str, project: str) -> Chat:
+        """A conversation under a new, random session id."""
+        chat = self.conversation(user=user, project=project, session=new_id())
+        self._parts.loader.assume_new(chat.conversation)
+        return chat
 
     def record(self, id: str) -> Chat:  # noqa: A002
         """Like `conversation`, but also for reading the ledger's own records, such as its acts."""

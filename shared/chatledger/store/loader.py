@@ -80,6 +80,10 @@ class Loader:
         if self._redis:
             self._redis.offer(conversation.key, snapshot.without_tree())
 
+    def assume_new(self, conversation: ConversationId) -> None:
+        """For an id just made at random: its first write need ask neither the log nor a view."""
+        self._cache[conversation.key] = Snapshot.empty(str(conversation))
+
     async def with_tree(self, conversation: ConversationId, snapshot: Snapshot) -> Snapshot:
         """The snapshot with every message. They stay with it for as long as it is cached."""
         whole = await with_tree(self._log, snapshot)

@@ -3,20 +3,22 @@
 import asyncio
 import re
 import time
+from collections.abc import Iterable
 from difflib import get_close_matches
 from urllib.parse import unquote_to_bytes
 
 import structlog
-from fastapi import Request, params
+from fastapi import APIRouter, params
 from fastapi.dependencies.utils import get_flat_params
-from starlette.datastructures import Headers
+from fastapi.routing import APIRoute
+from starlette.datastructures import Headers, QueryParams
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from chatledger.domain.ids import new_id
 from chatledger.errors import InvalidInput
 from chatledger.models.headers import HeaderRelay, current_relay
-from chatledger_services.gateway.auth.rules import RULES, UNLISTED
+from chatledger_services.gateway.auth.rules import AccessRule
 from chatledger_services.gateway.http.errors import error_response
 
 logger = structlog.get_logger(__name__)
@@ -56,20 +58,25 @@ class StrictUrls:
         await self._app(scope, receive, send)
 
 
-async def require_known_parameters(request: Request) -> None:
-    """A dependency of every route. A misspelt filter that was ignored would select everything."""
-    route = request.scope["route"]
-    if not (request.scope["query_string"] and route.path.startswith("/api/")):
-        return
-    fields = get_flat_params(route.dependant)
-    known = [field.alias for field in fields if isinstance(field.field_info, params.Query)]
-    if any(RULES.get(f"{method} {route.path}", UNLISTED).url_token for method in route.methods):
-        known.append("token")
-    for name in request.query_params:
-        if name not in known and not (
-            name.startswith("metadata.") and route.name in ("list_conversations", "export")
-        ):
-            raise InvalidInput(f"there is no query parameter `{name[:80]}`: {_advice(name, known)}")
+class KnownParameters:
+    """Middleware. A misspelt filter that was ignored would select everything."""
+
+    def __init__(self, app: ASGIApp, routers: Iterable[APIRouter]) -> None:
+        self._app = app
+        self._routes = {
+            f"{method} {route.path_format}": route
+            for router in routers
+            for route in router.routes
+            if isinstance(route, APIRoute) and route.path.startswith("/api/")
+            for method in route.methods or ()
+        }
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Check the query against the route that the request's access rule names."""
+        if scope["query_string"] and (route := self._routes.get(scope["rule"].route)):
+            scope["route"] = route  # For the request's line in the log.
+            _require_known(QueryParams(scope["query_string"]), route, scope["rule"])
+        await self._app(scope, receive, send)
 
 
 class RequestLog:
@@ -121,6 +128,18 @@ def _added_headers(request_id: str, relay: HeaderRelay | None) -> list[tuple[byt
         if relay.forwarded.get("x-request-id") == request_id:
             headers["x-request-id"] = request_id
     return [(name.encode(), value.encode()) for name, value in headers.items()]
+
+
+def _require_known(names: Iterable[str], route: APIRoute, rule: AccessRule) -> None:
+    fields = get_flat_params(route.dependant)
+    known = [field.alias for field in fields if isinstance(field.field_info, params.Query)]
+    if rule.url_token:
+        known.append("token")
+    for name in names:
+        if name not in known and not (
+            name.startswith("metadata.") and route.name in ("list_conversations", "export")
+        ):
+            raise InvalidInput(f"there is no query parameter `{name[:80]}`: {_advice(name, known)}")
 
 
 def _advice(name: str, known: list[str]) -> str:

@@ -12,7 +12,7 @@ from chatledger import LedgerError
 from chatledger.domain.values import Json
 from chatledger.models.errors import ProviderError
 from chatledger.turns.anthropic import MessagesRequest
-from chatledger_services.gateway.dependencies import AuthenticatorDep, LedgerDep, LifecycleDep
+from chatledger_services.gateway.dependencies import AuthenticatorDep, LedgerDep, lifecycle_of
 from chatledger_services.gateway.http.bodies import openapi_body, read_object, relayed_json
 from chatledger_services.gateway.http.errors import anthropic_error, anthropic_error_response
 from chatledger_services.gateway.http.sse import EventStream, typed_frames, while_connected
@@ -50,7 +50,6 @@ async def create_message(
     request: Request,
     asked: Asked,
     ledger: LedgerDep,
-    lifecycle: LifecycleDep,
     authenticator: AuthenticatorDep,
 ) -> Response:
     """Pass a request on to the provider, and record it as a turn."""
@@ -59,7 +58,7 @@ async def create_message(
     call = await ledger.anthropic.prepare(
         asked, chat.conversation, chat.actor, client_of(request), may_borrow=not is_owned
     )
-    async with lifecycle.admitting():
+    async with lifecycle_of(request).admitting():
         await call.start()
     structlog.contextvars.bind_contextvars(turn_id=call.turn_id)
     headers, events = turn_headers(chat, call.turn_id), call.events()

@@ -16,7 +16,7 @@ from chatledger.models.errors import ProviderError
 from chatledger.models.sse import WholeCompletion
 from chatledger.turns.proxy import History, ProxyResponse, messages_in
 from chatledger_services.gateway.auth.scope import require_scope
-from chatledger_services.gateway.dependencies import LedgerDep, LifecycleDep, require_own_files
+from chatledger_services.gateway.dependencies import LedgerDep, lifecycle_of, require_own_files
 from chatledger_services.gateway.http.bodies import (
     CompletionsRequest,
     JsonResponse,
@@ -48,7 +48,6 @@ class EmbeddingsRequest(BaseModel):
 async def chat_completions(
     request: Request,
     ledger: LedgerDep,
-    lifecycle: LifecycleDep,
     x_conversation_id: Annotated[str | None, Header()] = None,
     x_chatledger_history: Annotated[History, Header()] = "client",
     x_chatledger_side: Annotated[str | None, Header()] = None,
@@ -62,7 +61,7 @@ async def chat_completions(
     answer = await chat.proxy(
         body, x_chatledger_history, messages=messages, is_retry=client.is_retry, client=client
     )
-    async with lifecycle.admitting():
+    async with lifecycle_of(request).admitting():
         await answer.start()
     structlog.contextvars.bind_contextvars(turn_id=answer.turn_id)
     headers = turn_headers(chat, answer.turn_id)

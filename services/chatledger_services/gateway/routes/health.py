@@ -1,9 +1,9 @@
 """Health, readiness, status and metrics."""
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from chatledger_services.gateway.dependencies import LedgerDep, LifecycleDep
+from chatledger_services.gateway.dependencies import LedgerDep, lifecycle_of
 from chatledger_services.gateway.http.bodies import JsonResponse
 from chatledger_services.monitoring import gateway_gauges
 
@@ -24,9 +24,9 @@ async def liveness() -> Response:
 
 
 @router.get("/readyz")
-async def readiness(ledger: LedgerDep, lifecycle: LifecycleDep) -> Response:
+async def readiness(request: Request, ledger: LedgerDep) -> Response:
     """200 while a turn can be recorded, whatever the health of the database and the provider."""
-    lifecycle.require_serving()
+    lifecycle_of(request).require_serving()
     await ledger.require_writable()
     return JsonResponse({"status": "ready"})
 

@@ -8,7 +8,7 @@ from fastapi import Request
 
 from chatledger import Chat, Ledger
 from chatledger.domain.alignment import Client
-from chatledger.domain.ids import ANONYMOUS, new_id, user_id
+from chatledger.domain.ids import ANONYMOUS, user_id
 from chatledger.domain.values import Json
 from chatledger.domain.wire.conversations import conversation_of
 from chatledger.errors import InvalidInput, NotFound
@@ -31,9 +31,11 @@ async def choose_conversation(
         return await scoped_chat(request, ledger.conversation(named))
     user, project = user_of(request, body), request.auth.home
     session = named or _header(request, _SESSION_HEADERS) or _field(body, "metadata", "session_id")
-    chat = ledger.conversation(user=user, project=project, session=session or new_id())
-    await scoped_chat(request, chat)
-    if not session and (extended := await chat.extended_by(messages, body, request.auth.holder)):
+    if session:
+        chat = ledger.conversation(user=user, project=project, session=session)
+        return await scoped_chat(request, chat)
+    chat = await scoped_chat(request, ledger.new_conversation(user=user, project=project))
+    if extended := await chat.extended_by(messages, body, request.auth.holder):
         return await scoped_chat(request, extended)
     return chat
 

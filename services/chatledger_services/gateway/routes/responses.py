@@ -16,7 +16,7 @@ from chatledger.domain.values import Json
 from chatledger.turns.responses.call import RepeatedCall, ResponseCall
 from chatledger.turns.responses.service import ResponseRequest
 from chatledger.turns.responses.stored import StoredResponse
-from chatledger_services.gateway.dependencies import LedgerDep, LifecycleDep, scoped_chat
+from chatledger_services.gateway.dependencies import LedgerDep, lifecycle_of, scoped_chat
 from chatledger_services.gateway.http.bodies import (
     JsonResponse,
     openapi_body,
@@ -48,10 +48,10 @@ class ResponsesRequest(BaseModel):
 
 
 @router.post("", openapi_extra=openapi_body(ResponsesRequest))
-async def create_response(request: Request, ledger: LedgerDep, lifecycle: LifecycleDep) -> Response:
+async def create_response(request: Request, ledger: LedgerDep) -> Response:
     """Have the provider answer, and record it as a turn."""
     asked, call, headers = await _prepare(request, ledger, compact=False)
-    async with lifecycle.admitting():
+    async with lifecycle_of(request).admitting():
         await call.start()
     try:
         if not asked.params.get("stream"):
@@ -65,12 +65,10 @@ async def create_response(request: Request, ledger: LedgerDep, lifecycle: Lifecy
 
 
 @router.post("/compact", openapi_extra=openapi_body(ResponsesRequest))
-async def compact_response(
-    request: Request, ledger: LedgerDep, lifecycle: LifecycleDep
-) -> Response:
+async def compact_response(request: Request, ledger: LedgerDep) -> Response:
     """Have the provider shorten a conversation to items that can take its place."""
     _, call, headers = await _prepare(request, ledger, compact=True)
-    async with lifecycle.admitting():
+    async with lifecycle_of(request).admitting():
         await call.start()
     try:
         return _whole(await while_connected(request.receive, call.compaction()), headers)

@@ -13,7 +13,7 @@ from chatledger.access.visibility import visible_events
 from chatledger.access.write_policy import require_browser_options
 from chatledger.errors import InvalidInput, Unavailable
 from chatledger_services.gateway.auth.reads import record_conversations
-from chatledger_services.gateway.dependencies import LedgerDep, LifecycleDep, scoped_chat
+from chatledger_services.gateway.dependencies import LedgerDep, lifecycle_of, scoped_chat
 from chatledger_services.gateway.http.errors import report
 from chatledger_services.gateway.http.sse import EventStream, frame, json_frame
 from chatledger_services.gateway.routes.turns import turn_headers
@@ -28,7 +28,6 @@ _CARRIAGE_RETURN = re.compile(r"\r\n?")
 async def simple_stream(
     request: Request,
     ledger: LedgerDep,
-    lifecycle: LifecycleDep,
     user: Annotated[str, Query(alias="userId")],
     project: Annotated[str, Query(alias="projectId")],
     session: Annotated[str, Query(alias="sessionId")],
@@ -44,7 +43,7 @@ async def simple_stream(
     require_browser_options(grant := request.auth, [("systemPrompt", system_prompt)])
     if last_event_id:
         return await _resume(request, chat, last_event_id)
-    async with lifecycle.admitting():
+    async with lifecycle_of(request).admitting():
         reply = await chat.send(q, system_prompt=system_prompt)
     return EventStream(_frames(grant, reply, 0), turn_headers(reply))
 

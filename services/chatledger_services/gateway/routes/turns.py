@@ -24,7 +24,7 @@ from chatledger_services.gateway.dependencies import (
     ChatDep,
     IdempotencyKey,
     LastVersion,
-    LifecycleDep,
+    lifecycle_of,
     require_own_files,
 )
 from chatledger_services.gateway.http.bodies import JsonResponse, RequestBody, openapi_body
@@ -108,7 +108,6 @@ class CancelBody(RequestBody):
 async def send_turn(
     request: Request,
     chat: ChatDep,
-    lifecycle: LifecycleDep,
     key: IdempotencyKey = None,
     seen: LastVersion = None,
 ) -> Response:
@@ -121,12 +120,12 @@ async def send_turn(
     body.parent_id = await allowed_parent(grant, chat, body.parent_id)
     turn_id = body.turn_id if body.turn_id is not None else _as_turn_id(key)
     if body.external:
-        lifecycle.require_serving()
+        lifecycle_of(request).require_serving()
         starting = chat.start_external_turn(body.question(), body.options(turn_id))
-        async with lifecycle.reading():
+        async with lifecycle_of(request).reading():
             return JsonResponse(await while_connected(request.receive, starting))
     if seen is None:
-        async with lifecycle.admitting():
+        async with lifecycle_of(request).admitting():
             reply = await chat.send(
                 body.question(), detached=body.detached, **body.options(turn_id)
             )
@@ -137,7 +136,7 @@ async def send_turn(
     headers = turn_headers(reply)
     if body.stream:
         return EventStream(event_frames(visible_events(grant, reply.events(seen or 0))), headers)
-    async with lifecycle.reading():
+    async with lifecycle_of(request).reading():
         ending = await while_connected(request.receive, reply.ending())
     return JsonResponse(outcome(visible_event(grant, ending)), headers=headers)
 

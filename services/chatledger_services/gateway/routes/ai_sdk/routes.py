@@ -13,7 +13,7 @@ from chatledger.access.visibility import visible_event, visible_history
 from chatledger.access.write_policy import require_browser_options
 from chatledger.domain.values import Json, decode, encode
 from chatledger.models.chunks import clean_escapes
-from chatledger_services.gateway.dependencies import LedgerDep, LifecycleDep, Limit, scoped_chat
+from chatledger_services.gateway.dependencies import LedgerDep, Limit, lifecycle_of, scoped_chat
 from chatledger_services.gateway.http.bodies import JsonResponse, openapi_body
 from chatledger_services.gateway.http.errors import report
 from chatledger_services.gateway.http.sse import EventStream, data_frames
@@ -34,7 +34,6 @@ _NEEDS_A_KEY = "the assistant called a tool, which a browser token can neither s
 async def send_ui_message(
     request: Request,
     ledger: LedgerDep,
-    lifecycle: LifecycleDep,
     user: str | None = None,
     project: str | None = None,
 ) -> Response:
@@ -43,7 +42,7 @@ async def send_ui_message(
     named = conversation_of(ledger, grant, body.id, body.user or user, body.project or project)
     chat = await scoped_chat(request, named)
     require_browser_options(grant, [("params", body.params), ("variables", body.variables)])
-    async with lifecycle.admitting():
+    async with lifecycle_of(request).admitting():
         reply = await start_turn(grant, chat, body)
     return _stream(grant, reply, None if body.continues else await answer_id(chat, reply))
 

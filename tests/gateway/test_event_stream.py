@@ -14,7 +14,7 @@ async def respond(frames, write):
             await write(message["body"])
 
     state = SimpleNamespace(lifecycle=Lifecycle(), settings=GatewaySettings())
-    scope = {"app": SimpleNamespace(state=state), "method": "GET"}
+    scope = {"app": SimpleNamespace(state=state), "method": "GET", "auth": None}
     await EventStream(frames)(scope, asyncio.Event().wait, send)
 
 

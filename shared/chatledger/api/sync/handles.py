@@ -199,6 +199,7 @@ class SyncLedger(Proxy, of=Ledger):
     if TYPE_CHECKING:
         projects: SyncProjects
         conversation = _Returns[SyncChat]()(Ledger.conversation)
+        new_conversation = _Returns[SyncChat]()(Ledger.new_conversation)
         acting_as = _Returns["SyncLedger"]()(Ledger.acting_as)
         conversations = _blocks(Ledger.conversations)
         status = _blocks(Ledger.status)

@@ -18,7 +18,7 @@ from chatledger.audit.bundle import (
     chain_name,
     recalled_name,
 )
-from chatledger.audit.seal import REWRITTEN, Seal, SealedCommitChange, change_at_end, redaction_note
+from chatledger.audit.seal import REWRITTEN, Finding, Seal, change_at_end, redaction_note
 from chatledger.domain.attachments import hash_of
 from chatledger.domain.ids import key_of
 from chatledger.domain.values import sha256
@@ -89,7 +89,7 @@ def _unlisted_members(bundle: ZipFile, listed: list[ManifestEntry]) -> Iterator[
 
 def _check(
     bundle: ZipFile, listed: ManifestEntry, seal: Seal | None, verdict: Verdict
-) -> SealedCommitChange | None:
+) -> Finding | None:
     sealed = seal.heads.get(listed.key) if seal else None
     position, last, count = START, None, 0
     hashed = {attachment_name(listed.key, digest): digest for digest in listed.attachments}
@@ -106,23 +106,19 @@ def _check(
                 raise last.damaged("names an attachment that the bundle lacks")
             last.check_follows(position)
             position = last.position
-            if note := redaction_note(last):
-                verdict.add(listed.conversation, note.cause, lawful=True)
+            if (event := last.events[0]).type == "conversation.redacted":
+                verdict.add(listed.conversation, redaction_note(last, event).cause, lawful=True)
             if sealed and sealed.digest == position.digest:
                 sealed = None
     except Damaged as damage:
         line = count if last and last.position != position else count + 1
-        return SealedCommitChange(f"the commit on line {line} {damage.cause}")
+        return Finding(f"the commit on line {line} {damage.cause}")
     except (_Fault, *_UNREADABLE) as error:
-        return SealedCommitChange(f"cannot be read: {error}")
+        return Finding(f"cannot be read: {error}")
     if last is None or (position.version, count) != (listed.version, listed.commits):
-        return SealedCommitChange(
-            f"ends at version {position.version}, not at {listed.version} as listed"
-        )
+        return Finding(f"ends at version {position.version}, not at {listed.version} as listed")
     if position.digest != listed.hash:
-        return SealedCommitChange(
-            "has been rewritten: its last commit does not have the listed hash"
-        )
+        return Finding("has been rewritten: its last commit does not have the listed hash")
     return (change_at_end(seal, listed.key, last) or REWRITTEN) if seal and sealed else None
 
 

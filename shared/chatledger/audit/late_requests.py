@@ -15,7 +15,7 @@ from chatledger.log.log import Log
 from chatledger.log.read import next_record
 
 _UNREAD = Entry(0, 0, {"role": "user", "content": ""})
-"""No request that it stands in can match its hash."""
+"""Fills the place of a message that was not read. A request that used it would fail its hash."""
 _ONE_BY_ONE = 8
 
 Direction = Callable[[Commit], int | None]
@@ -52,13 +52,7 @@ class PartialPast(PastState):
                 self._before = self._before or commit.position.seq
                 self._keep(commit)
                 for version, event in enumerate(commit.events, commit.first_version):
-                    entry = entry_of(event)
-                    if event.type == "model.requested":
-                        self._note_request(LoggedRequest(version, commit.time, event))
-                    elif event.type in ("turn.delta", "turn.started") or (
-                        entry and entry.role == "assistant"
-                    ):
-                        self._unanswered.clear()
+                    self._track_requests(event, version, commit.time)
                 yield
 
     def _keep(self, commit: Commit) -> None:
@@ -69,7 +63,7 @@ class PartialPast(PastState):
             self.tree[entry.id - 1] = entry
         for event in commit.events:
             if event.type == "model.requested":
-                self.literals |= {name: v for name, v in event.literals() if isinstance(v, dict)}
+                self._note_literals(event)
 
     async def _fetch_messages(self, reference: Any) -> None:
         match reference:

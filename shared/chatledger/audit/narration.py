@@ -72,7 +72,7 @@ class EventPrinter:
 def print_prompt(prompt: RecordedPrompt, say: Say) -> None:
     """Print one request: its parameters, and then each message under its role."""
     say(f"{_place(prompt)} {prompt_heading(prompt)}")
-    if params := {k: v for k, v in prompt.body.items() if k not in ("messages", "input")}:
+    if params := prompt.params:
         say(f"{_INDENT}parameters: {_inline_json(params)}")
     for message in prompt.messages:
         say(f"{_INDENT}{message.get('role')}:")

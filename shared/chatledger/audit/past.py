@@ -164,20 +164,16 @@ class PastState:
         except ImpossibleEvent as error:
             raise commit.damaged(f"is impossible: {error}") from None
         self.state = stamp(state, commit.time)
-        if event.type == "model.requested":
-            self._note_request(LoggedRequest(state.version, commit.time, event))
-        elif event.type == "feedback.given" and event.id in self._labels:
-            self._labels[event.id]["feedback"] = {"rating": event.rating, "comment": event.comment}
-        elif event.type == "feedback.scored" and event.id in self._labels:
-            labels, given = (
-                self._labels[event.id],
-                {"rating": event.rating, "comment": event.comment},
-            )
-            labels["scores"] = labels.get("scores", {}) | {event.name: given}
-        elif entry := entry_of(event):
+        self._track_requests(event, state.version, commit.time)
+        if entry := entry_of(event):
             self._note_message(entry, event, commit.time)
-        if event.type in ("turn.delta", "turn.started"):
-            self._unanswered.clear()
+        elif event.type == "feedback.given" or event.type == "feedback.scored":
+            labels = self._labels.get(event.id, {})
+            given = {"rating": event.rating, "comment": event.comment}
+            if event.type == "feedback.given":
+                labels["feedback"] = given
+            else:
+                labels["scores"] = labels.get("scores", {}) | {event.name: given}
 
     def _note_message(self, entry: Entry, event: Event, time: datetime) -> None:
         fields, status = vars(event), STATUS_OF.get(event.type, "completed")
@@ -185,18 +181,31 @@ class PastState:
         labels |= {name: fields[name] for name in ("choices", "finish_reason") if fields.get(name)}
         self.tree.append(entry)
         self._labels[entry.id] = labels
-        if entry.role == "assistant":
+
+    def _track_requests(self, event: Event, version: int, time: datetime) -> None:
+        """A request that was handed over stands once an answer or the next turn follows it."""
+        if event.type == "model.requested":
+            self._note_request(LoggedRequest(version, time, event))
+        elif self._unanswered and _shows_an_answer(event):
             self._unanswered.clear()
+
+    def _note_literals(self, request: ModelRequested) -> None:
+        self.literals |= {name: v for name, v in request.literals() if isinstance(v, dict)}
 
     def _note_request(self, asked: LoggedRequest) -> None:
         event = asked.event
-        self.literals |= {name: v for name, v in event.literals() if isinstance(v, dict)}
+        self._note_literals(event)
         self.requests[asked.version] = asked
         if event.source == "handed_over":
             self._unanswered.append(asked.version)
         elif event.source == "declared":  # It says what became of those: they were never sent.
             while self._unanswered:
                 del self.requests[self._unanswered.pop()]
+
+
+def _shows_an_answer(event: Event) -> bool:
+    entry = entry_of(event)
+    return entry.role == "assistant" if entry else event.type in ("turn.delta", "turn.started")
 
 
 def _labels(status: str, time: datetime, turn_id: str | None) -> Json:

@@ -50,6 +50,11 @@ class RecordedPrompt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     """The keys of the conversations that it quotes."""
 
     @property
+    def params(self) -> Json:
+        """The body without its messages."""
+        return {name: v for name, v in self.body.items() if name not in ("messages", "input")}
+
+    @property
     def messages(self) -> list[Json]:
         """What the body says, in the common shape, for people to read."""
         return FORMATS[self.api].to_messages(self.body) if self.api else list(self.body["messages"])

@@ -148,8 +148,9 @@ class ReadLog:
 
     def extend(self, reader: Reader, recorded: ReadRange, cursor: str | None) -> None:
         """Let the record of a feed's page stand for the page that follows it at `cursor`."""
-        if (at := self._recorded_at.get(_place(reader, recorded))) is not None:
-            self._recorded_at[_place(reader, msgspec.structs.replace(recorded, cursor=cursor))] = at
+        following = msgspec.structs.replace(recorded, cursor=cursor)
+        if (at := self._recorded_at.get(_cache_key(reader, recorded))) is not None:
+            self._recorded_at[_cache_key(reader, following)] = at
 
     async def page(self, query: ReadQuery, limit: int, cursor: str | None) -> Page[Read]:
         """The reads that meet a query, newest first."""
@@ -167,14 +168,14 @@ class ReadLog:
 
     def _unrecorded(self, reader: Reader, wanted: Iterable[str | ReadRange]) -> list[object]:
         oldest = time.monotonic() - QUIET_SECONDS
-        return [e for e in wanted if self._recorded_at.get(_place(reader, e), oldest) <= oldest]
+        return [e for e in wanted if self._recorded_at.get(_cache_key(reader, e), oldest) <= oldest]
 
     async def _append(self, reader: Reader, new: list[object]) -> None:
         what = {"range": new[0]} if isinstance(new[0], ReadRange) else {"conversations": new}
         details = {"via": reader.via, "credential": reader.credential} | what
         stored = msgspec.json.decode(msgspec.json.encode(details))
         await self._admin_log.record(reader.actor, "ledger.read", stored, done=False)
-        self._recorded_at.update((_place(reader, each), time.monotonic()) for each in new)
+        self._recorded_at.update((_cache_key(reader, each), time.monotonic()) for each in new)
 
     async def _keys_of(self, query: ReadQuery) -> set[str] | None:
         keys = None if query.conversation is None else {query.conversation.key}
@@ -192,10 +193,10 @@ class ReadLog:
         while head := await log.head(log.address(admin_record(len(ends)))):
             ends.append((await log.open(head)).position.version)
         if cursor is not None:
-            number, _, version = cursor.partition(".")
-            ends[number_in(number) :] = [
-                min(end, number_in(version)) for end in ends[number_in(number) :][:1]
-            ]
+            record, version = map(number_in, cursor.partition(".")[::2])
+            del ends[record + 1 :]
+            if record < len(ends):
+                ends[record] = min(ends[record], version)
         for record, end in reversed(list(enumerate(ends))):
             for last in range(end, 0, -_SCAN_VERSIONS):
                 first = max(1, last - _SCAN_VERSIONS + 1)
@@ -217,7 +218,7 @@ class ReadLog:
         return reads
 
 
-def _place(reader: Reader, what: object) -> Hashable:
+def _cache_key(reader: Reader, what: object) -> Hashable:
     return reader.actor, reader.credential, what
 
 

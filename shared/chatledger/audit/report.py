@@ -47,7 +47,7 @@ _RASTERS = {
 _PLUMBING = ("model.requested", "turn.started", "turn.delta", "side.delta")
 _HOLDS = ("conversation.held", "conversation.released", "hold.", "erasure.refused")
 """A legal hold is not for its subject to learn of."""
-_SHOWN_FIELDS = ("id", "parent", "generated", "owner", "fingerprint", "key", "input", "text")
+_OMITTED_FIELDS = ("id", "parent", "generated", "owner", "fingerprint", "key", "input", "text")
 _PLAIN_FIELDS = ("role", "content", "tool_calls", "refusal")
 _CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 _EXCERPT = 60
@@ -56,14 +56,14 @@ _EXCERPT = 60
 async def write_report(bundle: Path, path: Path, selection: ConversationFilter) -> None:
     """Write it whole or not at all. A request that does not match its hash stops it."""
     with open_bundle(bundle) as opened, atomic_write(path) as file:
-        file.write(_front(opened, selection).encode())
+        file.write(_front_matter(opened, selection).encode())
         for chat in opened.conversations():
             async for html in _Section(chat, selection).render():
                 file.write(html.encode())
         file.write(b"</main></body></html>\n")
 
 
-def _front(bundle: Bundle, selection: ConversationFilter) -> str:
+def _front_matter(bundle: Bundle, selection: ConversationFilter) -> str:
     since, until = selection.since, selection.until
     facts = {
         "User": selection.user,
@@ -111,7 +111,7 @@ class _Section:
             if prompt and prompt.version == event.version:
                 yield self._request(prompt) if self._includes(prompt.time) else ""
                 prompt = await anext(prompts, None)
-            elif _is_told(event) and self._includes(_written_at(event)):
+            elif _is_shown(event) and self._includes(_written_at(event)):
                 yield self._event(event)
         if self._outside:
             yield f'<p class="about">Entries outside the period, not shown: {self._outside}</p>'
@@ -128,7 +128,7 @@ class _Section:
         body = _block("\n".join(texts_of(event)))
         for each in filter(None, [message, *event.data.get("input", ())]):
             body += "".join(_attachments(each))
-        rest = {k: v for k, v in event.data.items() if k not in _SHOWN_FIELDS and v is not None}
+        rest = {k: v for k, v in event.data.items() if k not in _OMITTED_FIELDS and v is not None}
         rest.pop("message", None)
         if extra := _other_fields(message):
             rest["message"] = extra
@@ -141,16 +141,15 @@ class _Section:
 
     def _request(self, prompt: RecordedPrompt) -> str:
         items = (self._sent(m, f"{prompt.version}-{n}") for n, m in enumerate(prompt.messages))
-        params = {k: v for k, v in prompt.body.items() if k not in ("messages", "input")}
         return (
             f'<article class="request"><p class="about">{_time(prompt.time)} · '
             f"<b>What the model saw</b> · {_inline(prompt_heading(prompt))}</p>"
-            f"<ol>{''.join(items)}</ol>{_details('Parameters', params)}</article>\n"
+            f"<ol>{''.join(items)}</ol>{_details('Parameters', prompt.params)}</article>\n"
         )
 
     def _sent(self, message: Json, place: str) -> str:
         role, text = _inline(message.get("role")), "\n".join(texts_of_message(message))
-        if earlier := self._anchors.get(_likeness(message)):
+        if earlier := self._anchors.get(_content_hash(message)):
             excerpt = " ".join(text[: 4 * _EXCERPT].split())
             excerpt = excerpt if len(excerpt) <= _EXCERPT else f"{excerpt[:_EXCERPT]}…"
             return f'<li><b>{role}</b>, <a href="#{earlier}">as above</a>: {_inline(excerpt)}</li>'
@@ -160,11 +159,11 @@ class _Section:
 
     def _anchor(self, message: Json, place: object) -> str:
         anchor = f"m{_text(self._chat.entry.key[:12])}-{place}"
-        self._anchors.setdefault(_likeness(message), anchor)
+        self._anchors.setdefault(_content_hash(message), anchor)
         return f' id="{anchor}"'
 
 
-def _is_told(event: RecordedEvent) -> bool:
+def _is_shown(event: RecordedEvent) -> bool:
     is_plumbing = event.type in _PLUMBING and not event.data.get("variables")
     return not (is_plumbing or event.type.startswith(_HOLDS))
 
@@ -175,7 +174,7 @@ def _written_at(event: RecordedEvent) -> datetime:
     return datetime.fromisoformat(written) if written else event.time
 
 
-def _likeness(message: Json) -> str:
+def _content_hash(message: Json) -> str:
     return digest({name: message.get(name) for name in _PLAIN_FIELDS})
 
 

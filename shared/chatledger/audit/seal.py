@@ -8,7 +8,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 import msgspec
 
-from chatledger.domain.events import ConversationErased
+from chatledger.domain.events import AdminEvent, ConversationErased, ConversationRedacted
 from chatledger.domain.ids import admin_record
 from chatledger.domain.values import canonical
 from chatledger.errors import InvalidInput, TooLarge
@@ -81,37 +81,27 @@ async def make_seal(
     return msgspec.structs.replace(seal, signature=signer.sign(canonical(seal)))
 
 
-class SealedCommitChange(NamedTuple):
-    """What has become of a sealed commit."""
+class Finding(NamedTuple):
+    """What a check has to say of a conversation. One that is `lawful` is a note, not a problem."""
 
     cause: str
     lawful: bool = False
 
 
-VANISHED = SealedCommitChange(
-    "has vanished since the seal: the log holds neither it nor a tombstone"
-)
-REWRITTEN = SealedCommitChange(
-    "has been rewritten since the seal: its chain no longer has the sealed commit"
-)
-_RESTATED = SealedCommitChange("has been redacted since the seal, and its chain holds", lawful=True)
-_ARCHIVED = SealedCommitChange(
-    "has been archived since the seal, and its archive holds", lawful=True
-)
+VANISHED = Finding("has vanished since the seal: the log holds neither it nor a tombstone")
+REWRITTEN = Finding("has been rewritten since the seal: its chain no longer has the sealed commit")
+_RESTATED = Finding("has been redacted since the seal, and its chain holds", lawful=True)
+_ARCHIVED = Finding("has been archived since the seal, and its archive holds", lawful=True)
 
 
-def redaction_note(commit: Commit) -> SealedCommitChange | None:
-    """Who redacted what place, when and why, if this commit is a redaction."""
-    if (event := commit.events[0]).type != "conversation.redacted":
-        return None
+def redaction_note(commit: Commit, event: ConversationRedacted) -> Finding:
+    """Who redacted what place, when and why."""
     places, time = ", ".join(map(str, event.versions)), f"{commit.time:%Y-%m-%dT%H:%M:%S%z}"
     cause = f"versions {places} were redacted at {time} by {commit.actor}"
-    return SealedCommitChange(cause + (f" ({event.reason})" if event.reason else ""), lawful=True)
+    return Finding(cause + (f" ({event.reason})" if event.reason else ""), lawful=True)
 
 
-async def redactions(
-    log: Log, vouched: set[str] | None
-) -> AsyncIterator[tuple[str, SealedCommitChange]]:
+async def redactions(log: Log, vouched: set[str] | None) -> AsyncIterator[tuple[str, Finding]]:
     """Each redaction in the log, with its conversation. Any `vouched` keys must have signed it."""
     seen, moved = set[Address](), dict[Address, None]()
     async for address, records in scan_conversations(log, skipped=[]):
@@ -122,11 +112,11 @@ async def redactions(
         seen.add(address)
     for address in moved:
         async for commit in readable_commits(log, address, without=Unreadable):
-            if note := redaction_note(commit):
-                signer = vars(commit.events[0])["signer"]
-                if vouched is not None and signer not in vouched:
-                    note = SealedCommitChange(
-                        f"{note.cause}, but only NATS vouches for the key {signer}"
+            if (event := commit.events[0]).type == "conversation.redacted":
+                note = redaction_note(commit, event)
+                if vouched is not None and event.signer not in vouched:
+                    note = Finding(
+                        f"{note.cause}, but only NATS vouches for the key {event.signer}"
                     )
                 yield commit.conversation, note
 
@@ -140,7 +130,7 @@ async def signer_fault(log: Log, seal: Seal, trusted: set[str] | None) -> str | 
         return fault
     admin = log.address(admin_record())
     async for commit in readable_commits(log, admin, without=Unreadable):
-        details = (vars(event).get("details", {}) for event in commit.events)
+        details = (event.details for event in commit.events if isinstance(event, AdminEvent))
         is_recorded = any(each.get("signature") == seal.signature for each in details)
         if is_recorded and roster.admits(seal.public_key, admin.stream, commit.position.seq):
             return None
@@ -149,7 +139,7 @@ async def signer_fault(log: Log, seal: Seal, trusted: set[str] | None) -> str | 
 
 async def changes_since(
     log: Log, seal: Seal, trusted: set[str] | None
-) -> AsyncIterator[tuple[str, str | None, SealedCommitChange]]:
+) -> AsyncIterator[tuple[str, str | None, Finding]]:
     """The key of each conversation that is erased or lacks its sealed commit, and any id."""
     vouched = await log.signers.vouched_for({seal.public_key, *(trusted or ())})
     missing: dict[str, Address | None] = dict.fromkeys(seal.heads)
@@ -167,22 +157,20 @@ async def changes_since(
         yield key, name, change
 
 
-def change_at_end(seal: Seal, key: str, last: Commit) -> SealedCommitChange | None:
+def change_at_end(seal: Seal, key: str, last: Commit) -> Finding | None:
     """What a conversation's last commit tells of a sealed commit that was not found before it."""
     sealed = seal.heads[key]
     if isinstance(tombstone := last.events[0], ConversationErased):
         if tombstone.signer is None and seal.format != "chatledger-seal/1":
-            return SealedCommitChange(
-                "has a forged tombstone: it came after the seal, and is not signed"
-            )
+            return Finding("has a forged tombstone: it came after the seal, and is not signed")
         reason = tombstone.reason
         erased = f"erased at {last.time:%Y-%m-%dT%H:%M:%S%z} by {last.actor} ({reason})"
         # A restore has only the key of what was erased, so its tombstone starts from nothing.
         if last.start_version > sealed.first_version or reason == "restored":
-            return SealedCommitChange(f"was {erased}", lawful=True)
-        return SealedCommitChange(f"was shortened or damaged after the seal, and then {erased}")
+            return Finding(f"was {erased}", lawful=True)
+        return Finding(f"was shortened or damaged after the seal, and then {erased}")
     if last.position.version < sealed.first_version:
-        return SealedCommitChange(
+        return Finding(
             f"has been shortened since the seal: it ends at version {last.position.version}, "
             f"and had reached {sealed.first_version}"
         )
@@ -214,7 +202,7 @@ async def scan_conversations(
 
 async def _explain(
     log: Log, address: Address, seal: Seal, vouched: set[str]
-) -> tuple[str | None, SealedCommitChange]:
+) -> tuple[str | None, Finding]:
     sealed = seal.heads[address.key]
     name, version = None, sealed.first_version
     if (head := await log.head(address)) is None:
@@ -224,16 +212,16 @@ async def _explain(
         name = None if last.is_tombstone else last.conversation
         if change := change_at_end(seal, address.key, last):
             if last.signer is not None and last.signer not in vouched:
-                return name, SealedCommitChange(
+                return name, Finding(
                     f"{change.cause}, but only NATS vouches for the key {last.signer}. If it is "
                     "one of your machines', give it with the seal's as --public-key"
                 )
             return name, change
         found = [each async for each in log.read_versions(address, version, version)]
     except TooNew as newer:
-        return name, SealedCommitChange(f"cannot be held to the seal: a commit {newer.cause}")
+        return name, Finding(f"cannot be held to the seal: a commit {newer.cause}")
     except Damaged as damage:
-        return name, SealedCommitChange(f"has lost its sealed commit, and another {damage.cause}")
+        return name, Finding(f"has lost its sealed commit, and another {damage.cause}")
     is_kept = any(commit.position.digest == sealed.digest for commit in found)
     is_restated = any([record.is_redaction async for record in log.records(address)])
     return name, (_RESTATED if is_restated else _ARCHIVED) if is_kept else REWRITTEN

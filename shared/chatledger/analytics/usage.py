@@ -205,10 +205,9 @@ def _spending(priced: FromClause) -> list[ColumnElement[Any]]:
 
 
 def _figures(sums: Sums) -> Json:
+    streamed = int(sums["streamed"])
     return {name: int(sums[name]) for name in _COUNTS} | {
-        "first_token_ms": int(sums["waited_ms"]) / int(sums["streamed"])
-        if sums["streamed"]
-        else None,
+        "first_token_ms": int(sums["waited_ms"]) / streamed if streamed else None,
         "cost": sums.get("cost"),
         "chore_cost": sums.get("chore_cost"),
     }

@@ -32,7 +32,7 @@ from chatledger.views.runner.rebuild import OnProgress
 from chatledger.wiring import Parts, open_parts
 
 _STORE = ("views.db", "views.db-wal", "views.db-shm", "nats")
-_BACKUP, _NOTES = "ledger.zip", "notes.json"
+_BACKUP, _PROGRESS = "ledger.zip", "notes.json"
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +49,7 @@ class MoveResult:
     """The others, which start from the first event."""
 
 
-class _Notes(msgspec.Struct):
+class _Progress(msgspec.Struct):
     """What a move must remember if it is interrupted."""
 
     seal: Seal
@@ -59,7 +59,7 @@ class _Notes(msgspec.Struct):
     """Where the restore left each partition, once it is complete."""
 
     def save(self, staging: Path) -> None:
-        with atomic_write(staging / _NOTES) as file:
+        with atomic_write(staging / _PROGRESS) as file:
             file.write(msgspec.json.encode(self))
 
 
@@ -84,11 +84,11 @@ async def move(
         _prepare(source, staging)
         await _copy(source, staging, partitions, on_progress)
         _set_aside(source, staging)
-    elif not (staging / _NOTES).exists():
+    elif not (staging / _PROGRESS).exists():
         raise InvalidInput(f"{source.data_dir} holds no embedded ledger to move")
-    notes = msgspec.json.decode((staging / _NOTES).read_bytes(), type=_Notes)
+    progress = msgspec.json.decode((staging / _PROGRESS).read_bytes(), type=_Progress)
 
-    if notes.ends is None:
+    if progress.ends is None:
         lists = [path for path in map(erasure_list, (source, target)) if path.exists()]
         try:
             restored = await restore(
@@ -103,21 +103,21 @@ async def move(
             _put_back(source, staging)
             error.args = (f"{error}. The embedded ledger is as it was",)
             raise
-        notes.ends = restored.ends
-        notes.save(staging)
+        progress.ends = restored.ends
+        progress.save(staging)
 
     async with _opened(target) as parts:
-        await _verify(parts, notes.seal, f"The old store is kept in {staging}", on_progress)
+        await _verify(parts, progress.seal, f"The old store is kept in {staging}", on_progress)
         reader = EventReader(parts.log, EventFilter(), None)
-        await reader.skip_to_end(notes.ends)
+        await reader.skip_to_end(progress.ends)
         cursor, cursors = str(reader.cursor), saved_cursors(parts.log.connection)
-        resumed = [key for key, is_current in notes.feeds.items() if is_current]
+        resumed = [key for key, is_current in progress.feeds.items() if is_current]
         for key in resumed:
             if await cursors.get(key) == [None]:  # It may have read on since an interruption.
                 await cursors.put(key, cursor.encode())
     await asyncio.to_thread(_delete, source, target, staging)
-    restarted = len(notes.feeds) - len(resumed)
-    return MoveResult(len(notes.seal.heads), len(notes.ends), cursor, len(resumed), restarted)
+    restarted = len(progress.feeds) - len(resumed)
+    return MoveResult(len(progress.seal.heads), len(progress.ends), cursor, len(resumed), restarted)
 
 
 def _source_settings(folder: Path, target: Settings) -> Settings:
@@ -155,7 +155,7 @@ async def _copy(
             survey = await parts.admin_log.start_survey()
             await write_backup(log, staging / _BACKUP, on_progress, survey.see)
             (await survey.finish()).require_none("nothing was moved")
-            notes = _Notes(
+            progress = _Progress(
                 await make_seal(log, await log.signers.signer(), None), await _feeds(log)
             )
             if await _lengths(log) != before:
@@ -163,7 +163,7 @@ async def _copy(
     except BaseException:
         shutil.rmtree(staging)
         raise
-    notes.save(staging)
+    progress.save(staging)
 
 
 async def _lengths(log: Log) -> list[int]:
@@ -196,7 +196,7 @@ async def _verify(
 
 
 @contextmanager
-def _alone(source: Settings) -> Iterator[None]:
+def _locked(source: Settings) -> Iterator[None]:
     """Nobody uses the embedded server, and nobody can begin to during the block."""
     folder = source.data_dir / "nats"
     with LockFile(folder / "gate.lock") as gate, LockFile(folder / "users.lock") as users:
@@ -207,7 +207,7 @@ def _alone(source: Settings) -> Iterator[None]:
 
 
 def _prepare(source: Settings, staging: Path) -> None:
-    with _alone(source):
+    with _locked(source):
         shutil.rmtree(staging, ignore_errors=True)
         staging.mkdir(mode=0o700)
 
@@ -215,7 +215,7 @@ def _prepare(source: Settings, staging: Path) -> None:
 def _set_aside(source: Settings, staging: Path) -> None:
     """From here on no embedded server starts in the data dir."""
     try:
-        with _alone(source):
+        with _locked(source):
             _rename_store(source.data_dir, staging)
     except Conflict:
         shutil.rmtree(staging)
@@ -239,12 +239,12 @@ def _rename_store(old: Path, new: Path) -> None:
 
 def _delete(source: Settings, target: Settings, staging: Path) -> None:
     """Delete every file with text that the new ledger does not use, also behind a link."""
-    doomed = [staging / name for name in (*_STORE, _BACKUP)]
+    obsolete = [staging / name for name in (*_STORE, _BACKUP)]
     archive = source.data_dir / "archive"
     in_use = (target.archive_url or str(target.data_dir / "archive")).removeprefix("file://")
     if not Path(in_use).expanduser().resolve().is_relative_to(archive.resolve()):
-        doomed.append(archive)
-    for path in map(Path.resolve, doomed):
+        obsolete.append(archive)
+    for path in map(Path.resolve, obsolete):
         if path.is_dir():
             shutil.rmtree(path)
         else:

@@ -41,7 +41,7 @@ ARCHIVE_LOCATIONS = "places"
 
 
 @dataclass(frozen=True, slots=True)
-class _Leaving:
+class _Archived:
     """The records of a conversation that a file holds, and the log still does."""
 
     seqs: Sequence[int] = ()
@@ -88,10 +88,10 @@ class Archiver:
             # Other processes have other data dirs, so name this one.
             to = self._log.segments.home
         location = to and self._log.segments.location(to)
-        log, filed = self._log, dict[Address, _Leaving]()
+        log, filed = self._log, dict[Address, _Archived]()
         if conversation is not None:
             _, [chosen] = await self._targets.resolve(conversation, None)
-            filed[log.address(chosen)] = await self._file(chosen, actor, location)
+            filed[log.address(chosen)] = await self._write_archive(chosen, actor, location)
         else:
             if isinstance(idle_days, bool) or not 0 <= idle_days <= 36_500:
                 raise InvalidInput(f"idle_days must be from 0 to 36500, not {idle_days}")
@@ -101,21 +101,21 @@ class Archiver:
             )
             for done, each in enumerate(idle, 1):
                 with suppress(Conflict):  # It is in use, erased or damaged: the others still go.
-                    filed[log.address(each)] = await self._file(each, actor, location)
+                    filed[log.address(each)] = await self._write_archive(each, actor, location)
                 if on_progress:
                     on_progress(done, len(idle))
         moved = {address: leaving for address, leaving in filed.items() if leaving.seqs}
         await until_all_end(*(self._clear(partition, moved) for partition in log.partitions))
         return {"conversations": len(moved), "commits": sum(len(x.seqs) for x in moved.values())}
 
-    async def _file(
+    async def _write_archive(
         self, conversation: ConversationId, actor: str, location: str | None
-    ) -> _Leaving:
+    ) -> _Archived:
         """Write the file and its marker. What an interrupted move left behind leaves too."""
         log, address = self._log, self._log.address(conversation)
         state = await self._loader.state(conversation)
         if state.erased or state.version == 0:
-            return _Leaving()
+            return _Archived()
         require_idle(state)
         if address.key in await being_redacted(self._vault):
             raise Conflict(f"{conversation} is being redacted: archive it afterwards")
@@ -140,10 +140,10 @@ class Archiver:
             try:
                 await self._writer.execute(conversation, MarkArchived(marker), actor)
             except Conflict:  # It is in use again, or another process has archived it.
-                if not await self._is_named(address, name):
+                if not await self._has_marker_for(address, name):
                     await log.segments.discard(address.key, name, location)
                 raise
-        return _Leaving.of([*moved, *fresh], attachments)
+        return _Archived.of([*moved, *fresh], attachments)
 
     async def _archived_and_new(
         self, address: Address
@@ -170,7 +170,7 @@ class Archiver:
                 moved, fresh = moved + fresh, []
         return moved, fresh, {each: hash_of(each) in filed for each in named}
 
-    async def _is_named(self, address: Address, name: str) -> bool:
+    async def _has_marker_for(self, address: Address, name: str) -> bool:
         async for record in self._log.records(address):
             with suppress(Damaged):
                 marker = (await self._log.open(record)).archive
@@ -178,7 +178,7 @@ class Archiver:
                     return True
         return False
 
-    async def _clear(self, partition: int, moved: dict[Address, _Leaving]) -> None:
+    async def _clear(self, partition: int, moved: dict[Address, _Archived]) -> None:
         """Take one partition's share of the filed records out of the log."""
         ours = {address: each for address, each in moved.items() if address.partition == partition}
         if ours:  # A consumer must not find a commit whose blob has gone.

@@ -25,7 +25,6 @@ from chatledger.custody.erasure_records import (
 from chatledger.custody.holds import HoldRegister
 from chatledger.custody.orders import run_shielded, store_order
 from chatledger.custody.restore_list import UsageKept, add_to_list
-from chatledger.custody.shredder import EraseVectors as EraseVectors
 from chatledger.custody.shredder import Shredder, Tombstones
 from chatledger.custody.targets import TargetResolver, nothing_matched
 from chatledger.domain.events import ConversationErased

@@ -1,10 +1,12 @@
 """Clearing many archived commits out of a partition, without rewriting a block for each.
 
-A purge is quick, but leaves the bytes in their block, out of a later erasure's reach. The server
-drops them when it removes an empty block, and when it compacts one that is more than half dead,
-which it never does to a stream's last. Where blocks begin is its secret. So the conversations
-around each record that stays are held back from the purge, and are overwritten after it. Whatever
-block that record is in then falls to less than half of what the purge left there.
+A purge is quick, but leaves the bytes in their block, where a later erasure cannot reach them. The
+server drops them only when it removes an empty block, or compacts one that is more than half dead,
+and it never compacts a stream's last block. It does not say where blocks begin.
+
+So the conversations around each record that stays are held back from the purge, and overwritten
+after it. Whichever block holds that record then loses over half of what the purge left in it, and
+is compacted.
 """
 
 import asyncio
@@ -35,7 +37,7 @@ _RECORD_BYTES = 60
 _MOST_HELD_BACK = 5000
 """Their subjects must fit one item of the vault."""
 _STAYS = ""
-_AT_WORK = "another `archive` is clearing the log: run this one again after it"
+_ALREADY_RUNNING = "another `archive` is clearing the log: run this one again after it"
 
 Overwrite = Callable[[Address], Awaitable[None]]
 """Securely deletes what an archive holds of the conversation."""
@@ -48,20 +50,20 @@ def held_back(subjects: Sequence[str], sizes: Sequence[int]) -> set[str]:
     that stay. They are also all that leave of the last block.
     """
 
-    def owed_for(places: Iterable[int], debt: int) -> Iterable[str]:
+    def outweighing(places: Iterable[int], needed: int) -> Iterable[str]:
         for place in places:
             if subjects[place] == _STAYS:
-                debt = min(max(debt, 0) + _MARGIN * sizes[place], BLOCK_BYTES)
-            elif debt > 0:
-                debt -= sizes[place]
+                needed = min(max(needed, 0) + _MARGIN * sizes[place], BLOCK_BYTES)
+            elif needed > 0:
+                needed -= sizes[place]
                 yield subjects[place]
 
     places = range(len(sizes))
-    return {*owed_for(places, 0), *owed_for(reversed(places), BLOCK_BYTES)}
+    return {*outweighing(places, 0), *outweighing(reversed(places), BLOCK_BYTES)}
 
 
 class Purger:
-    """A note in the vault stands from before a purge until its bytes have left the disk."""
+    """Runs purges. Each is noted in the vault until its bytes have left the disk."""
 
     def __init__(self, log: Log, vault: Vault, leases: Leases) -> None:
         self._log = log
@@ -75,21 +77,21 @@ class Purger:
         name = str(partition)
         note, revision = await self._vault.get(_PURGES, name) or ({"held_back": []}, 0)
         if revision and await self._leases.is_held_anywhere(note["lease"]):
-            raise Conflict(_AT_WORK)
-        owed = {*filter(None, map(subject_address, note["held_back"]))}
+            raise Conflict(_ALREADY_RUNNING)
+        to_overwrite = {*filter(None, map(subject_address, note["held_back"]))}
         purged, kept = await self._plan(partition, leaving)
         if not (purged or revision):
             for address in leaving:
                 await overwrite(address)
             return
-        owed = (owed | kept) - purged
+        to_overwrite = (to_overwrite | kept) - purged
         with self._leases.hold(lease := new_id()):
-            note = {"lease": lease, "held_back": [address.subject for address in owed]}
+            note = {"lease": lease, "held_back": [address.subject for address in to_overwrite]}
             if not await self._vault.put(_PURGES, name, note, revision):
-                raise Conflict(_AT_WORK)
+                raise Conflict(_ALREADY_RUNNING)
             for address in purged:
                 await purge(self._log.connection, address, leaving[address][-1])
-            for address in owed:
+            for address in to_overwrite:
                 await overwrite(address)
             await asyncio.sleep(SWEEP_SECONDS)
             await self._vault.delete(_PURGES, name)

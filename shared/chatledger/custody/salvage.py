@@ -8,8 +8,8 @@ from pathlib import Path
 
 from sqlalchemy import Connection, select
 
-from chatledger.custody.erasure import EraseVectors
 from chatledger.custody.holds import HoldRegister
+from chatledger.custody.shredder import EraseVectors
 from chatledger.domain.attachments import references
 from chatledger.domain.commands.end_turn import EndTurn
 from chatledger.domain.holds import Hold

@@ -77,7 +77,7 @@ class LedgerMiddleware(AgentMiddleware[Any, Any, Any]):
     ) -> ModelResponse:
         """Give the model the ledger's window, and record its answer."""
         if self._is_sub_agent():
-            return self._call_aside(request, handler)
+            return self._side_call(request, handler)
         runner = self._runner
         step = self._step(runner.block, request.state)
         run, window = runner.block(partial(self._ask, step, request.messages))
@@ -86,7 +86,7 @@ class LedgerMiddleware(AgentMiddleware[Any, Any, Any]):
                 response = handler(_with_window(request, window))
             runner.block(partial(_answered, run, step, response, recorder.streamed))
         except BaseException as error:
-            runner.block(partial(_stepped_out, run, error))
+            runner.block(partial(_end_call, run, error))
             raise
         return response
 
@@ -97,7 +97,7 @@ class LedgerMiddleware(AgentMiddleware[Any, Any, Any]):
     ) -> ModelResponse:
         """As `wrap_model_call`, for an async agent."""
         if self._is_sub_agent():
-            return await self._acall_aside(request, handler)
+            return await self._async_side_call(request, handler)
         runner = self._runner
         step = self._step(runner.call, request.state)
         run, window = await runner.call(partial(self._ask, step, request.messages))
@@ -106,7 +106,7 @@ class LedgerMiddleware(AgentMiddleware[Any, Any, Any]):
                 response = await handler(_with_window(request, window))
             await runner.call(partial(_answered, run, step, response, recorder.streamed))
         except BaseException as error:
-            await runner.call(partial(_stepped_out, run, error))
+            await runner.call(partial(_end_call, run, error))
             raise
         return response
 
@@ -115,7 +115,7 @@ class LedgerMiddleware(AgentMiddleware[Any, Any, Any]):
         if self._is_sub_agent():
             return handler(request)
         step = self._step(self._runner.block, request.state)
-        run, failure = self._runner.block(partial(self._step_in, step)), None
+        run, failure = self._runner.block(partial(self._begin_call, step)), None
         try:
             with self._calling():
                 return handler(request)
@@ -123,14 +123,14 @@ class LedgerMiddleware(AgentMiddleware[Any, Any, Any]):
             failure = error
             raise
         finally:
-            self._runner.block(partial(_stepped_out, run, failure))
+            self._runner.block(partial(_end_call, run, failure))
 
     async def awrap_tool_call(self, request: Any, handler: Callable[[Any], Awaitable[Any]]) -> Any:
         """As `wrap_tool_call`, for an async agent."""
         if self._is_sub_agent():
             return await handler(request)
         step = self._step(self._runner.call, request.state)
-        run, failure = await self._runner.call(partial(self._step_in, step)), None
+        run, failure = await self._runner.call(partial(self._begin_call, step)), None
         try:
             with self._calling():
                 return await handler(request)
@@ -138,7 +138,7 @@ class LedgerMiddleware(AgentMiddleware[Any, Any, Any]):
             failure = error
             raise
         finally:
-            await self._runner.call(partial(_stepped_out, run, failure))
+            await self._runner.call(partial(_end_call, run, failure))
 
     def after_agent(self, state: Any, runtime: Any) -> None:
         """Note that the agent is done. Its turn ends with the graph, after all other hooks."""
@@ -162,7 +162,7 @@ class LedgerMiddleware(AgentMiddleware[Any, Any, Any]):
         finally:
             _CALLERS.reset(token)
 
-    def _call_aside(
+    def _side_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse]
     ) -> ModelResponse:
         runner = self._runner
@@ -172,11 +172,11 @@ class LedgerMiddleware(AgentMiddleware[Any, Any, Any]):
                 response = handler(_with_usage(request))
             runner.block(lambda _: run.complete(_answer(response), recorder.streamed))
         except BaseException as error:
-            runner.block(partial(_stepped_out, run, error))
+            runner.block(partial(_end_call, run, error))
             raise
         return response
 
-    async def _acall_aside(
+    async def _async_side_call(
         self,
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse]],
@@ -188,7 +188,7 @@ class LedgerMiddleware(AgentMiddleware[Any, Any, Any]):
                 response = await handler(_with_usage(request))
             await runner.call(lambda _: run.complete(_answer(response), recorder.streamed))
         except BaseException as error:
-            await runner.call(partial(_stepped_out, run, error))
+            await runner.call(partial(_end_call, run, error))
             raise
         return response
 
@@ -203,16 +203,16 @@ class LedgerMiddleware(AgentMiddleware[Any, Any, Any]):
         chat = _chat_of(source, step.thread_id)
         asked = [each.id for each in reversed(step.messages) if isinstance(each, HumanMessage)]
         for question in asked:  # Middleware may have replied to an answer in the user's role.
-            if (run := self._runs.get((chat.id, question))) and run.is_unsettled:
+            if (run := self._runs.get((chat.id, question))) and run.has_proposal:
                 return run
         key = chat.id, next(iter(asked), None)
         if (run := self._runs.get(key)) is None:
             run = self._runs[key] = Run(chat, self._options, partial(self._forget, key))
         return run
 
-    async def _step_in(self, step: _Step, source: ChatOrLedger) -> Run:
-        await self._run_at(step, source).settle(step.messages)
-        (run := self._run_at(step, source)).step_in()
+    async def _begin_call(self, step: _Step, source: ChatOrLedger) -> Run:
+        await self._run_at(step, source).accept(step.messages)
+        (run := self._run_at(step, source)).begin_call()
         return run
 
     def _forget(self, key: tuple[str, str | None], run: Run) -> None:
@@ -222,11 +222,11 @@ class LedgerMiddleware(AgentMiddleware[Any, Any, Any]):
     async def _ask(
         self, step: _Step, sent: Sequence[BaseMessage], source: ChatOrLedger
     ) -> tuple[Run, list[Json]]:
-        run = await self._step_in(step, source)
+        run = await self._begin_call(step, source)
         try:
             return run, await run.add(unanswered(as_requested(step.messages, sent)), step.messages)
         except BaseException as error:
-            await _stepped_out(run, error, source)
+            await _end_call(run, error, source)
             raise
 
     async def _finish(
@@ -238,12 +238,12 @@ class LedgerMiddleware(AgentMiddleware[Any, Any, Any]):
         run, messages = self._run_at(step, source), messages_in(output)
         if error or not messages:
             messages = [*step.messages, *messages]
-        was_unsettled = run.is_unsettled
+        had_proposal = run.has_proposal
         try:
             if not isinstance(error, Exception) or isinstance(error, _STOPS):
-                await run.settle(messages)
+                await run.accept(messages)
             done = step.is_last and messages and not error
-            if done and (isinstance(messages[-1], ToolMessage) or not was_unsettled):
+            if done and (isinstance(messages[-1], ToolMessage) or not had_proposal):
                 run = self._run_at(step, source)
                 await _record_final_messages(run, messages)
         except BaseException as failure:
@@ -259,8 +259,8 @@ async def _record_final_messages(run: Run, messages: Sequence[BaseMessage]) -> N
         await run.add(unanswered(messages), messages)
     elif not last.tool_calls and (asked := unanswered(before)):
         await run.add(asked)
-        await run.hold(last, "", before)
-        await run.settle(messages)
+        await run.propose(last, "", before)
+        await run.accept(messages)
 
 
 def _thread_id() -> object:
@@ -297,13 +297,13 @@ def _answer(response: ModelResponse) -> AIMessage:
 async def _answered(
     run: Run, step: _Step, response: ModelResponse, streamed: str, _: ChatOrLedger
 ) -> None:
-    await run.hold(_answer(response), streamed, step.messages)
-    run.step_out()
+    await run.propose(_answer(response), streamed, step.messages)
+    run.end_call()
 
 
-async def _stepped_out(run: Run, error: BaseException | None, _: ChatOrLedger) -> None:
+async def _end_call(run: Run, error: BaseException | None, _: ChatOrLedger) -> None:
     if error is None:
-        run.step_out()
+        run.end_call()
     else:
         await run.fail(_outcome(error))
 

@@ -25,14 +25,14 @@ from chatledger.turns.owner import TurnOwner
 from chatledger.turns.service import TurnOptions
 
 
-class _Unsettled(NamedTuple):
+class _Proposal(NamedTuple):
     answer: AIMessage
     streamed: str
     seen: frozenset[str | None]
 
 
 class Run:
-    """An answer is recorded only once other middleware has had its say: see `settle`.
+    """An answer is recorded only once other middleware has had its say: see `accept`.
 
     A caller may stop reading an agent's stream and never close it, so a turn with no model or tool
     at work for a whole lease is ended. If the agent does go on, it goes on in a new turn.
@@ -45,26 +45,26 @@ class Run:
         self._owner: TurnOwner | None = None
         self._chunks: asyncio.Queue[str | Json | None] = asyncio.Queue()
         self._batches: AsyncGenerator[DeltaBatch] | None = None
-        self._unsettled: _Unsettled | None = None
-        self._settling = asyncio.Lock()
-        self._steps = 0
+        self._proposal: _Proposal | None = None
+        self._accepting = asyncio.Lock()
+        self._calls = 0
         self._idle: asyncio.TimerHandle | None = None
 
     @property
-    def is_unsettled(self) -> bool:
+    def has_proposal(self) -> bool:
         """Whether the model has answered, and middleware may still change that."""
-        return self._unsettled is not None
+        return self._proposal is not None
 
-    def step_in(self) -> None:
+    def begin_call(self) -> None:
         """A model or tool call starts."""
-        self._steps += 1
+        self._calls += 1
         if self._idle is not None:
             self._idle.cancel()
 
-    def step_out(self) -> None:
+    def end_call(self) -> None:
         """A model or tool call ends. After the last one, the idle timer starts."""
-        self._steps -= 1
-        if not self._steps:
+        self._calls -= 1
+        if not self._calls:
             self._idle = asyncio.get_running_loop().call_later(
                 self._chat.settings.lease_seconds, lambda: self._chat.spawn(self.end_quietly(None))
             )
@@ -94,19 +94,19 @@ class Run:
         if self._owner.ending is not None:
             raise self._owner.refusal()
 
-    async def hold(self, answer: AIMessage, streamed: str, asked: Sequence[BaseMessage]) -> None:
+    async def propose(self, answer: AIMessage, streamed: str, asked: Sequence[BaseMessage]) -> None:
         """The model has answered `asked`. Its usage counts whatever becomes of the answer."""
         await self.feed(usage_chunk(answer))
-        self._unsettled = _Unsettled(answer, streamed, frozenset(each.id for each in asked))
+        self._proposal = _Proposal(answer, streamed, frozenset(each.id for each in asked))
 
-    async def settle(self, messages: Sequence[BaseMessage]) -> None:
+    async def accept(self, messages: Sequence[BaseMessage]) -> None:
         """Record the answer as the agent now holds it. Unless it calls tools, the turn ends."""
-        async with self._settling:  # Parallel tools all come here.
-            held, self._unsettled = self._unsettled, None
-            if held is None:
+        async with self._accepting:  # Parallel tools all come here.
+            proposal, self._proposal = self._proposal, None
+            if proposal is None:
                 return
-            if answer := answer_in(messages, held.seen):
-                await self._record(answer, held.streamed)
+            if answer := answer_in(messages, proposal.seen):
+                await self._record(answer, proposal.streamed)
             if not (answer and answer.tool_calls):
                 await self.end(COMPLETED)
 
@@ -115,13 +115,13 @@ class Run:
         self._forget(self)
         if self._idle is not None:
             self._idle.cancel()
-        held, self._unsettled = self._unsettled, None
+        proposal, self._proposal = self._proposal, None
         if self._owner is None:
             return
         try:
-            if held and held.answer.tool_calls:  # A resumed agent will bring their results.
-                calls = held.answer.model_copy(update={"content": held.streamed})
-                await self._record(calls, held.streamed)
+            if proposal and proposal.answer.tool_calls:  # A resumed agent will bring their results.
+                calls = proposal.answer.model_copy(update={"content": proposal.streamed})
+                await self._record(calls, proposal.streamed)
         finally:
             await self._owner.end(outcome)
 

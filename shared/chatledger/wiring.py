@@ -4,20 +4,12 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from chatledger.analytics.service import Analytics
 from chatledger.audit.auditor import Auditor
 from chatledger.audit.reads import ReadLog
-from chatledger.custody.archiving import Archiver
-from chatledger.custody.erasure import Eraser
-from chatledger.custody.holds import HoldRegister
-from chatledger.custody.purging import Purger
-from chatledger.custody.redaction import Redactor
-from chatledger.custody.retention import Retention
-from chatledger.custody.salvage import Salvage
-from chatledger.custody.shredder import Shredder
-from chatledger.custody.targets import TargetResolver
 from chatledger.domain.ids import PROJECTS
 from chatledger.domain.prompt.strategies import Strategy
 from chatledger.domain.prompt.token_counter import Tokenizer
@@ -49,14 +41,11 @@ from chatledger.store.trimmer import Trimmer
 from chatledger.store.writer import Writer
 from chatledger.support.tasks import Tasks
 from chatledger.support.telemetry import Metrics
-from chatledger.turns.anthropic import AnthropicMessages
 from chatledger.turns.continuations import Continuations
 from chatledger.turns.jobs import JobRunner
 from chatledger.turns.owner import TurnHost
 from chatledger.turns.reaper import Reaper
 from chatledger.turns.responses.ids import IssuedIds
-from chatledger.turns.responses.service import Responses
-from chatledger.turns.responses.stored import StoredResponses
 from chatledger.turns.service import Turns
 from chatledger.views.history.monitoring import open_calls, project_names
 from chatledger.views.history.search_index import SearchView
@@ -70,13 +59,21 @@ from chatledger.views.sql.database import Database
 from chatledger.views.sql.engines import database_url
 from chatledger.views.view import AnyView
 
+if TYPE_CHECKING:
+    from chatledger.custody.service import Custody
+    from chatledger.turns.anthropic import AnthropicMessages
+    from chatledger.turns.responses.service import Responses
+
 _SHUTDOWN_GRACE_SECONDS = 1
 _VECTORS = (vectors, pgvectors)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Parts:
-    """What `open_parts` has built. Only `api` sees it whole."""
+    """What `open_parts` has built. Only `api` sees it whole.
+
+    Its properties are large parts that most commands never use, so each is loaded on first use.
+    """
 
     settings: Settings
     metrics: Metrics
@@ -94,19 +91,41 @@ class Parts:
     jobs: JobRunner
     recall: Recall
     admin_log: AdminLog
-    holds: HoldRegister
-    eraser: Eraser
-    redactor: Redactor
-    retention: Retention
-    archiver: Archiver
-    salvage: Salvage
     auditor: Auditor
     read_log: ReadLog
     analytics: Analytics
     turns: Turns
     continuations: Continuations
-    responses: Responses
-    anthropic: AnthropicMessages
+    issued_ids: IssuedIds
+    leases: Leases
+    tasks: Tasks
+
+    @cached_property
+    def custody(self) -> "Custody":
+        """Holds, erasure, redaction, retention, archives and salvage."""
+        from chatledger.custody.service import Custody
+
+        log = self.log, self.vault, self.leases, self.loader, self.writer
+        views = self.store, self.catch_up, self.views
+        return Custody(
+            *log, *views, self.projects, self.admin_log, erase_vectors, self.tasks, self.settings
+        )
+
+    @cached_property
+    def responses(self) -> "Responses":
+        """The Responses API."""
+        from chatledger.turns.responses.service import Responses
+        from chatledger.turns.responses.stored import StoredResponses
+
+        stored = StoredResponses(self.turns, self.events, self.issued_ids)
+        return Responses(self.turns, self.issued_ids, stored)
+
+    @cached_property
+    def anthropic(self) -> "AnthropicMessages":
+        """Anthropic's Messages API."""
+        from chatledger.turns.anthropic import AnthropicMessages
+
+        return AnthropicMessages(self.turns, self.issued_ids)
 
 
 @asynccontextmanager
@@ -166,7 +185,6 @@ async def open_parts(
         events = ConversationEvents(log, loader, live, leases, metrics)
         host = TurnHost(settings, log, live, leases, writer, reaper, jobs, metrics, running, tasks)
         turns = Turns(host, loader, events, projects, providers, keepalive, recall.retriever)
-        issued_ids = IssuedIds(views, loader)
 
         async def forget_cached() -> None:
             loader.forget_all()
@@ -185,11 +203,6 @@ async def open_parts(
         await on_erasure(connection, forget_erased)
 
         admin_log = AdminLog(writer, store.losses.start_survey)
-        targets = TargetResolver(log, store, views)
-        holds = HoldRegister(log, vault, loader, writer, views, targets, settings)
-        purger = Purger(log, vault, leases)
-        shredder = Shredder(log, vault, loader, store, catch_up, purger, erase_vectors, settings)
-        eraser = Eraser(log, vault, leases, loader, targets, holds, shredder, tasks, settings)
         trimmer = Trimmer(log, loader, writer)
         parts = Parts(
             settings=settings,
@@ -208,29 +221,20 @@ async def open_parts(
             jobs=jobs,
             recall=recall,
             admin_log=admin_log,
-            holds=holds,
-            eraser=eraser,
-            redactor=Redactor(
-                log, vault, leases, loader, writer, targets, holds, shredder, tasks, settings
-            ),
-            retention=Retention(log, views, projects, holds, eraser),
-            archiver=Archiver(
-                log, vault, loader, writer, store, catch_up, views, targets, purger, settings
-            ),
-            salvage=Salvage(log, loader, writer, store, holds, admin_log, erase_vectors),
             auditor=Auditor(log, store, catch_up, views, trimmer, admin_log, settings),
             read_log=ReadLog(log, admin_log, views, store.database),
             analytics=Analytics(log, store, catch_up, views, admin_log, tasks, running),
             turns=turns,
             continuations=Continuations(views, loader, keyring),
-            anthropic=AnthropicMessages(turns, issued_ids),
-            responses=Responses(turns, issued_ids, StoredResponses(turns, events, issued_ids)),
+            issued_ids=IssuedIds(views, loader),
+            leases=leases,
+            tasks=tasks,
         )
         # Any process may stream, and so each is ready to trim.
         tasks.spawn(trimmer.keep_trimming(settings.lease_seconds))
         # A program on the embedded log may be the only process there is, so it does every job.
         if (serving or settings.nats_url is None) and not restoring:
-            _start_maintenance(parts, reaper, tasks)
+            _start_maintenance(parts, reaper)
         yield parts
 
 
@@ -266,18 +270,19 @@ async def _refuse_to_strand_embedded_ledger(connection: Connection, settings: Se
         )
 
 
-def _start_maintenance(parts: Parts, reaper: Reaper, tasks: Tasks) -> None:
+def _start_maintenance(parts: Parts, reaper: Reaper) -> None:
     """Start the jobs that nobody asks for. Any number of processes may run them at once."""
     lease, scrubber = parts.settings.lease_seconds, Scrubber(parts.store)
     jobs: dict[str, tuple[Callable[[MaintenanceRun], Awaitable[None]], float]] = {
         "reaper": (partial(_reap, parts, reaper), min(2, lease / 5)),
-        "erasures": (parts.eraser.resume, lease),
-        "redactions": (parts.redactor.resume, lease),
+        # The lambdas put off loading custody until their first round.
+        "erasures": (lambda run: parts.custody.eraser.resume(run), lease),  # noqa: PLW0108
+        "redactions": (lambda run: parts.custody.redactor.resume(run), lease),  # noqa: PLW0108
         "retention": (partial(_enforce_retention, parts), lease),
         "scrub": (lambda _: scrubber.step(), lease),
     }
     for name, job in jobs.items():
-        tasks.spawn(repeat(parts.log.connection, name, *job))
+        parts.tasks.spawn(repeat(parts.log.connection, name, *job))
 
 
 async def _reap(parts: Parts, reaper: Reaper, run: MaintenanceRun) -> None:
@@ -292,4 +297,4 @@ async def _enforce_retention(parts: Parts, run: MaintenanceRun) -> None:
     names = await parts.views.read_fresh("history", project_names)
     projects, unreadable = await parts.projects.survey(names)
     run.errors |= {f"project {name}": error for name, error in unreadable.items()}
-    await parts.retention.enforce(projects, run)
+    await parts.custody.retention.enforce(projects, run)

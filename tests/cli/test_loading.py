@@ -10,6 +10,8 @@ from tests.rig.commands import run
 UNUSED = {
     *("aiohttp", "alembic", "fastapi", "faststream", "httpx2", "numpy", "openai", "psycopg"),
     *("pyarrow", "redis", "rich", "sqlalchemy.dialects.postgresql", "structlog", "uvicorn"),
+    *("chatledger.custody.erasure", "chatledger.turns.anthropic", "chatledger.importing"),
+    "chatledger.turns.responses.service",
 }
 
 
@@ -26,7 +28,7 @@ def test_help_loads_no_client_of_any_server():
 
 @pytest.mark.usefixtures("shared_log")
 @pytest.mark.parametrize("command", ["status", "replay"])
-async def test_a_short_command_loads_no_library_that_it_does_not_use(ledger, chat, command):
+async def test_a_short_command_loads_nothing_large_that_it_does_not_use(ledger, chat, command):
     await chat.add("Hello")
     await ledger.catch_up()
     assert not loaded_by(command, *[chat.id] * (command == "replay")) & UNUSED

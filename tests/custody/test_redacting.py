@@ -259,7 +259,7 @@ async def test_an_interrupted_redaction_is_finished(clear, monkeypatch, step):
     with pytest.raises(Crash):
         await clear.redact(chat.id, text=MARKER)
 
-    await clear._parts.redactor.resume(MaintenanceRun())
+    await clear._parts.custody.redactor.resume(MaintenanceRun())
 
     await assert_gone(clear, chat)
 

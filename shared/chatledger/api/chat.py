@@ -212,7 +212,7 @@ class Chat:
 
     async def require_within_retention(self, transcript: Transcript) -> None:
         """Raise `PastRetention` if the project would erase `transcript` as soon as it is merged."""
-        await self._parts.retention.require_importable(self.conversation, transcript)
+        await self._parts.custody.retention.require_importable(self.conversation, transcript)
 
     async def merge(self, transcript: Transcript) -> int:
         """Import the messages of `transcript` that are not here yet. Returns how many."""

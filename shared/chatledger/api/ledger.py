@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, nullcontext
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from chatledger.analytics.export import Export, ExportQuery, ExportResult, format_for
 from chatledger.analytics.feed import Feed
@@ -22,7 +22,6 @@ from chatledger.custody.backup import BackupManifest, back_up
 from chatledger.custody.erasure_records import ErasureReceipt
 from chatledger.custody.receipts import check_receipts, reissue_receipt
 from chatledger.custody.redaction_records import RedactionReceipt
-from chatledger.custody.salvage import AcceptedLoss
 from chatledger.domain.commands.application import check_labels
 from chatledger.domain.commands.profiles import CorrectProfile
 from chatledger.domain.events import AdminEventType, Status
@@ -46,8 +45,6 @@ from chatledger.models.providers import Model
 from chatledger.recall.view import RECALL, Scope
 from chatledger.settings import Settings, load_settings
 from chatledger.support.telemetry import Metrics
-from chatledger.turns.anthropic import AnthropicMessages
-from chatledger.turns.responses.service import Responses
 from chatledger.views.history.queries import (
     ConversationQuery,
     MessageQuery,
@@ -62,6 +59,11 @@ from chatledger.views.runner.verify import Verdict
 from chatledger.views.sql.database import Database
 from chatledger.views.sql.engines import database_url
 from chatledger.wiring import Parts, open_parts
+
+if TYPE_CHECKING:
+    from chatledger.custody.salvage import AcceptedLoss
+    from chatledger.turns.anthropic import AnthropicMessages
+    from chatledger.turns.responses.service import Responses
 
 Types = Iterable[str] | str | None
 
@@ -78,15 +80,17 @@ class Ledger:
         """Projects' settings: `get`, `put`, `delete` and `list`."""
         parts = self._parts
         store = parts.loader, parts.writer, parts.projects, parts.views
-        return Projects(*store, parts.providers, parts.retention, parts.settings, self.actor)
+        return Projects(
+            *store, parts.providers, parts.custody.retention, parts.settings, self.actor
+        )
 
     @property
-    def anthropic(self) -> AnthropicMessages:
+    def anthropic(self) -> "AnthropicMessages":
         """Anthropic's Messages API, for a gateway."""
         return self._parts.anthropic
 
     @property
-    def responses(self) -> Responses:
+    def responses(self) -> "Responses":
         """The Responses API, for a gateway."""
         return self._parts.responses
 
@@ -171,7 +175,7 @@ class Ledger:
         query = ConversationQuery(project, user, since, until, text, limit, cursor, *which)
         names = self._searched if text else "history"
         page = await self._parts.views.read_fresh(names, conversation_page, query, keyring)
-        await self._parts.holds.flag(page.items)
+        await self._parts.custody.holds.flag(page.items)
         return page
 
     async def search(
@@ -222,7 +226,9 @@ class Ledger:
 
         The user's browser tokens end. A user of whom nothing is recorded is `NotFound`.
         """
-        return await self._parts.eraser.erase_named(conversation, user, self.actor, dry_run=dry_run)
+        return await self._parts.custody.eraser.erase_named(
+            conversation, user, self.actor, dry_run=dry_run
+        )
 
     async def erasure_receipt(self, conversation: str) -> ErasureReceipt:
         """A signed receipt for a conversation that has been erased, without the counts."""
@@ -241,7 +247,9 @@ class Ledger:
 
         Its open turns are cancelled, and then it goes on. A hold refuses it.
         """
-        return await self._parts.redactor.redact(conversation, text, message_id, reason, self.actor)
+        return await self._parts.custody.redactor.redact(
+            conversation, text, message_id, reason, self.actor
+        )
 
     async def check_receipts(self, file: str | Path) -> int:
         """Require that this ledger signed each receipt in a file, and has erased what it names.
@@ -265,7 +273,7 @@ class Ledger:
         `newly_held`. Each reason makes a hold of its own. A user or project that has nothing yet
         is taken for a misspelling, unless the hold is placed `in_advance`.
         """
-        return await self._parts.holds.place(
+        return await self._parts.custody.holds.place(
             conversation, user, project, reason, self.actor, in_advance=in_advance
         )
 
@@ -299,7 +307,7 @@ class Ledger:
         Of several there, the one that was placed for this `reason` is lifted, or else `all` must
         be set. Returns how many conversations are left with no hold.
         """
-        return await self._parts.holds.release(
+        return await self._parts.custody.holds.release(
             conversation, user, project, hold, reason, self.actor, all_=all
         )
 
@@ -315,7 +323,9 @@ class Ledger:
 
         A conversation selects the holds that cover it; a user or project, those within it.
         """
-        return await self._parts.holds.search(conversation, user, project, standing=standing)
+        return await self._parts.custody.holds.search(
+            conversation, user, project, standing=standing
+        )
 
     async def archive(
         self,
@@ -327,7 +337,7 @@ class Ledger:
         on_progress: OnProgress | None = None,
     ) -> Json:
         """Move one conversation, or all that are idle, to files. They still read and continue."""
-        return await self._parts.archiver.archive(
+        return await self._parts.custody.archiver.archive(
             conversation, idle_days, project, to, self.actor, on_progress
         )
 
@@ -345,12 +355,12 @@ class Ledger:
 
     async def accept_loss(
         self, folder: str | Path, on_progress: OnProgress | None = None
-    ) -> AcceptedLoss:
+    ) -> "AcceptedLoss":
         """Save what is left of the commits that the log has lost to a new folder, and go on.
 
         Each conversation is cut back to where its chain is sound, and the views are rebuilt.
         """
-        return await self._parts.salvage.accept_loss(Path(folder), self.actor, on_progress)
+        return await self._parts.custody.salvage.accept_loss(Path(folder), self.actor, on_progress)
 
     async def rotate_key(self) -> int:
         """Wrap every key with the current master key, and retire the previous one."""
@@ -539,7 +549,7 @@ class Ledger:
         found = await self._parts.views.messages(parse_conversation(conversation), nothing)
         if found is None:
             raise NotFound(f"there is no conversation {conversation}")
-        await self._parts.holds.flag([item := conversation_item(found[0])])
+        await self._parts.custody.holds.flag([item := conversation_item(found[0])])
         return item
 
     async def status(self) -> Json:

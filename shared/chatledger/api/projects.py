@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chatledger.custody.restore_list import RetentionSet, add_to_list
-from chatledger.custody.retention import Retention
 from chatledger.domain.ids import project_record
 from chatledger.domain.projects import (
     CorrectPrice,
@@ -31,6 +30,9 @@ from chatledger.store.writer import Writer
 from chatledger.views.history.monitoring import project_names
 from chatledger.views.reader import ViewReader
 
+if TYPE_CHECKING:
+    from chatledger.custody.retention import Retention
+
 _ROOM_FOR_A_QUESTION = 16
 
 
@@ -43,7 +45,7 @@ class Projects:
     _cache: ProjectCache
     _views: ViewReader
     _providers: Providers
-    _retention: Retention
+    _retention: "Retention"
     _settings: Settings
     _actor: str
 

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from chatledger.views.runner.projector import Projector
 from tests.custody.conftest import MASTER
 from tests.custody.traces import files_holding
 from tests.log.ledgers import connect, consuming
@@ -41,6 +42,15 @@ async def test_the_consumer_of_history_keeps_search_once_it_is_used(nats_url, mo
         await eventually(is_served)
 
 
+async def test_a_first_reader_hands_the_backlog_to_a_consumer(nats_url, monkeypatch):
+    async with connect(nats_url, partitions=1) as ledger:
+        await ledger.conversation("ada:shop:1").add("My tea is oolong")
+        await ledger.catch_up()
+        monkeypatch.setattr(Projector, "catch_up", lambda *_: asyncio.Event().wait())
+        async with consuming(ledger, ["history"]), asyncio.timeout(20):
+            assert len((await ledger.search("tea")).items) == 1
+
+
 async def test_a_turn_quotes_nothing_from_a_view_that_is_half_filled(nats_url, monkeypatch, caplog):
     async with connect(nats_url, partitions=1, recall_turn_seconds=0.3) as ledger:
         await ledger.projects.put("shop", {"memory": {"recall": True}})
@@ -48,7 +58,7 @@ async def test_a_turn_quotes_nothing_from_a_view_that_is_half_filled(nats_url, m
         await old.add("My tea is oolong")
         await ledger.catch_up()
         await old.clear()
-        monkeypatch.setattr(ledger._parts.catch_up, "reach", lambda *_: asyncio.Event().wait())
+        monkeypatch.setattr(ledger._parts.catch_up, "_reach", lambda *_: asyncio.Event().wait())
         async with ledger.conversation("ada:shop:new").turn("Which tea?") as turn:
             assert turn.messages == [{"role": "user", "content": "Which tea?"}]
             await turn.complete("I do not know")

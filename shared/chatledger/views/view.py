@@ -53,6 +53,12 @@ class View(Protocol[P]):
 AnyView = View[Any]
 
 
+def projected_together(views: Sequence[AnyView]) -> list[list[AnyView]]:
+    """Those that can share one reading of the log. One that starts late must hold up no other."""
+    groups = [[view for view in views if not view.on_demand]]
+    return [*filter(None, groups), *([view] for view in views if view.on_demand)]
+
+
 def rows_of(table: Table, generation: int, keys: Collection[str]) -> ColumnElement[bool]:
     """Selects the rows of some conversations."""
     return (table.c.generation == generation) & table.c.conversation_key.in_(keys)

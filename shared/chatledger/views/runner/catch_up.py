@@ -7,10 +7,11 @@ from contextlib import suppress
 
 from chatledger.errors import LedgerError, LogUnavailable
 from chatledger.log.notices import ask_consumer, progress_subject
-from chatledger.support.tasks import Tasks
+from chatledger.support.tasks import Tasks, map_concurrently, until_first_ends
+from chatledger.views.runner.projector import PARTITIONS_AT_ONCE
 from chatledger.views.runner.store import ViewStore
 from chatledger.views.sql.generations import CheckpointMoved, GenerationPointer
-from chatledger.views.view import AnyView
+from chatledger.views.view import AnyView, projected_together
 
 _ASK_SECONDS = 1.0
 _FROZEN_SECONDS = 3.0
@@ -29,30 +30,44 @@ class ViewCatchUp:
 
     async def reach(self, view: AnyView, partition: int, seq: int) -> None:
         """Return when the view has taken in this record. The caller sets the time limit."""
-        connection, promised = self._store.log.connection, False
-        while True:
-            pointer, checkpoints = await self._store.progress(view)
-            if checkpoints[partition].seq >= seq:
-                return
-            subject = progress_subject(pointer.database_id, view.name, partition)
-            connection.require_up()
-            with suppress(LogUnavailable):  # It is still at work, or has just died: ask again.
-                # A consumer that says yes in vain is filling a generation that has been replaced.
-                in_vain = promised or self._is_stalled(view, partition, checkpoints[partition].seq)
-                asked = not in_vain and await ask_consumer(connection, subject, seq, _ASK_SECONDS)
-                promised = asked
-                if not asked and not await self._project_in_process(view, partition, seq):
-                    return
+        await self._reach([view], partition, seq)
 
     async def reach_end(self, names: Sequence[str] | None = None) -> None:
         """Return when these views, or all that are in use, hold all that the log holds now."""
         log, views = self._store.log, await self._store.in_use(names)
         ends = await asyncio.gather(*map(log.end, log.partitions))
-        for view in views:
-            _, checkpoints = await self._store.progress(view)
-            for partition, end in enumerate(ends):
-                if checkpoints[partition].seq < end:
-                    await self.reach(view, partition, end)
+        for group in projected_together(views):
+            saved = [(await self._store.progress(view))[1] for view in group]
+            behind = [
+                (group, partition, end)
+                for partition, end in enumerate(ends)
+                if any(each[partition].seq < end for each in saved)
+            ]
+            await map_concurrently(lambda at: self._reach(*at), behind, PARTITIONS_AT_ONCE)
+
+    async def _reach(self, views: Sequence[AnyView], partition: int, seq: int) -> None:
+        connection, promised = self._store.log.connection, set[str]()
+        while True:
+            behind, unserved = False, []
+            for view in views:
+                pointer, checkpoints = await self._store.progress(view)
+                if (saved := checkpoints[partition].seq) >= seq:
+                    continue
+                behind, subject = True, progress_subject(pointer.database_id, view.name, partition)
+                connection.require_up()
+                with suppress(LogUnavailable):  # It is still at work, or has just died: ask again.
+                    # A consumer that says yes in vain fills a generation that has been replaced.
+                    in_vain = view.name in promised or self._is_stalled(view, partition, saved)
+                    promised.discard(view.name)
+                    if not in_vain and await ask_consumer(connection, subject, seq, _ASK_SECONDS):
+                        promised.add(view.name)
+                    else:
+                        unserved.append(view)
+            if not behind:
+                return
+            with suppress(LogUnavailable):
+                if unserved and not await self._project_in_process(unserved, partition, seq):
+                    return
 
     async def fill(self, view: AnyView) -> None:
         """Return once the view has reached the log's end, now or earlier. It may be behind again.
@@ -80,21 +95,35 @@ class ViewCatchUp:
             self._stalls[name] = seq, now
         return now - self._stalls[name][1] > _FROZEN_SECONDS
 
-    async def _project_in_process(self, view: AnyView, partition: int, seq: int) -> bool:
+    async def _project_in_process(self, views: Sequence[AnyView], partition: int, seq: int) -> bool:
         """Project in the background, so that it outlasts the reader. False: the record is gone."""
-        name = (view.name, partition)
-        if (task := self._projecting.get(name)) is None or task.done():
-            task = self._projecting[name] = self._tasks.spawn(self._project(view, partition))
+        names = [(view.name, partition) for view in views]
+        running = (task for task in map(self._projecting.get, names) if task and not task.done())
+        if (task := next(running, None)) is None:
+            task = self._tasks.spawn(self._project(views, partition))
+            self._projecting |= dict.fromkeys(names, task)
         if error := await asyncio.shield(task):
             raise error
         return await self._store.log.end(partition) >= seq
 
-    async def _project(self, view: AnyView, partition: int) -> LedgerError | None:
+    async def _project(self, views: Sequence[AnyView], partition: int) -> LedgerError | None:
         try:
-            projector = await self._store.projector(partition, [view])
-            await projector.catch_up(await self._store.log.end(partition))
+            projector = await self._store.projector(partition, views)
+            end = await self._store.log.end(partition)
+            relief = [self._until_served(view, partition) for view in views if view.on_demand]
+            await until_first_ends(projector.catch_up(end), *relief)
         except CheckpointMoved:
             return None
         except LedgerError as error:
             return error
         return None
+
+    async def _until_served(self, view: AnyView, partition: int) -> None:
+        """A consumer needs a moment to notice that its view has come into use. Then it fills it."""
+        pointer, _ = await self._store.progress(view)
+        subject = progress_subject(pointer.database_id, view.name, partition)
+        while True:
+            await asyncio.sleep(_ASK_SECONDS)
+            with suppress(LogUnavailable):
+                if await ask_consumer(self._store.log.connection, subject, 0, _ASK_SECONDS):
+                    return

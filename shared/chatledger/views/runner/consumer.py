@@ -13,7 +13,7 @@ from chatledger.support.tasks import until_first_ends
 from chatledger.views.runner.projector import Projector
 from chatledger.views.runner.store import ViewStore
 from chatledger.views.sql.generations import CheckpointMoved
-from chatledger.views.view import AnyView
+from chatledger.views.view import AnyView, projected_together
 
 logger = logging.getLogger(__name__)
 
@@ -43,10 +43,7 @@ async def consume(
             *(PartitionConsumer(store, subscriptions, together, each).run() for each in numbers)
         )
 
-    # A view that starts late has the whole log before it, and must hold up no other.
-    late = ([view] for view in views if view.on_demand)
-    groups = filter(None, [[view for view in views if not view.on_demand], *late])
-    await until_first_ends(*map(follow, groups))
+    await until_first_ends(*map(follow, projected_together(views)))
 
 
 async def _until_in_use(store: ViewStore, view: AnyView) -> None:

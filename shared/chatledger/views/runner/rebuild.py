@@ -8,9 +8,10 @@ from chatledger.errors import UpgradeNeeded
 from chatledger.log.commit import START
 from chatledger.log.damage import UNREADABLE
 from chatledger.log.log import Log
+from chatledger.support.tasks import map_concurrently
 from chatledger.views.history.monitoring import awaiting_upgrade, quarantined
 from chatledger.views.runner.loss import Incomplete, ViewCopy, describe, read_copies
-from chatledger.views.runner.projector import Projector, ViewGeneration
+from chatledger.views.runner.projector import PARTITIONS_AT_ONCE, Projector, ViewGeneration
 from chatledger.views.runner.store import ViewStore
 from chatledger.views.sql import generations
 from chatledger.views.sql.bulk import Row
@@ -85,10 +86,12 @@ async def fill(
         if on_progress:
             on_progress(done, total)
 
-    for partition, end in ends.items():
+    async def fill_one(partition: int) -> None:
         projector = await Projector.at_checkpoint(log, database, partition, targets)
-        advanced(min(projector.seq, end))
-        await projector.catch_up(end, advanced)
+        advanced(min(projector.seq, ends[partition]))
+        await projector.catch_up(ends[partition], advanced)
+
+    await map_concurrently(fill_one, ends, PARTITIONS_AT_ONCE)
 
 
 def _served_copies(sql: Connection, store: ViewStore, view: AnyView) -> list[ViewCopy]:

@@ -57,10 +57,9 @@ def _writer(
 
 
 def _converter(dialect: Dialect, kind: TypeEngine[Any]) -> Callable[[Any], Any] | None:
-    convert = kind.dialect_impl(dialect).bind_processor(dialect)
-    if convert and isinstance(kind, DateTime):  # The rows of one commit share their time.
-        return lru_cache(maxsize=2048)(convert)
-    return convert
+    if dialect.name == "sqlite" and isinstance(kind, DateTime):  # As SQLAlchemy spells it, sooner.
+        return lambda time: time and time.isoformat(" ", "microseconds")
+    return kind.dialect_impl(dialect).bind_processor(dialect)
 
 
 def _write_in_runs(sql: Connection, statement: str, values: list[tuple[Any, ...]]) -> None:

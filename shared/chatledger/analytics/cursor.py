@@ -37,9 +37,9 @@ class PartitionCursor(NamedTuple):
     checksum: int = 0
     """Of the record at `seq`, if there was one. After a loss, another may have that sequence."""
 
-    def within(self, seq: int, digest: str, version: int) -> Self:
+    def within(self, seq: int, digest: str, version: int) -> "PartitionCursor":
         """The place after one event of a record that has more."""
-        return self._replace(seq=seq, version=version, checksum=checksum_of(digest))
+        return PartitionCursor(seq, version, *self[2:-1], checksum_of(digest))
 
     @property
     def behind(self) -> int:

@@ -26,6 +26,7 @@ from chatledger.errors import InvalidInput, Misconfigured, ViewUnavailable
 from chatledger.log.commit import Damaged
 from chatledger.log.log import Log
 from chatledger.support.files import atomic_write
+from chatledger.support.tasks import map_concurrently
 from chatledger.views.history.monitoring import aliased_to, quarantined
 from chatledger.views.history.queries import ConversationQuery
 from chatledger.views.reader import ViewReader
@@ -37,7 +38,8 @@ from chatledger.views.sql.column_values import time_value
 
 FormatName = Literal["jsonl", "csv", "parquet"]
 
-_BATCH_EVENTS = 10_000
+_FEW = 10_000
+"""So many keys fit in one SQL statement."""
 _BATCH_BYTES = 4 * 2**20
 _BY_SUFFIX = {
     ".jsonl": "jsonl",
@@ -83,6 +85,8 @@ class Format(Protocol):
     """One file that is being written."""
 
     media_type: str
+    batch_events: int = 500
+    """How many to write at once. Few objects then live long enough to cost a full collection."""
 
     def write(self, rows: Sequence[Row]) -> bytes:
         """The next bytes."""
@@ -117,7 +121,7 @@ def format_named(name: FormatName, columns: Columns) -> Format:
     raise InvalidInput(f"format must be jsonl, csv or parquet, not {name!r}")
 
 
-class JsonLines:
+class JsonLines(Format):
     """An object on each line."""
 
     media_type = "application/x-ndjson"
@@ -129,7 +133,7 @@ class JsonLines:
         return b""
 
 
-class Csv:
+class Csv(Format):
     """For spreadsheets: UTF-8 that says so, and an apostrophe before what could be a formula."""
 
     media_type = "text/csv; charset=utf-8"
@@ -158,10 +162,11 @@ def _csv_cell(value: Any, kind: ColumnType) -> Any:
     return f"'{text}" if _FORMULA(text) else text
 
 
-class Parquet:
+class Parquet(Format):
     """A row group for each batch. The schema does not depend on the rows."""
 
     media_type = "application/vnd.apache.parquet"
+    batch_events = 10_000
 
     def __init__(self, columns: Columns) -> None:
         try:
@@ -222,8 +227,6 @@ class Export:
         self._selection = replace(self._selection, attachments="cost" not in self._table.columns)
         self._reader = EventReader(log, self._selection, query.after)
         self._format = format_named(query.format, self._table.columns)
-        self._since = time_value(query.since or datetime.min)  # noqa: DTZ901 (as stored)
-        self._until = time_value(query.until or datetime.max)  # noqa: DTZ901
         self._ends: list[int] = []
         self._rows = 0
         self._damaged: dict[str, str] = {}
@@ -273,7 +276,7 @@ class Export:
         """The bytes of the file."""
         async with aclosing(self._batches(on_progress)) as batches:
             async for events in batches:
-                if rows := [*filter(self._is_in_period, await self._table.rows(events))]:
+                if rows := self._in_period(await self._table.rows(events)):
                     self._rows += len(rows)
                     yield await asyncio.to_thread(self._format.write, rows)
         yield self._format.finish()
@@ -293,8 +296,12 @@ class Export:
         bounds, labels = [*map(ScoreBound.parse, query.scores)], check_labels(query.metadata)
         period = query.since, query.until
         which = ConversationQuery(query.project, None, *period, metadata=labels, removed=False)
+        keys = None if self._selection.key is None else [self._selection.key]
+        if keys is None and (user := self._selection.user) is not None:
+            theirs = await self._views.conversations_of(user)
+            keys = None if theirs is None or len(theirs) > _FEW else [each.key for each in theirs]
         table.branches = await self._views.read_fresh(
-            "history", active_branches, which, bounds, self._log.keyring
+            "history", active_branches, which, keys, bounds, self._log.keyring
         )
         return [*map(ConversationId.parse, table.branches)]
 
@@ -309,7 +316,7 @@ class Export:
                 if event is not None and self._takes(event):
                     batch.append(event)
                     size += len(encode(event.data))
-                if len(batch) >= _BATCH_EVENTS or size >= _BATCH_BYTES:
+                if len(batch) >= self._format.batch_events or size >= _BATCH_BYTES:
                     yield batch
                     batch, size = [], 0
         yield batch
@@ -319,15 +326,17 @@ class Export:
         query, losses = self._query, self._store.losses
         if query.conversation is not None:
             owned = [parse_conversation(query.conversation)]
-        for conversation in owned or ():
-            with suppress(Damaged):  # It is then among the known losses.
-                await self._views.require_whole(conversation)
+        await map_concurrently(self._look_for_loss, owned or ())
         with suppress(ViewUnavailable):
             is_whole = query.after is None and owned is None
             damage = await (losses.inspect() if is_whole else losses.known())
             for subject, cause in damage.within(None, query.user).causes():
                 if self._is_ours(subject):
                     self._damaged[subject] = cause
+
+    async def _look_for_loss(self, conversation: ConversationId) -> None:
+        with suppress(Damaged):  # It is then among the known losses.
+            await self._views.require_whole(conversation)
 
     def _is_selected(self, conversation: ConversationId) -> bool:
         selection, subject = self._selection, self._log.address(conversation).subject
@@ -344,7 +353,11 @@ class Export:
             return False
         return self._selection.has_conversation(event.conversation)
 
-    def _is_in_period(self, row: Row) -> bool:
-        if isinstance(self._table, Conversations):  # They were chosen by their messages' times.
-            return True
-        return self._since <= time_value(self._table.time_of(row)) < self._until
+    def _in_period(self, rows: list[Row]) -> list[Row]:
+        """Whole conversations were chosen by their messages' times already."""
+        query = self._query
+        if query.since is query.until is None or query.table == "conversations":
+            return rows
+        since = time_value(query.since or datetime.min)  # noqa: DTZ901 (as stored)
+        until = time_value(query.until or datetime.max)  # noqa: DTZ901
+        return [row for row in rows if since <= time_value(self._table.time_of(row)) < until]

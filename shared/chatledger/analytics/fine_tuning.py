@@ -68,14 +68,17 @@ def active_branches(
     sql: Connection,
     generation: int,
     query: ConversationQuery,
+    keys: Sequence[str] | None,
     bounds: Sequence[ScoreBound],
     keyring: Keyring | None,
 ) -> dict[str, Branch]:
-    """The active branch of each conversation that is chosen, in order of id."""
+    """The active branch of each conversation that is chosen among `keys`, in order of id."""
     c = conversations.c
     chosen = select(c.conversation, c.conversation_key, c.forks, c.head_id).where(
         c.generation == generation, c.head_id > 0, *query.conditions(sql, generation, keyring)
     )
+    if keys is not None:
+        chosen = chosen.where(c.conversation_key.in_(keys))
     rows = sorted(sql.execute(chosen).all())
     branches = {key: branch_ranges(read_forks(forks), head) for _, key, forks, head in rows}
     for bound in bounds:

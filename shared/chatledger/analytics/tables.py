@@ -84,7 +84,11 @@ class Events(ExportTable):
         return _written_at(row["data"] if row["type"] == "message.added" else {}, row["time"])
 
     async def rows(self, events: Sequence[RecordedEvent]) -> list[Row]:
-        return [{k: v for k, v in vars(event).items() if v is not None} for event in events]
+        rows = [vars(event).copy() for event in events]
+        for row in rows:
+            if row["turn_id"] is None:
+                del row["turn_id"]
+        return rows
 
 
 class Messages(ExportTable):

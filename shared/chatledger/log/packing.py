@@ -91,7 +91,10 @@ def unpack(packed: PackedDeltas, events: Sequence[Event]) -> Iterator[TimedDelta
 
 def _convert(fields: Json, convert: Callable[[str, Any], Any]) -> Json:
     """The fields with `convert` applied to the text, the reasoning and each call's arguments."""
-    result = fields | {k: convert(k, fields[k]) for k in ("text", "reasoning") if k in fields}
+    result = fields.copy()
+    for name in ("text", "reasoning"):
+        if name in fields:
+            result[name] = convert(name, fields[name])
     if "tool_calls" in fields:
         result["tool_calls"] = [_convert_call(call, convert) for call in fields["tool_calls"]]
     return result

@@ -14,8 +14,7 @@ from chatledger_services.cli.options import AsJson, add_commands, as_text, with_
 from chatledger_services.cli.terminal import print_error, print_json, say
 
 if TYPE_CHECKING:
-    from chatledger import Ledger
-    from chatledger.domain.projects import Project
+    from chatledger import Ledger, Project
     from chatledger.domain.values import Json
 
 Name = Annotated[str, Argument(metavar="PROJECT")]

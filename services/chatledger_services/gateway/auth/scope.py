@@ -4,10 +4,10 @@ from urllib.parse import urlencode
 
 from starlette.requests import Request
 
+from chatledger import Project
 from chatledger.access.authenticator import Authenticator
 from chatledger.access.grant import Forbidden, Grant, out_of_scope
 from chatledger.domain.ids import ConversationId, parse_conversation
-from chatledger.domain.projects import Project
 from chatledger.errors import NotFound
 from chatledger_services.gateway.auth.reads import note_named
 from chatledger_services.gateway.auth.rules import AccessRule, ScopeSource

@@ -5,13 +5,12 @@ from typing import Any, NamedTuple, NotRequired, TypedDict, get_origin
 import msgspec
 from pydantic import BaseModel, create_model
 
-from chatledger import Page, RecordedEvent
+from chatledger import Page, Project, RecordedEvent
 from chatledger.audit.prompts import RecordedPrompt
 from chatledger.audit.reads import Read
 from chatledger.audit.replay import ConversationCheck
 from chatledger.custody.erasure_records import ErasureReceipt
 from chatledger.custody.redaction_records import RedactionReceipt
-from chatledger.domain.projects import Project
 from chatledger.domain.values import Json
 from chatledger_services.gateway.auth.rules import RULES, UNLISTED
 from chatledger_services.gateway.http import errors, sse

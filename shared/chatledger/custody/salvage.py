@@ -187,7 +187,7 @@ class Salvage:
     def _forget(self, sql: Connection, views: Sequence[AnyView], keys: Sequence[str]) -> None:
         for key in keys:
             for view in views:
-                delete_rows(sql, view, key)
+                delete_rows(sql, view, [key])
             self._erase_vectors(sql, [key])
             sql.execute(quarantine.delete().where(quarantine.c.conversation_key == key))
 

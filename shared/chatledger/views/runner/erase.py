@@ -19,13 +19,15 @@ _ONE_PAGE = 4096
 _BEING_ERASED = "has erased the conversation"
 
 
-def delete_rows(sql: Connection, view: AnyView, key: str, sparing: Collection[int] = ()) -> None:
+def delete_rows(
+    sql: Connection, view: AnyView, keys: Collection[str], sparing: Collection[int] = ()
+) -> None:
     """From every generation, since an interrupted rebuild leaves one that nobody fills."""
     for table in view.tables:
         bounds = [select(bound(table.c.generation)) for bound in (func.min, func.max)]
         first, last = (sql.scalar(bound) or 0 for bound in bounds)
         every = table.c.generation.in_({*range(first, last + 1)} - {*sparing})  # Uses the key.
-        sql.execute(table.delete().where(every, table.c.conversation_key == key))
+        sql.execute(table.delete().where(every, table.c.conversation_key.in_(keys)))
 
 
 def clear_other_generations(
@@ -56,9 +58,9 @@ def clear_other_generations(
     if tombstone.is_redaction:  # A generation that has passed it has the conversation anew.
         ours = (c.view_name == view.name) & (c.partition_number == partition)
         passed = sql.scalars(select(c.generation).where(ours, c.seq >= tombstone.seq)).all()
-        delete_rows(sql, view, tombstone.key, [*passed, served.generation if served else 0])
+        delete_rows(sql, view, [tombstone.key], [*passed, served.generation if served else 0])
     elif generations:
-        delete_rows(sql, view, tombstone.key)
+        delete_rows(sql, view, [tombstone.key])
 
 
 def barred_subjects(sql: Connection, view: AnyView, generation: int) -> dict[str, str]:

@@ -167,9 +167,9 @@ class PartitionWriter:
             for table in self.view.tables:
                 sql.execute(table.delete().where(rows_of(table, self.generation, [key])))
             self._lift_quarantine(sql, subject)
-        for tombstone in self._unsaved_tombstones:
-            delete_rows(sql, self.view, tombstone.key)
-            self._lift_quarantine(sql, text_value(tombstone.subject))
+        if erased := self._unsaved_tombstones:
+            delete_rows(sql, self.view, [each.key for each in erased])
+            self._lift_quarantine(sql, *(text_value(each.subject) for each in erased))
         upsert(sql, erased_usage, self._unsaved_usage)
         self.view.save(sql, self._open.values())
         insert(sql, quarantine, self._unsaved_quarantine)
@@ -217,10 +217,10 @@ class PartitionWriter:
         self._cache.pop(key, None)
         self._unsaved_quarantine = [q for q in self._unsaved_quarantine if q["subject"] != subject]
 
-    def _lift_quarantine(self, sql: Connection, subject: str) -> None:
+    def _lift_quarantine(self, sql: Connection, *subjects: str) -> None:
         c = quarantine.c
         ours = (c.view_name == self.view.name) & (c.generation == self.generation)
-        sql.execute(quarantine.delete().where(ours, c.subject == subject))
+        sql.execute(quarantine.delete().where(ours, c.subject.in_(subjects)))
 
     def _quarantine(self, record: Record, conversation: str | None, cause: str) -> None:
         subject = text_value(record.subject)

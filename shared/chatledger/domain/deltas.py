@@ -7,8 +7,10 @@ log: whoever folds them gets the same message.
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from typing import Any, TypedDict, cast
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from chatledger.domain.values import Json
 
@@ -197,8 +199,7 @@ def _continues(block: object, piece: object) -> bool:
     )
 
 
-@dataclass(frozen=True, slots=True)
-class CallMetadata:
+class CallMetadata(Struct, frozen=True):
     """What a provider said about one model call, besides the answer."""
 
     model: str | None = None

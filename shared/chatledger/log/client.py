@@ -117,7 +117,7 @@ class Replies:
     much as deciding a turn.
     """
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: PersistentClient) -> None:
         self._client = client
         self._prefix = f"{client.new_inbox()}."
         self._numbers = count()

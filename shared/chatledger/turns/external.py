@@ -2,10 +2,12 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from chatledger.domain.commands.continue_turn import (
     OWNER_PREFIX,

@@ -4,8 +4,10 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from chatledger.domain.commands.continue_turn import DeclareRequest, ExtendTurn, RecordDelta
 from chatledger.domain.commands.end_turn import (

@@ -3,8 +3,9 @@
 import re
 from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import aclosing
-from dataclasses import replace
 from typing import Literal, Protocol
+
+from msgspec.structs import replace
 
 from chatledger.domain.alignment import Client, beyond_head
 from chatledger.domain.commands.start_turn import Send

@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import Coroutine, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, Protocol, TypedDict, TypeVar, get_args
+
+from msgspec.structs import replace
 
 from chatledger.domain.alignment import Client
 from chatledger.domain.commands.start_turn import OnBusy, Send, StartTurn

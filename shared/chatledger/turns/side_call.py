@@ -1,7 +1,8 @@
 """A side call in progress. Its owner drives it like a turn, and this makes its writes."""
 
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from chatledger.domain.commands.continue_turn import DeclareRequest, RecordDelta
 from chatledger.domain.commands.end_turn import CompleteWithDelta, EndSideCall, EndTurn

@@ -5,7 +5,8 @@ write, so all that one write leaves for the next is in the log.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from chatledger.domain.commands.writes import add_message
 from chatledger.domain.decide import Decision
@@ -30,8 +31,7 @@ NextDelta = Callable[[Delta, Json], tuple[Delta, Json]]
 """From the answer so far and what the last chunk left over: the next delta, and its leftovers."""
 
 
-@dataclass(frozen=True, slots=True)
-class RecordDelta:
+class RecordDelta(Struct, frozen=True):
     """Add to the answer."""
 
     turn_id: str
@@ -43,8 +43,7 @@ class RecordDelta:
         decision.emit(TurnDelta(turn_id=self.turn_id, **self.delta))
 
 
-@dataclass(frozen=True, slots=True)
-class SettleTail:
+class SettleTail(Struct, frozen=True):
     """Add an empty delta, whose commit carries those before it, unless more has been written."""
 
     version: int
@@ -54,8 +53,7 @@ class SettleTail:
             decision.emit(TurnDelta(turn_id=turn.id, seq=turn.seq))
 
 
-@dataclass(frozen=True, slots=True)
-class RecordNumberedDelta:
+class RecordNumberedDelta(Struct, frozen=True):
     """Add to the answer, unless this number has been taken. Returns the turn's owner."""
 
     turn_id: str
@@ -86,8 +84,7 @@ class RecordNumberedDelta:
         return turn.owner
 
 
-@dataclass(frozen=True, slots=True)
-class ExtendTurn:
+class ExtendTurn(Struct, frozen=True):
     """Close the answer so far and add messages after it, as a tool loop does.
 
     Returns the next request, or None while a tool call still awaits its result.
@@ -110,8 +107,7 @@ class ExtendTurn:
         return request
 
 
-@dataclass(frozen=True, slots=True)
-class DeclareRequest:
+class DeclareRequest(Struct, frozen=True):
     """Record what the caller really sent to its own model."""
 
     turn_id: str

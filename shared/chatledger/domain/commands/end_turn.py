@@ -1,8 +1,8 @@
 """Rules for ending a turn, and for an answer that its application then rewrites."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from chatledger.domain.commands.continue_turn import RecordDelta, close_draft, owned_turn
@@ -21,8 +21,7 @@ from chatledger.domain.values import Json
 from chatledger.errors import NotFound
 
 
-@dataclass(frozen=True, slots=True)
-class EndTurn:
+class EndTurn(Struct, frozen=True):
     """End a turn with its answer so far. Without `turn_id`, end the one that is running.
 
     With `owner`, leave alone a turn that has the same id but another owner. A side call's id
@@ -34,7 +33,7 @@ class EndTurn:
     reason: str | None = None
     error: Json | None = None
     owner: str | None = None
-    call: CallMetadata = field(default_factory=CallMetadata)
+    call: CallMetadata = CallMetadata()
 
     def decide(self, decision: Decision) -> Ending | None:
         state = decision.state
@@ -55,8 +54,7 @@ class EndTurn:
         return ending
 
 
-@dataclass(frozen=True, slots=True)
-class EndSideCall:
+class EndSideCall(Struct, frozen=True):
     """End a side call with its answer so far, unless it has ended."""
 
     end: EndTurn
@@ -77,8 +75,7 @@ class EndSideCall:
         return ending
 
 
-@dataclass(frozen=True, slots=True)
-class CompleteWithDelta:
+class CompleteWithDelta(Struct, frozen=True):
     """Add the last of the answer, and complete the turn in the same commit."""
 
     last: RecordDelta
@@ -89,8 +86,7 @@ class CompleteWithDelta:
         return EndTurn(self.last.turn_id, "completed", call=self.call).decide(decision)
 
 
-@dataclass(frozen=True, slots=True)
-class CompleteTurn:
+class CompleteTurn(Struct, frozen=True):
     """End a turn with an answer that the caller has whole."""
 
     turn_id: str
@@ -115,8 +111,7 @@ class CompleteTurn:
         return ending
 
 
-@dataclass(frozen=True, slots=True)
-class DeleteResponse:
+class DeleteResponse(Struct, frozen=True):
     """Close the Responses API's way to a turn, and cancel the turn if it is open."""
 
     turn_id: str
@@ -126,8 +121,7 @@ class DeleteResponse:
         decision.emit(ResponseDeleted(response=self.turn_id))
 
 
-@dataclass(frozen=True, slots=True)
-class Close:
+class Close(Struct, frozen=True):
     """End every open turn, and the conversation's memory."""
 
     def decide(self, decision: Decision) -> None:
@@ -139,8 +133,7 @@ class Close:
             decision.emit(ConversationClosed())
 
 
-@dataclass(frozen=True, slots=True)
-class ReviseAnswer:
+class ReviseAnswer(Struct, frozen=True):
     """Make `answer` the message, in place of the deltas so far, which stay in the log alone.
 
     Unless it calls tools, it ends the turn, and the ending is answered.

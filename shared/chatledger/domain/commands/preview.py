@@ -1,7 +1,8 @@
 """What the model would get now, worked out by the rules of a real turn, with nothing written."""
 
-from dataclasses import replace
 from datetime import datetime
+
+from msgspec.structs import replace
 
 from chatledger.domain.commands.writes import add_message, expire_if_idle, with_opening_line
 from chatledger.domain.decide import Decision

@@ -1,9 +1,11 @@
 """Rules for going on after a failure, so that the next request is not the one that failed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import takewhile
 from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
 
 from chatledger.domain.alignment import normalise_message
 from chatledger.domain.commands.continue_turn import owned_turn

@@ -5,9 +5,9 @@ none, and it adds no message.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import msgspec
+from msgspec.structs import replace
 
 from chatledger.domain.alignment import answer_key, answer_keys, normalise_entry, normalise_message
 from chatledger.domain.decide import Decision
@@ -59,7 +59,7 @@ class RecordSideRequest:
         elif len(decision.state.side_calls) >= MAX_SIDE_CALLS:
             raise QueueFull(f"{decision.state.id} has {MAX_SIDE_CALLS} side calls open: try later")
         # It gives no value by its hash, since later requests know only those of turns.
-        alone = msgspec.structs.replace(decision.state, literals=())
+        alone = replace(decision.state, literals=())
         request = replace(self.request, anchor=None)
         decision.emit(record(alone, request, purpose="side", call=self.call, stored=self.stored))
 

@@ -1,10 +1,10 @@
 """Rules for starting a turn, and for a second send while one runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 from typing import Literal
 
-import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from chatledger.domain.alignment import Client, align, history_digests, instructions_key
 from chatledger.domain.attachments import detached
@@ -38,8 +38,7 @@ from chatledger.errors import QueueFull, TurnEnded
 OnBusy = Literal["enqueue", "reject", "interrupt", "rollback"]
 
 
-@dataclass(frozen=True, slots=True)
-class Send:
+class Send(Struct, frozen=True):
     """What a caller asks of a turn."""
 
     turn_id: str
@@ -54,7 +53,7 @@ class Send:
     """Answer the latest question, or the one at `parent_id`, again."""
     may_repeat: bool = True
     """False if the id was made for this send, so that there is no earlier one to look for."""
-    options: Json = field(default_factory=dict)
+    options: Json = {}
     """The caller's `params` and `system_prompt`, for a turn that carries on from this one."""
     whole_history: bool = False
     """`input` is the client's own history: all of it is sent, and what is new in it is stored."""
@@ -72,8 +71,7 @@ class Send:
         return replace(self, input=(), parent_id=unfinished.data["parent"])
 
 
-@dataclass(frozen=True, slots=True)
-class Admission:
+class Admission(Struct, frozen=True):
     """What became of a send. `version` is that of the turn's first event."""
 
     outcome: Literal["started", "queued", "repeated", "aside"]
@@ -81,8 +79,7 @@ class Admission:
     request: Request | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class StartTurn:
+class StartTurn(Struct, frozen=True):
     """Start a turn, queue it, or recognise it as a retry or a side call."""
 
     send: Send
@@ -120,8 +117,7 @@ class StartTurn:
         return Admission("started", decision.state.running.receipt.version, request)
 
 
-@dataclass(frozen=True, slots=True)
-class DequeueTurn:
+class DequeueTurn(Struct, frozen=True):
     """Start a queued turn if it is next. Returns its request, or None if it must wait."""
 
     send: Send
@@ -147,9 +143,9 @@ def _side_request(decision: Decision, send: Send) -> Request:
     """What the turn would have sent. Quotations are left out, for it would hold copies of them."""
     state = decision.state
     if send.whole_history:
-        alone = msgspec.structs.replace(state, literals=())
+        alone = replace(state, literals=())
         return send.prompt.as_given(alone, send.input, decision.attachments)
-    idle = msgspec.structs.replace(state, running=None, queue=())
+    idle = replace(state, running=None, queue=())
     trial = Decision(idle, decision.now, attachments=decision.attachments)
     request = _with_ledger_memory(trial, replace(send, prompt=replace(send.prompt, quotes=())))
     stored = [part for part in spread(request.parts) if 0 < part.id <= state.last_id]

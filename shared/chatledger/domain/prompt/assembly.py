@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from sys import maxsize
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from chatledger.domain.alignment import normalise_entry, normalise_message
 from chatledger.domain.attachments import detached
@@ -44,18 +45,17 @@ class Budget(NamedTuple):
     ceiling: int = maxsize
 
 
-@dataclass(frozen=True, slots=True)
-class PromptBuilder:
+class PromptBuilder(Struct, frozen=True):
     """Everything that goes into a request besides the conversation itself."""
 
     project: Project = field(default_factory=Project)
     source: RequestSource = "handed_over"
-    params: Json = field(default_factory=dict)
-    variables: Json = field(default_factory=dict)
+    params: Json = {}
+    variables: Json = {}
     system_prompt: str | None = None
     """Takes the place of the project's, and is not a template."""
     quotes: Sequence[Quote] = ()
-    counter: TokenCounter = field(default_factory=TokenCounter)
+    counter: TokenCounter = TokenCounter()
     strategy: Strategy | None = None
     untrusted: bool = False
     """Whether the caller is untrusted, for whom even the default budget is hard."""

@@ -1,8 +1,9 @@
 """Recording a model request by reference, so that it can be shown again without being stored."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from chatledger.domain.attachments import detached
 from chatledger.domain.events import ModelRequested, Reference, RequestSource
@@ -20,8 +21,7 @@ neighbours through `shape.join`. Both use `quotes_message`.
 """
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(Struct, frozen=True):
     """A call to a model. `params` is everything in its body but the messages."""
 
     source: RequestSource

@@ -39,7 +39,10 @@ def is_awaited(memory: Memory, call_id: object) -> bool:
 
 def last_question(entries: Sequence[Entry]) -> int:
     """Where the latest exchange begins: at its user message, or else at the start."""
-    return next((at for at in reversed(range(len(entries))) if entries[at].role == "user"), 0)
+    at = len(entries) - 1
+    while at > 0 and entries[at].role != "user":
+        at -= 1
+    return max(at, 0)
 
 
 class _PendingCall(NamedTuple):

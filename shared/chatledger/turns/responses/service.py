@@ -4,8 +4,10 @@ import secrets
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
+
+from msgspec.structs import replace
 
 from chatledger.domain.alignment import Client, align
 from chatledger.domain.commands.start_turn import Send

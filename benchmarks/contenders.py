@@ -11,8 +11,10 @@ from typing import Any
 
 from benchmarks.isolation import ROOT
 from benchmarks.servers import DurablePostgreSQL, up
+from tests.rig.servers import NatsServer
 
 OURS = "chatledger"
+BARE_LOG = "two bare appends by nats-py"
 SQLITE_SESSION = "Agents SDK SQLiteSession"
 _ON_POSTGRESQL = {
     "Agents SDK SQLAlchemySession": "sqlalchemy_session",
@@ -76,10 +78,12 @@ async def peer(module: str, **settings: str) -> AsyncIterator[Contender]:
 
 @asynccontextmanager
 async def everyone() -> AsyncIterator[dict[str, Contender]]:
-    """Ours and the four peers, by name."""
+    """Ours, the four peers and the bare log, by name."""
     async with AsyncExitStack() as stack:
+        nats = stack.enter_context(NatsServer())
         postgresql = stack.enter_context(DurablePostgreSQL())
         starts = {OURS: ours(), SQLITE_SESSION: peer("sqlite_session")}
         for name, module in _ON_POSTGRESQL.items():
             starts[name] = peer(module, url=postgresql.new_database())
+        starts[BARE_LOG] = contender(sys.executable, "stores.bare_log", url=nats.url)
         yield {name: await stack.enter_async_context(start) for name, start in starts.items()}

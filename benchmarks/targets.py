@@ -27,7 +27,7 @@ def at_most(bound: float) -> Target:
 
 TARGETS = {
     "turns": at_least(2),
-    "depth.peer": at_most(1),
+    "depth.bare": at_most(1.5),
     "depth.flat": at_most(1.1),
     "proxy.chunks": at_least(2),
     "proxy.first_token": at_most(0.5),

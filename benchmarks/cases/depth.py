@@ -3,12 +3,15 @@
 from collections.abc import AsyncIterator
 from functools import partial
 
-from benchmarks.contenders import OURS, PEERS, Contender, everyone
+from benchmarks.contenders import BARE_LOG, OURS, PEERS, Contender, everyone
 from benchmarks.figures import Figure, Run
 from benchmarks.stores.jobs import fill, turn_milliseconds
+from benchmarks.stores.ledger import DEFAULT_WINDOW
 from benchmarks.timing import interleaved
 
 _SHALLOW = 10
+_FULL = 400
+"""This many messages nearly fill the default budget."""
 _TURNS = 5  # Few, because each makes the conversation deeper.
 
 
@@ -17,20 +20,25 @@ async def measure(run: Run) -> AsyncIterator[Figure]:
     async with everyone() as stores:
         for name, store in stores.items():
             await store.do(fill, "deep", depth)
-            plays[name, _SHALLOW] = partial(_shallow_turn, store)
+            plays[name, _SHALLOW] = partial(_new_turn, store, "shallow", _SHALLOW)
             plays[name, depth] = partial(_deep_turn, store)
+        plays[OURS, _FULL] = partial(_new_turn, stores[OURS], DEFAULT_WINDOW, _FULL)
         times = await interleaved(run.size(15, 1), plays)
-    work, ours = f"one turn at depth {depth:,}, p50", times[OURS, depth]
-    yield Figure(work, ours, "ms", f"at depth {_SHALLOW}", times[OURS, _SHALLOW], "depth.flat")
-    for at, target in ((depth, "depth.peer"), (_SHALLOW, None)):
-        work, ours = f"one turn at depth {at:,}, p50", times[OURS, at]
-        for rank, (theirs, name) in enumerate(sorted((times[peer, at], peer) for peer in PEERS)):
-            yield Figure(work, ours, "ms", name, theirs, None if rank else target)
+    works = {at: f"one turn at depth {at:,}, p50" for at in (_SHALLOW, depth)}
+    works[_FULL] = f"one turn with a default window of {_FULL} messages, p50"
+    bare = (times[BARE_LOG, _SHALLOW] + times[BARE_LOG, depth]) / 2
+    for at, work in works.items():
+        yield Figure(work, times[OURS, at], "ms", BARE_LOG, bare, "depth.bare")
+    shallow = times[OURS, _SHALLOW]
+    yield Figure(works[depth], times[OURS, depth], "ms", f"at {_SHALLOW}", shallow, "depth.flat")
+    for at in (_SHALLOW, depth):
+        for theirs, name in sorted((times[peer, at], peer) for peer in PEERS):
+            yield Figure(works[at], times[OURS, at], "ms", name, theirs)
 
 
-async def _shallow_turn(store: Contender, number: int) -> float:
-    await store.do(fill, f"shallow{number}", _SHALLOW)
-    return await store.do(turn_milliseconds, f"shallow{number}", f"round{number}", _TURNS)
+async def _new_turn(store: Contender, kind: str, depth: int, number: int) -> float:
+    await store.do(fill, f"{kind}{number}", depth)
+    return await store.do(turn_milliseconds, f"{kind}{number}", f"round{number}", _TURNS)
 
 
 async def _deep_turn(store: Contender, number: int) -> float:

@@ -1,27 +1,21 @@
 """Turns a second in 32 conversations: read the last 20, store the question, store the answer."""
 
-import sys
 from collections.abc import AsyncIterator, Awaitable, Mapping
 from functools import partial
 
-from benchmarks.contenders import OURS, PEERS, Contender, contender, everyone
+from benchmarks.contenders import BARE_LOG, OURS, PEERS, Contender, everyone
 from benchmarks.figures import Figure, Run
 from benchmarks.stores.jobs import CONVERSATIONS, turns_per_second
 from benchmarks.timing import interleaved
-from tests.rig.servers import NatsServer
-
-_CEILING = "bare appends by nats-py"
 
 
 async def measure(run: Run) -> AsyncIterator[Figure]:
-    with NatsServer() as nats:
-        bare_log = contender(sys.executable, "stores.bare_log", url=nats.url)
-        async with everyone() as stores, bare_log as ceiling:
-            rates = await turn_rates(stores | {_CEILING: ceiling}, run, rounds=5)
+    async with everyone() as stores:
+        rates = await turn_rates(stores, run, rounds=5)
     fastest, *others = sorted(PEERS, key=rates.__getitem__, reverse=True)
     work = f"turns, {CONVERSATIONS} conversations"
     yield Figure(work, rates[OURS], "turns/s", fastest, rates[fastest], "turns")
-    for name in (*others, _CEILING):
+    for name in (*others, BARE_LOG):
         yield Figure(work, rates[OURS], "turns/s", name, rates[name])
 
 

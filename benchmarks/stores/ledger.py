@@ -9,6 +9,8 @@ from benchmarks.conversations import Message
 from benchmarks.stores.store import WINDOW, Store
 
 PROJECT = "bench"
+DEFAULT_WINDOW = "default"
+"""A session whose name begins so has the default policy, and no limit on its messages."""
 PROMPT_VIEWS = ("memory", "history")
 
 
@@ -31,7 +33,8 @@ class LedgerStore(Store):
         await self._ledger.catch_up()
 
     def _chat(self, session: str) -> chatledger.Chat:
-        return self._ledger.conversation(user=session, project=PROJECT, session="chat")
+        project = "untouched" if session.startswith(DEFAULT_WINDOW) else PROJECT
+        return self._ledger.conversation(user=session, project=project, session="chat")
 
 
 @asynccontextmanager

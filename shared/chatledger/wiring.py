@@ -30,7 +30,7 @@ from chatledger.models.providers import Model, Providers
 from chatledger.recall.service import Recall
 from chatledger.recall.tables import pgvectors, vectors
 from chatledger.recall.vectors import erase_vectors
-from chatledger.recall.view import RecallView
+from chatledger.recall.view import RECALL, RecallView
 from chatledger.settings import Settings
 from chatledger.store.admin_log import AdminLog
 from chatledger.store.events import ConversationEvents
@@ -298,3 +298,5 @@ async def _enforce_retention(parts: Parts, run: MaintenanceRun) -> None:
     projects, unreadable = await parts.projects.survey(names)
     run.errors |= {f"project {name}": error for name, error in unreadable.items()}
     await parts.custody.retention.enforce(projects, run)
+    if any(each.memory.recalled or each.memory.profile for each in projects.values()):
+        await parts.store.progress(parts.store.views[RECALL])  # A new database has it unused.

@@ -11,6 +11,7 @@ async def ledger(request, provider):
     async with chatledger.connect(
         encryption_key=request.param, openai_base_url=provider.url, model="scripted"
     ) as connected:
+        await connected.catch_up(connected.view_names())  # So that every view keeps its copy.
         yield connected
 
 

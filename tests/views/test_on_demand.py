@@ -65,6 +65,18 @@ async def test_a_turn_quotes_nothing_from_a_view_that_is_half_filled(nats_url, m
     assert "the recall view is not ready" in caplog.text
 
 
+async def test_a_new_database_fills_recall_for_the_projects_that_have_it_on(nats_url, tmp_path):
+    async with connect(nats_url) as ledger:
+        await ledger.projects.put("shop", {"memory": {"recall": True}})
+
+    async def is_in_use():
+        return "recall" in await in_use(gateway)
+
+    url = f"sqlite:///{tmp_path}/new.db"
+    async with connect(nats_url, database_url=url, serving=True, lease_seconds=1) as gateway:
+        await eventually(is_in_use)
+
+
 async def test_a_first_key_empties_an_index_that_nobody_reads_again(nats_url):
     async with connect(nats_url) as ledger:
         await ledger.conversation("ada:shop:1").add("My password is QZXSWORDFISH")

@@ -9,7 +9,7 @@ from functools import lru_cache
 from importlib import import_module
 from itertools import chain
 from operator import itemgetter
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import Connection, DateTime, Dialect, Insert, Table
 from sqlalchemy.types import TypeEngine
@@ -77,12 +77,11 @@ def _write_in_runs(sql: Connection, statement: str, values: list[tuple[Any, ...]
 def _replacing(dialect: str, table: Table) -> Insert:
     values = [column.name for column in table.columns if not column.primary_key] or table.c.keys()
     statement = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)  # Only one is loaded.
-    replacing: Insert
     if dialect == "mysql":
         replacing = statement.on_duplicate_key_update({n: statement.inserted[n] for n in values})
-        return replacing
-    replacing = statement.on_conflict_do_update(
-        index_elements=table.primary_key.columns,
-        set_={name: statement.excluded[name] for name in values},
-    )
-    return replacing
+    else:
+        replacing = statement.on_conflict_do_update(
+            index_elements=table.primary_key.columns,
+            set_={name: statement.excluded[name] for name in values},
+        )
+    return cast(Insert, replacing)

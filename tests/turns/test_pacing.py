@@ -51,8 +51,11 @@ async def test_a_tick_grows_when_the_last_one_took_long_to_serve():
     assert pacer.next_tick() - began >= 0.3
 
 
-async def test_neither_the_first_token_nor_the_end_waits_for_a_tick(chat, provider, ticks):
+async def test_neither_the_first_token_nor_the_end_waits_for_a_tick(
+    chat, provider, ticks, monkeypatch
+):
     ticks(FOR_EVER)
+    monkeypatch.setattr(pacing.Pacer, "is_busy", False)
     provider.queue("Hel", gate := Gate(), *spaced(["l", "o", "!"]))
     reply = await chat.send("Hi")
     await streamed(chat, "Hel")
@@ -136,8 +139,8 @@ async def test_a_callers_own_stream_is_paced(chat, ticks):
 
 async def test_a_source_that_waits_for_its_reader_is_seldom_held(chat, ticks, monkeypatch):
     ticks(0.05)
-    waits, wait = [], pacing.Pace.wait
-    monkeypatch.setattr(pacing.Pace, "wait", lambda pace: waits.append(1) or wait(pace))
+    waits, wait = [], pacing.Pace.call_at_tick
+    monkeypatch.setattr(pacing.Pace, "call_at_tick", lambda *call: waits.append(1) or wait(*call))
     may_go_on = asyncio.Semaphore(0)
 
     async def in_lock_step():

@@ -19,7 +19,7 @@ from aiohttp.http import HttpProcessingError
 from chatledger.models.chunks import provider_error
 from chatledger.models.errors import ProviderDisconnected
 from chatledger.models.headers import current_relay
-from chatledger.support.pacing import CURRENT_PACE
+from chatledger.support.pacing import CURRENT_PACE, Pace
 
 CONNECT_SECONDS = 10
 _DRAIN_SECONDS = 0.05
@@ -42,11 +42,15 @@ class Response:
         self._deadline: float | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = 0.0
+        self._paused: asyncio.Transport | None = None
+        self._paused_at = 0.0
 
     async def read(self, deadline: float, *, at_once: bool = False) -> bytes:
         """The next bytes, or none at the end. Raises `TimeoutError` if none come by `deadline`."""
         if (pace := self._pace) and pace.should_pause() and not (at_once or self._was_burst):
-            deadline += await self._pause()
+            self._pause(pace)
+        else:
+            self._resume()
         self._expire_at(deadline)
         try:
             data = await self._response.content.readany()
@@ -70,19 +74,26 @@ class Response:
         """Give the connection back, or hang up."""
         if self._timer is not None:
             self._timer.cancel()
+        self._deadline = None
+        self._resume()
         self._response.release()
 
-    async def _pause(self) -> float:
-        """Leave what comes to the kernel until the tick ends. Returns how long that took."""
-        connection, began = self._response.connection, time.monotonic()
-        if self._pace and connection and (socket := connection.transport):
+    def _pause(self, pace: Pace) -> None:
+        """Leave what comes to the kernel until the tick ends."""
+        if (connection := self._response.connection) and (socket := connection.transport):
             socket.pause_reading()
-            try:
-                await self._pace.wait()
-            finally:
-                if not socket.is_closing():
-                    socket.resume_reading()
-        return time.monotonic() - began
+            if self._paused is None:
+                self._paused, self._paused_at = socket, time.monotonic()
+                pace.call_at_tick(self._resume)
+
+    def _resume(self) -> None:
+        """A pause is not the provider's silence, so it moves the deadline."""
+        if (socket := self._paused) is not None:
+            self._paused = None
+            if not socket.is_closing():
+                socket.resume_reading()
+            if self._deadline is not None:
+                self._expire_at(self._deadline + time.monotonic() - self._paused_at)
 
     def _expire_at(self, deadline: float) -> None:
         """One timer serves many reads: it is set again only when it fires too early."""
@@ -95,6 +106,8 @@ class Response:
 
     def _check_deadline(self) -> None:
         self._timer = None
+        if self._paused is not None:  # `_resume` sets the timer again.
+            return
         if self._deadline is not None and self._deadline > self._timer_at:
             self._expire_at(self._deadline)
         elif self._deadline is not None:

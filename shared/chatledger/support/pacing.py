@@ -118,7 +118,7 @@ class Pace:
         self._due = self._pacer.next_tick()
 
     def should_hold(self) -> bool:
-        """For the taker of chunks: whether to `wait` for more to join them."""
+        """For the taker of chunks: whether to wait until the tick ends for more to join them."""
         if self.source_pauses or not self.is_early:
             return False
         self._passes -= 1
@@ -130,16 +130,14 @@ class Pace:
         self._passes = 4**self._vain_holds // 4
 
     def should_pause(self) -> bool:
-        """For a source, before each read: whether to `wait` with its socket paused."""
+        """For a source, before each read: whether to pause its socket until the tick ends."""
         now, is_busy = time.monotonic(), self._pacer.is_busy
         self.source_pauses = is_busy and now > self._long_from
         return self.source_pauses and now < self._due
 
-    def wait(self) -> asyncio.Future[None]:
-        """Done when the tick ends. Cancelling it is safe."""
-        tick: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._pacer.call_at_tick(lambda: None if tick.done() else tick.set_result(None))
-        return tick
+    def call_at_tick(self, wake: Callable[[], object]) -> None:
+        """Call `wake` when the tick ends."""
+        self._pacer.call_at_tick(wake)
 
 
 CURRENT_PACE: ContextVar[Pace | None] = ContextVar("pace", default=None)

@@ -94,7 +94,7 @@ class StreamReader:
         """Let chunks gather until the tick ends, or the stream does."""
         waiting = self._waiting
         self._news.clear()
-        pace.wait().add_done_callback(lambda _: self._news.set())
+        pace.call_at_tick(self._news.set)
         await self._news.wait()
         pace.held(gained=self._waiting > waiting)
 

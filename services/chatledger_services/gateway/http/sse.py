@@ -18,7 +18,6 @@ from chatledger.models.codec import DecodedChunk
 from chatledger_services.gateway.auth.middleware import require_still_valid
 from chatledger_services.gateway.http.bodies import relayed_json
 from chatledger_services.gateway.http.errors import report
-from chatledger_services.gateway.http.lifecycle import Lifecycle
 
 HEARTBEAT = b": heartbeat\n\n"
 
@@ -26,7 +25,6 @@ T = TypeVar("T")
 
 MEDIA_TYPE = "text/event-stream"
 _HEADERS = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "no"}
-_READ_AHEAD_BYTES = 64 * 1024
 
 
 def frame(event: str, data: bytes, event_id: object = None) -> bytes:
@@ -85,7 +83,6 @@ def _problem_frame(error: Exception) -> bytes:
 class EventStream(Response):
     """Sends `frames`. If they raise or are broken off, `error_frame` makes the last one.
 
-    A task reads a little ahead of the socket, so that frames that are ready leave in one write.
     It stops reading while the client is behind: the log keeps the rest.
     """
 
@@ -102,68 +99,51 @@ class EventStream(Response):
         self.init_headers({**_HEADERS, **(headers or {})})
         self._frames = frames
         self._error_frame = error_frame
-        self._ready = bytearray()
-        self._filled = asyncio.Event()
-        self._emptied = asyncio.Event()
         self._sent_at = time.monotonic()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Send frames until they end or the reader leaves."""
-        state = scope["app"].state
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         if scope["method"] == "HEAD":  # Following would block the connection's next request.
             await send({"type": "http.response.body"})
             return
-        reader = asyncio.create_task(self._read(state.lifecycle))
-        self._beat(state.settings.heartbeat_seconds)
+        # In this task, each frame would have to wake every middleware.
+        sending = asyncio.create_task(self._send_frames(scope, send))
         try:
-            await while_connected(receive, self._write(scope, send, reader))
-            error = reader.result()
+            await while_connected(receive, self._send_heartbeats(scope, send, sending))
+        except ClientDisconnect:
+            if not sending.done():  # The server calls a response's end a disconnect, too.
+                raise
         except Unauthorized as refusal:
-            self._ready.clear()
-            error = refusal
+            if sending.cancel():
+                await send({"type": "http.response.body", "body": self._error_frame(refusal)})
         finally:
-            reader.cancel()
-            self._timer.cancel()
-        await send({"type": "http.response.body", "body": self._last_bytes(error)})
+            sending.cancel()
 
-    async def _read(self, lifecycle: Lifecycle) -> Exception | None:
+    async def _send_frames(self, scope: Scope, send: Send) -> None:
+        last = b""
         try:
-            async with lifecycle.reading(), aclosing(self._frames) as frames:
+            async with scope["app"].state.lifecycle.reading(), aclosing(self._frames) as frames:
                 async for data in frames:
-                    self._ready += data
-                    self._filled.set()
-                    if len(self._ready) >= _READ_AHEAD_BYTES:
-                        self._emptied.clear()
-                        await self._emptied.wait()
+                    await require_still_valid(scope)
+                    self._sent_at = time.monotonic()
+                    await send({"type": "http.response.body", "body": data, "more_body": True})
         except Exception as error:
-            return error
-        finally:
-            self._filled.set()
-        return None
+            last = self._error_frame(error)
+        await send({"type": "http.response.body", "body": last})
 
-    async def _write(self, scope: Scope, send: Send, reader: asyncio.Task[object]) -> None:
-        while True:
-            await self._filled.wait()
+    async def _send_heartbeats(self, scope: Scope, send: Send, sending: asyncio.Task[None]) -> None:
+        """One after each silence, until `sending` ends."""
+        seconds = scope["app"].state.settings.heartbeat_seconds
+        while not sending.done():
+            if (left := self._sent_at + seconds - time.monotonic()) > 0:
+                await asyncio.wait([sending], timeout=left)
+                continue
             await require_still_valid(scope)
-            if reader.done():
-                return
-            body = bytes(self._ready) or HEARTBEAT
-            self._ready.clear()
-            self._filled.clear()
-            self._emptied.set()
             self._sent_at = time.monotonic()
-            await send({"type": "http.response.body", "body": body, "more_body": True})
-
-    def _beat(self, seconds: float) -> None:
-        """Wake the writer after a silence. A timer for each write would cost as much as it."""
-        if (left := self._sent_at + seconds - time.monotonic()) <= 0:
-            self._filled.set()
-            left = seconds
-        self._timer = asyncio.get_running_loop().call_later(left, self._beat, seconds)
-
-    def _last_bytes(self, error: Exception | None) -> bytes:
-        return bytes(self._ready) + (self._error_frame(error) if error else b"")
+            if not sending.done():
+                await send({"type": "http.response.body", "body": HEARTBEAT, "more_body": True})
+        sending.result()
 
 
 async def _cancel_on_disconnect(receive: Receive, task: asyncio.Task[Any]) -> None:

@@ -71,3 +71,9 @@ async def test_holding_and_erasing_over_http(nats_url):
         assert (await http.delete(first)).json()["conversations"][0]["commits"] == 3
         assert len((await http.delete("/api/users/ada")).json()["conversations"]) == 1
         assert (await http.delete("/api/conversations/ada:shop:3")).status_code == 404
+
+
+@pytest.mark.usefixtures("two_conversations")
+def test_rotating_the_signing_key_prints_the_public_one_on_its_own_line(monkeypatch):
+    monkeypatch.setenv("CHATLEDGER_SIGNING_KEY", "n" * 32)
+    assert call("rotate-key", "--signing").stdout.splitlines()[1].startswith("public key: ")

@@ -96,6 +96,24 @@ async def test_an_interrupted_move_is_run_again(nats_url, monkeypatch, step):
         await move(settings=settings)
 
 
+async def test_a_retired_signing_key_stays_retired_in_its_folder_and_after_a_move(nats_url):
+    new_key = "n" * 32
+    async with chatledger.connect() as old:
+        await old.conversation(ID).add("kept")
+        leaked = (await old.seal("before.json")).public_key
+    async with chatledger.connect(signing_key=new_key) as old:
+        await old.rotate_signing_key()
+    async with chatledger.connect() as old:  # It finds the retired key in `signing.key`.
+        with pytest.raises(Misconfigured, match="lacks the key"):
+            await old.seal("refused.json")
+
+    await move(settings=(settings := load_settings(nats_url=nats_url, signing_key=new_key)))
+
+    async with chatledger.connect(settings) as new:
+        assert await texts(new.conversation(ID)) == ["kept"]
+        assert leaked not in new._parts.log.signers.roster.keys
+
+
 async def test_a_move_that_is_refused_leaves_the_embedded_ledger_as_it_was(nats_url):
     async with connect(nats_url, data_dir="other") as other:
         await other.conversation(ID).add("another ledger's")

@@ -181,7 +181,8 @@ def rotate_key(
     """Wrap every key with CHATLEDGER_ENCRYPTION_KEY, and retire the previous master key."""
     if signing:
         public_key = with_ledger(lambda ledger: ledger.rotate_signing_key())
-        say(f"retired every other signing key\npublic key: {public_key}")
+        say("retired every other signing key")
+        say(f"public key: {public_key}")
         return
     count = with_ledger(lambda ledger: ledger.rotate_key())
     say(f"rewrapped {pluralise(count, 'key')}. Only older backups still need the previous one")

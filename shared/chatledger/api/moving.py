@@ -127,7 +127,6 @@ def _source_settings(folder: Path, target: Settings) -> Settings:
     unset += "nats_url", "nats_credentials_file", "replicas", "redis_url"
     for file, names in {
         "views.db": ("database_url",),
-        "signing.key": ("signing_key", "signing_key_file"),
         "archive": ("archive_url",),
         "erasures.jsonl": ("erasure_list",),
     }.items():
@@ -189,9 +188,10 @@ async def _verify(
 ) -> None:
     verdict = await parts.auditor.verify(seal, seal.public_key if seal else None, on_progress)
     if verdict.problems:
+        first = verdict.problems[0]
         raise Quarantined(
-            f"`chatledger verify` finds {len(verdict.problems):,} problems, "
-            f"such as {verdict.problems[0]}. {outcome}"
+            f"`chatledger verify` fails (problem 1 of {len(verdict.problems):,}: "
+            f"{first.conversation}: {first.cause}). {outcome}"
         )
 
 

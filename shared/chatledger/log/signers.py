@@ -48,6 +48,10 @@ class Roster(msgspec.Struct, frozen=True):
         """Whether this key signed it."""
         return key is not None and signer_of("signers", msgspec.to_builtins(self)) == key.public_key
 
+    def has_retired(self, key: Signer | None) -> bool:
+        """Whether this key may sign no more, though its file may still be in the data dir."""
+        return key is not None and key.public_key in self.retired.keys() - self.keys
+
     def admits(self, signer: str | None, stream: str, seq: int) -> bool:
         """Whether this signer, or none, is valid for the message with this sequence."""
         through = self.unsigned_through if signer is None else self.retired.get(signer, {})
@@ -77,7 +81,7 @@ class Signers:
             pinned = self.roster if is_same_log else self._pinned(layout.epoch)
             roster = _reconcile(pinned, stored, key) or await self._first_roster(layout)
             may_close = self._is_embedded or (self._is_shared and roster.signer is None)
-            if may_close and not roster.is_closed_by(key):
+            if may_close and not roster.is_closed_by(key) and not roster.has_retired(key):
                 roster = self._with_own_key(roster)
             elif roster == stored or (stored is not None and stored.signer is not None):
                 break

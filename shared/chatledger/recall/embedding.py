@@ -9,9 +9,9 @@ from itertools import islice
 from chatledger.domain.ids import key_of
 from chatledger.errors import Unavailable
 from chatledger.recall.embedder import Embedder, EmbedderDown
-from chatledger.recall.ranking import MessageRef
 from chatledger.recall.tables import changed_since, messages_at
 from chatledger.recall.text_index import terms
+from chatledger.recall.transcript import MessageRef
 from chatledger.recall.vectors import lacking_vectors, save_vectors
 from chatledger.recall.view import RECALL
 from chatledger.support.circuit_breaker import CircuitBreaker

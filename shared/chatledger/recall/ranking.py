@@ -1,25 +1,24 @@
-"""Fuse matches by words and by meaning into one order."""
+"""One order from every sign of relevance: a message's own, and those of what surrounds it."""
 
 import heapq
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from itertools import islice
+from operator import mul
 from typing import NamedTuple, TypeVar
 
+from chatledger.recall.query import Query
+from chatledger.recall.text_index import TextIndex, terms
+from chatledger.recall.transcript import MessageRef, Transcript
 
-class MessageRef(NamedTuple):
-    """A conversation's key, and a place among its indexed messages, counted from 0."""
+NEAREST_PASSAGES = 200  # How many to ask of the vector index.
+CANDIDATES = 200  # How many to take of the matches by words, and again of those by date.
+_NEARBY = ((0, 1.0), (-1, 0.8), (-2, 0.7), (-3, 0.4), (1, 0.6), (2, 0.4))
+"""What a term is worth to a message, by the distance of the neighbour that holds it."""
+_AMPLE_TERMS = 30
 
-    conversation: str
-    position: int
-    from_user: bool
-
-
-class TextMatches(NamedTuple):
-    """BM25 scores of the best messages, and of conversations read as one text each."""
-
-    messages: dict[MessageRef, float]
-    conversations: dict[str, float]
+Key = TypeVar("Key")
 
 
 class PassageMatch(NamedTuple):
@@ -29,87 +28,173 @@ class PassageMatch(NamedTuple):
     similarity: float
 
 
-NEAREST_PASSAGES = 200  # How many to ask of the vector index.
-
-_ASKS_FOR_A_REPLY = re.compile(
-    r"\byou(?:'ve|'d| had| have| once| also| \w{3,12}ly)? "
-    r"(?:\w{2,12}[^e\W]ed|said|told|gave|wrote|made|sent|showed)\b"
-    r"|\bdid you\b|\byour (?:\w+ )?(?:answer|advice|suggestion|recommendation)"
-    r"|\b(?:previous|last|earlier|our) (?:chat|conversation|discussion)"
-    r"|\bwe (?:discussed|talked)\b"
-    r"|(?<![和给跟向对诉])你.{0,6}(?:推荐|建议|说|告诉|提到)我?[过的了]",
-    re.IGNORECASE,
-)
-_ASKS_FOR_OWN_WORDS = re.compile(r"\bI (?:told|said|mentioned|say|tell|mention)\b", re.IGNORECASE)
-
-Key = TypeVar("Key")
-
-
-@dataclass(frozen=True)
-class Weights:
-    """The worth of each sign of relevance. Every sign lies between 0 and 1."""
+class Signs(NamedTuple):
+    """The signs that a message is relevant, each from 0 to 1."""
 
     words: float
+    nearby_words: float
+    """The query's terms, each taken from the message or from the neighbour that has it best."""
     conversation_words: float
-    meaning: float = 0.0
-    conversation_meaning: float = 0.0
-    # What users said of themselves is what they ask about, unless they ask what they were told.
-    own_message: float = 3.0
-    asked_for_reply: float = 1.5
-    # A conversation's first messages state the facts that later ones refer to.
-    early: float = 1.5
+    asked_words: float
+    """They are in a question that the message before it asks."""
+    continued_words: float
+    """They are in the message two before it, which its own speaker usually wrote."""
+    speaker: float
+    date: float
+    kind: float
+    """It tells a time if the query asks when, or holds a name if it asks who or where."""
+    early: float
+    """A conversation's first messages state the facts that later ones refer to."""
+    length: float
+    asks: float
+    """It matches by asking, and so holds no answer."""
+    meaning: float
+    conversation_meaning: float
+    asked_meaning: float
+    continued_meaning: float
 
 
-TEXT_ONLY = Weights(words=5.0, conversation_words=2.7)
-HYBRID = Weights(words=3.3, conversation_words=0.5, meaning=2.5, conversation_meaning=2.4)
+# Fitted to the tuning sets of benchmarks/cases/recall.py, and rounded. Short lines lean on their
+# neighbours, and long messages stand alone.
+_WEIGHTS = {  #             By full text  With an embedder
+    #                       short  long   short  long
+    "words":                (2.8,  5.1,   1.6,   3.1),
+    "nearby_words":         (1.8,  1.0,   1.3,   0.4),
+    "conversation_words":   (2.1,  3.2,   0.2,   0.4),
+    "asked_words":          (3.1,  1.6,   2.1,   0.7),
+    "continued_words":      (1.8,  0.0,   1.0,   0.0),
+    "speaker":              (3.9,  3.9,   3.9,   3.9),
+    "date":                 (4.0,  3.0,   4.0,   3.0),
+    "kind":                 (2.0,  2.0,   1.5,   1.5),
+    "early":                (1.4,  1.4,   1.3,   1.3),
+    "length":               (1.0,  1.0,   1.5,   1.5),
+    "asks":                 (-2.2, -0.9,  -2.6,  0.0),
+    "meaning":              (0.0,  0.0,   4.3,   1.8),
+    "conversation_meaning": (0.0,  0.0,   2.7,   2.7),
+    "asked_meaning":        (0.0,  0.0,   2.0,   0.7),
+    "continued_meaning":    (0.0,  0.0,   1.8,   0.2),
+}  # fmt: skip
+_COLUMNS = list(zip(*map(_WEIGHTS.__getitem__, Signs._fields), strict=True))
 
 
-def rank(
-    query: str, text: TextMatches, nearest: Sequence[PassageMatch], limit: int
-) -> list[tuple[MessageRef, float]]:
-    """Return the best messages with their scores. Without an embedder, `nearest` is empty."""
-    weights = HYBRID if nearest else TEXT_ONLY
-    meaning = _best_passages(nearest)
-    own = _blend(weights.words, text.messages, weights.meaning, meaning)
-    context = _blend(
-        weights.conversation_words,
-        text.conversations,
-        weights.conversation_meaning,
-        _best_of_conversations(meaning),
-    )
-    wants_reply = bool(_ASKS_FOR_A_REPLY.search(query)) and not _ASKS_FOR_OWN_WORDS.search(query)
-    user_lead = -weights.asked_for_reply if wants_reply else weights.own_message
-
-    def score(message: MessageRef) -> float:
-        early = weights.early / (1 + message.position // 2)
-        speaker = user_lead if message.from_user else 0.0
-        return own[message] + context[message.conversation] + speaker + early
-
-    best = heapq.nlargest(limit, ((score(message), message) for message in own))
-    return [(message, value) for value, message in best]
+def _weights(mean_length: float, *, by_meaning: bool) -> list[float]:
+    """The worth of each sign in a conversation whose messages have this many terms."""
+    short, long = _COLUMNS[2:] if by_meaning else _COLUMNS[:2]
+    share = mean_length / (mean_length + _AMPLE_TERMS)
+    return [first + share * (second - first) for first, second in zip(short, long, strict=True)]
 
 
-def _best_passages(nearest: Sequence[PassageMatch]) -> dict[MessageRef, float]:
-    """Measure from the list's last passage, since each embedder has its own idea of unrelated."""
-    ascending = sorted(nearest, key=lambda match: match.similarity)
-    return {message: value - ascending[0].similarity for message, value in ascending}
+class Ranking:
+    """Ranks a scope's messages for one query. Without an embedder, `nearest` is empty."""
+
+    def __init__(
+        self,
+        query: Query,
+        transcript: Transcript,
+        words: TextIndex,
+        nearest: Sequence[PassageMatch],
+    ) -> None:
+        self._query, self._transcript, self._index = query, transcript, words
+        self._words = words.search(terms(query.topic))
+        self._nearness = cache(query.period.nearness) if query.period else None
+        # Measured from the last passage, since each embedder has its own idea of unrelated.
+        ascending = sorted(nearest, key=lambda match: match.similarity)
+        above = [(ref, value - ascending[0].similarity) for ref, value in ascending]
+        self._meaning = _scaled({transcript.number(ref): value for ref, value in above})
+        self._conversation_meaning = _scaled({ref.conversation: value for ref, value in above})
+        self._conversation_words = _scaled(self._words.conversations)
+
+    def best(self, limit: int, excluding: str) -> list[tuple[MessageRef, float]]:
+        """The best messages with their scores, outside the conversation with this key."""
+
+        @cache
+        def weights(conversation: str) -> list[float]:
+            return _weights(self._index.mean_length(conversation), by_meaning=bool(self._meaning))
+
+        scored = (
+            (sum(map(mul, weights(ref.conversation), signs)), ref)
+            for ref, signs in self.signs(excluding)
+        )
+        return [(ref, score) for score, ref in heapq.nlargest(limit, scored)]
+
+    def signs(self, excluding: str) -> Iterator[tuple[MessageRef, Signs]]:
+        """Each candidate with its signs."""
+        query, index, words, meaning = self._query, self._index, self._words, self._meaning
+        numbers = self._candidates(excluding)
+        nearby = _scaled(self._nearby_words(numbers))
+        best = max((words.messages.get(number, 0.0) for number in numbers), default=0.0) or 1.0
+
+        def asked(number: int) -> tuple[float, float]:
+            """How well the questions in a message match, by words and by meaning."""
+            by_words = words.questions.get(number, 0.0) / best
+            return by_words, meaning.get(number, 0.0) * index.asking.get(number, 0.0)
+
+        for number in numbers:
+            line = self._transcript.lines[number]
+            asked_words, asked_meaning = asked(number - 1)
+            is_timely = query.asks_when and line.tells_time
+            yield (
+                line.ref,
+                Signs(
+                    words=words.messages.get(number, 0.0) / best,
+                    nearby_words=nearby[number],
+                    conversation_words=self._conversation_words.get(line.ref.conversation, 0.0),
+                    asked_words=asked_words,
+                    continued_words=words.messages.get(number - 2, 0.0) / best,
+                    speaker=query.is_about(line),
+                    date=self._nearness(line.day) if self._nearness else 0.0,
+                    kind=is_timely or (query.asks_for_a_name and line.has_proper_noun),
+                    early=1 / (1 + line.ref.position // 2),
+                    length=math.log(1 + min(index.lengths[number], _AMPLE_TERMS), 1 + _AMPLE_TERMS),
+                    asks=max(asked(number)),
+                    meaning=meaning.get(number, 0.0),
+                    conversation_meaning=self._conversation_meaning.get(line.ref.conversation, 0.0),
+                    asked_meaning=asked_meaning,
+                    continued_meaning=meaning.get(number - 2, 0.0),
+                ),
+            )
+
+    def _candidates(self, excluding: str) -> list[int]:
+        """The matches, and those few of their neighbours that may answer without matching.
+
+        Those are replies to a question, and the lines of a speaker whom the query names.
+        """
+        lines, scores = self._transcript.lines, self._words.messages
+
+        def is_allowed(number: int) -> bool:
+            return number in lines and lines[number].ref.conversation != excluding
+
+        matches = {*heapq.nlargest(CANDIDATES, filter(is_allowed, scores), key=scores.__getitem__)}
+        matches.update(self._meaning)
+        near = (number + step for number in matches for step in (0, 1))
+        neighbours = {number + 1 for number in near if number in self._index.asking}
+        if self._query.names_a_speaker:
+            around = lines.keys() & {number - step for number in matches for step, _ in _NEARBY}
+            neighbours.update(number for number in around if self._query.is_about(lines[number]))
+        dated = islice(filter(is_allowed, self._of_the_named_day()), CANDIDATES)
+        return list(filter(is_allowed, {*matches, *neighbours, *dated}))
+
+    def _of_the_named_day(self) -> Iterator[int]:
+        if (period := self._query.period) and period.day:
+            for day, numbers in self._transcript.days.items():
+                if period.holds(day):
+                    yield from numbers
+
+    def _nearby_words(self, numbers: Sequence[int]) -> dict[int, float]:
+        total = dict.fromkeys(numbers, 0.0)
+        within_reach = {number + step for number in numbers for step, _ in _NEARBY}
+        for scores in self._words.by_term:
+            best: dict[int, float] = {}
+            for holder in within_reach & scores.keys():
+                for step, worth in _NEARBY:
+                    if (value := worth * scores[holder]) > best.get(holder - step, 0.0):
+                        best[holder - step] = value
+            for number in best.keys() & total.keys():
+                total[number] += best[number]
+        return total
 
 
-def _best_of_conversations(scores: Mapping[MessageRef, float]) -> dict[str, float]:
-    ascending = sorted(scores, key=scores.__getitem__)
-    return {message.conversation: scores[message] for message in ascending}
-
-
-def _blend(
-    words_weight: float,
-    words: Mapping[Key, float],
-    meaning_weight: float,
-    meaning: Mapping[Key, float],
-) -> dict[Key, float]:
-    """Add two lists of scores, each scaled so that its best is worth its weight."""
-    blended: dict[Key, float] = {}
-    for weight, scores in ((words_weight, words), (meaning_weight, meaning)):
-        best = max(scores.values(), default=0.0) or 1.0
-        for key, score in scores.items():
-            blended[key] = blended.get(key, 0.0) + weight * score / best
-    return blended
+def _scaled(scores: Mapping[Key, float]) -> dict[Key, float]:
+    """The same scores, with the best at 1."""
+    best = max(scores.values(), default=0.0) or 1.0
+    return {key: score / best for key, score in scores.items()}

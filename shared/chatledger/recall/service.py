@@ -16,9 +16,9 @@ from chatledger.errors import Erased, InvalidInput, LedgerError, NotFound, alrea
 from chatledger.recall.embedder import make_embedder
 from chatledger.recall.embedding import EmbeddingWorker, excerpt
 from chatledger.recall.index import Indexes
-from chatledger.recall.ranking import rank
+from chatledger.recall.query import read_query
+from chatledger.recall.ranking import Ranking
 from chatledger.recall.tables import IndexedMessage, changes_of, messages_at
-from chatledger.recall.text_index import terms
 from chatledger.recall.view import RECALL, Scope
 from chatledger.settings import Settings
 from chatledger.store.writer import Writer
@@ -67,14 +67,18 @@ class Search:
     _meaning: "SemanticSearch | None"
 
     async def hits(
-        self, scope: Scope, query: str, limit: int, vector_seconds: float, asker: str = ""
+        self, scope: Scope, text: str, limit: int, seconds: float, asker: str = ""
     ) -> list[Hit]:
-        """The best messages first, outside the conversation whose key is `asker`."""
+        """The best messages first, outside the conversation whose key is `asker`.
+
+        It waits `seconds` at most for vectors.
+        """
         for _ in range(2):
             index, meaning = await self._indexes.current(scope.key), self._meaning
-            nearest = await meaning.nearest(index, query, asker, vector_seconds) if meaning else []
-            words = index.words.search(terms(query), excluding=asker)
-            if not (ranked := dict(rank(query, words, nearest, limit))):
+            query = read_query(text, index.transcript)
+            near = await meaning.nearest(index, query.topic, asker, seconds) if meaning else []
+            ranking = Ranking(query, index.transcript, index.words, near)
+            if not (ranked := dict(ranking.best(limit, excluding=asker))):
                 return []
             # Text always comes from the view, so no cache can show what has left it.
             found = await self._views.read_stale(RECALL, messages_at, list(ranked))

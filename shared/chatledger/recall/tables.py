@@ -27,7 +27,7 @@ from chatledger.domain.commands.profiles import ProfileChange
 from chatledger.domain.events import ProfileUpdated
 from chatledger.domain.ids import ConversationId
 from chatledger.domain.values import decode
-from chatledger.recall.ranking import MessageRef
+from chatledger.recall.transcript import MessageRef
 from chatledger.views.sql.tables import (
     EncryptedBytes,
     EncryptedText,
@@ -72,6 +72,7 @@ conversations = table(
     Column("partition_number", Integer, nullable=False),
     Column("scope_key", Key, nullable=False),
     Column("message_count", Integer, nullable=False),
+    Column("withdrawals", Integer, nullable=False, server_default="0"),
     Index("recall_conversations_by_scope", "generation", "scope_key"),
     Index("recall_conversations_by_seq", "generation", "partition_number", "seq"),
 )
@@ -87,6 +88,7 @@ messages = table(
     Column("created_at", Time, nullable=False),
     Column("text_key", Key, nullable=False),
     Column("text", EncryptedText, nullable=False),
+    Column("speaker", EncryptedText),
 )
 
 
@@ -128,14 +130,23 @@ class IndexedMessage(NamedTuple):
     version: int
     created_at: datetime
     text: str
+    speaker: str
+    """The message's `name`, if it has one."""
 
 
-def message_counts(sql: Connection, generation: int, scope_key: str) -> dict[str, int]:
-    """How many messages each of a scope's conversations has ever had indexed, by its key."""
+class Counts(NamedTuple):
+    """How many messages a conversation has ever had indexed, and how often some were withdrawn."""
+
+    messages: int = 0
+    withdrawals: int = 0
+
+
+def message_counts(sql: Connection, generation: int, scope_key: str) -> dict[str, Counts]:
+    """The counts of each of a scope's conversations, by its key."""
     c = conversations.c
-    query = select(c.conversation_key, c.message_count)
+    query = select(c.conversation_key, c.message_count, c.withdrawals)
     rows = sql.execute(query.where(c.generation == generation, c.scope_key == scope_key))
-    return {key: count for key, count in rows.all() if count}
+    return {key: Counts(count, withdrawals) for key, count, withdrawals in rows.all() if count}
 
 
 def messages_from(
@@ -207,6 +218,7 @@ def _messages(
             row.version,
             row.created_at,
             decode(row.text),
+            decode(row.speaker) if row.speaker else "",
         )
         for row in sql.execute(query).all()
     )

@@ -7,7 +7,6 @@ from sqlalchemy import Connection, Float, Table, cast, func, null, select
 
 from chatledger.domain.values import encode
 from chatledger.recall.embedder import Vector
-from chatledger.recall.ranking import MessageRef
 from chatledger.recall.tables import (
     IndexedMessage,
     PgVector,
@@ -16,6 +15,7 @@ from chatledger.recall.tables import (
     pgvectors,
     vectors,
 )
+from chatledger.recall.transcript import MessageRef
 from chatledger.views.sql.bulk import upsert
 from chatledger.views.sql.tables import is_encrypted
 from chatledger.views.view import rows_of

@@ -27,6 +27,7 @@ from chatledger.views.sql.column_values import json_value, time_value
 from chatledger.views.view import rows_of
 
 RECALL = "recall"
+_MAX_NAME_CHARS = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,13 +90,17 @@ class RecallProjection:
                 case "profile.updated" if event.facts or event.retracts:
                     self._add_change(commit, event, version)
                 case "memory.cleared" if event.reason == "requested":
-                    self.unsaved_withdrawals.append((0, version))
+                    self._withdraw_after(0, version)
                 case "conversation.removed":
-                    self.unsaved_withdrawals.append((0, version))
+                    self._withdraw_after(0, version)
                     self.was_removed = True
                 case "head.moved" if event.reason in ("pop", "rollback"):
-                    self.unsaved_withdrawals.append((event.to, version))
+                    self._withdraw_after(event.to, version)
         self.position = commit.position
+
+    def _withdraw_after(self, message_id: int, version: int) -> None:
+        self.unsaved_withdrawals.append((message_id, version))
+        self.row["withdrawals"] += 1
 
     def _add_message(self, commit: Commit, event: MessageAdded | Ending, version: int) -> None:
         if event.message is None or (role := event.message["role"]) not in ("user", "assistant"):
@@ -106,6 +111,8 @@ class RecallProjection:
         if event.id is None or not 0 < event.id <= version:
             raise commit.damaged(f"is impossible: message {event.id} does not follow the head")
         imported_at = event.created_at if event.type == "message.added" else None
+        name = event.message.get("name")
+        speaker = encode(name[:_MAX_NAME_CHARS]).decode() if isinstance(name, str) else None
         self.unsaved_messages.append(
             {
                 **self._key(version),
@@ -115,6 +122,7 @@ class RecallProjection:
                 "created_at": time_value(imported_at or commit.time),
                 "text_key": key_of(role + text),
                 "text": encode(text).decode(),
+                "speaker": speaker,
             }
         )
         self.row["message_count"] += 1
@@ -154,6 +162,7 @@ class RecallView:
             "partition_number": int(first.subject.split(".")[1]),
             "scope_key": scope_key_of(ConversationId.parse(first.conversation)),
             "message_count": 0,
+            "withdrawals": 0,
         }
         return RecallProjection(first.conversation, START, row)
 

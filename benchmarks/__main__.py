@@ -29,6 +29,7 @@ MOST_SECONDS = {
     "startup": 120,
     "ways": 180,
     "memory": 120,
+    "recall": 420,
     "streams": 240,
     "footprint": 900,
     "responses": 240,

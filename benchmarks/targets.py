@@ -52,6 +52,7 @@ TARGETS = {
     "million.memory": at_most(300),
     "memory.window": at_most(1),
     "memory.recall": at_most(50),
+    "recall.misses": at_most(0.5),
     "erasure.one": at_most(5),
     "erasure.user": at_most(60),
     "erasure.unreadable": at_most(1),

@@ -58,6 +58,7 @@ from chatledger.views.reader import ViewReader
 from chatledger.views.sql.tables import conversations
 
 _HOLDS_IN_A_COMMIT = 200
+_KEYS_AT_ONCE = 500
 
 
 class HoldRegister:
@@ -432,8 +433,12 @@ def _update_entries(entries: dict[str, Json], commit: Commit) -> None:
 
 def _add_names(sql: Connection, generation: int, entries: list[Json]) -> None:
     c = conversations.c
-    for entry in entries:
-        for name, column in (("user", c.user_id), ("conversation", c.conversation)):
-            if key := entry[f"{name}_key"]:
-                query = select(column).where(c.generation == generation, c[f"{name}_key"] == key)
-                entry[name] = sql.scalar(query.limit(1))
+    for name, column in (("user", c.user_id), ("conversation", c.conversation)):
+        key, names = c[f"{name}_key"], dict[str, str]()
+        keys = sorted({entry[key.name] for entry in entries if entry[key.name]})
+        for start in range(0, len(keys), _KEYS_AT_ONCE):
+            wanted = c.generation == generation, key.in_(keys[start : start + _KEYS_AT_ONCE])
+            names.update(sql.execute(select(key, column).where(*wanted).distinct()).tuples().all())
+        for entry in entries:
+            if entry[key.name]:
+                entry[name] = names.get(entry[key.name])

@@ -274,10 +274,10 @@ def stored_messages(
 
 def answering_turns(sql: Connection, generation: int, key: str) -> dict[int, str]:
     """The turn that ended with each of a conversation's answers, by the message's id."""
-    m, t = messages.c, turns.c
-    ended_it = (t.generation == m.generation) & (t.conversation_key == m.conversation_key)
-    query = select(m.id, t.turn_id).join(turns, ended_it & (t.ended_version == m.version))
-    rows = sql.execute(query.where(m.generation == generation, m.conversation_key == key))
+    m = messages.c
+    ends = select(turns.c.ended_version).filter_by(generation=generation, conversation_key=key)
+    query = select(m.id, m.turn_id).filter_by(generation=generation, conversation_key=key)
+    rows = sql.execute(query.where(m.version.in_(ends)))
     return {row.id: row.turn_id for row in rows}
 
 

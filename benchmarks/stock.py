@@ -69,7 +69,7 @@ async def logged(run: Run, size: int) -> Path:
 
 
 async def stocked(run: Run, size: int) -> Path:
-    """The same data dir, once every view has taken the messages in."""
+    """The same data dir, once the views in use have taken the messages in."""
     data_dir = await logged(run, size)
     async with chatledger.connect(data_dir=data_dir) as ledger:
         await ledger.catch_up()

@@ -45,6 +45,7 @@ async def measure(run: Run) -> AsyncIterator[Figure]:
         await _converse(ledger, long, answers)
         await map_concurrently(lambda each: _converse(ledger, each, 10), users)
         await map_concurrently(partial(_fill_blocks, ledger), range(fillers), 64)
+        await ledger.catch_up(["search"])  # An erasure has more to do once there is an index.
         await ledger.catch_up()
         for work, name in {
             f"erase one of {total:,} conversations": f"{visitor(7)}:bench:chat",

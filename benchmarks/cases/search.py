@@ -20,6 +20,7 @@ from tests.rig.commands import Command
 
 Find = Callable[[Ledger, str, str | None], Awaitable[object]]
 
+_VIEWS = ("history", "search")
 QUERIES = {
     "the commonest word": (word(0), None),
     "a rare word": (word(19_000), None),
@@ -40,6 +41,7 @@ async def measure(run: Run) -> AsyncIterator[Figure]:
     size = largest_size(run)
     data_dir = await stocked(run, size)
     async with chatledger.connect(data_dir=data_dir) as ledger:
+        await ledger.catch_up(_VIEWS)
         async for figure in _slowest(ledger, f"{size:,} messages on SQLite"):
             yield figure
     with DurablePostgreSQL() as postgresql:
@@ -56,8 +58,8 @@ async def _fill(ledger: Ledger, url: str) -> None:
     with ExitStack() as consumers:
         for first in (0, 1):
             half = ",".join(map(str, range(first, ledger.settings.partitions, 2)))
-            consumers.enter_context(Command("serve", "history", "--partitions", half, *flags))
-        await ledger.catch_up(["history"])
+            consumers.enter_context(Command("serve", *_VIEWS, "--partitions", half, *flags))
+        await ledger.catch_up(_VIEWS)
     with psycopg.connect(url, autocommit=True) as sql:
         sql.execute("VACUUM ANALYZE")
 

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import ExitStack, aclosing, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from shutil import copyfileobj
 from tempfile import TemporaryDirectory
@@ -121,10 +122,14 @@ def _readable_twice(path: Path, stack: ExitStack) -> Path:
 async def _read_in_thread(path: Path, on_progress: OnProgress) -> AsyncGenerator[Batch]:
     """A slow disk or a huge record must not stall the connection to NATS."""
     thread, batches = ThreadPool(1, "chatledger-import"), _batches(path, on_progress)
+    read = partial(next, batches, None)
+    ahead = thread.submit(read)  # It is read while the batch before it waits for the log.
     try:
-        while batch := await thread.run(lambda: next(batches, None)):
+        while batch := await asyncio.wrap_future(ahead):
+            ahead = thread.submit(read)
             yield batch
     finally:
+        ahead.cancel()
         thread.submit(batches.close)
         thread.stop()
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from chatledger.domain.deltas import JOURNAL, Delta
 from chatledger.domain.events import Event, TurnEnding
 from chatledger.domain.evolve import ImpossibleEvent, entry_of, evolve, stamp
 from chatledger.domain.ids import ConversationId
@@ -99,16 +100,19 @@ class Snapshot(NamedTuple):
     def weight(self) -> int:
         """Roughly the bytes that it keeps alive."""
         state = self.state
-        values = (
-            state.slots,
-            state.variables,
-            state.settings,
-            state.running and state.running.draft,
-        )
+        values = (state.slots, state.variables, state.settings)
         held = state.memory.weight + sum(map(memory_size, filter(None, values)))
+        held += _draft_weight(state.running.draft) if state.running else 0
         held += 200 * (len(state.receipts) + len(state.queue) + len(state.literals))
         held += self.tail.size + 1000 * len(self.tail.deltas) if self.tail else 0
         return 2000 + held + (self.tree.weight if self.tree else 0)
+
+
+def _draft_weight(draft: Delta) -> int:
+    """Each delta has it weighed again, and a journal has an entry, mostly a number, per token."""
+    if JOURNAL not in (other := draft.get("other", {})):
+        return memory_size(draft)
+    return memory_size({**draft, "other": other | {JOURNAL: None}}) + 40 * len(other[JOURNAL])
 
 
 async def fold(log: Log, snapshot: Snapshot, commit: Commit) -> Snapshot:

@@ -438,7 +438,8 @@ def _add_names(sql: Connection, generation: int, entries: list[Json]) -> None:
         keys = sorted({entry[key.name] for entry in entries if entry[key.name]})
         for start in range(0, len(keys), _KEYS_AT_ONCE):
             wanted = c.generation == generation, key.in_(keys[start : start + _KEYS_AT_ONCE])
-            names.update(sql.execute(select(key, column).where(*wanted).distinct()).tuples().all())
+            found = sql.execute(select(key, column).where(*wanted).distinct())
+            names |= {each[0]: each[1] for each in found}
         for entry in entries:
             if entry[key.name]:
                 entry[name] = names.get(entry[key.name])

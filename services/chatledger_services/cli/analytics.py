@@ -101,7 +101,7 @@ def export(
         "since": since,
         "until": until,
     }
-    from chatledger.analytics.export import format_for
+    from chatledger.analytics.formats import format_for
     from chatledger.audit.reads import ReadRange
 
     opened = ReadRange.of(**query, cursor=after)

@@ -8,8 +8,9 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from chatledger.analytics.export import Export, ExportQuery, ExportResult, format_for
+from chatledger.analytics.export import Export, ExportQuery, ExportResult
 from chatledger.analytics.feed import Feed
+from chatledger.analytics.formats import format_for
 from chatledger.analytics.reader import EventFilter, EventReader
 from chatledger.analytics.usage import Bucket, GroupBy, UsageQuery, turn_page
 from chatledger.api.chat import Chat

@@ -11,7 +11,8 @@ from msgspec import Raw
 from pydantic_core import to_json
 
 from chatledger import Page
-from chatledger.analytics.export import Export, FormatName
+from chatledger.analytics.export import Export
+from chatledger.analytics.formats import FormatName
 from chatledger.analytics.reader import EventReader
 from chatledger.analytics.tables import TableName
 from chatledger.analytics.usage import Bucket, GroupBy

@@ -3,14 +3,17 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 
 from nats.aio.msg import Msg
 
+from chatledger.domain.ids import new_id
 from chatledger.log.address import LIVE_PREFIX
-from chatledger.log.connection import Connection, NoResponders
+from chatledger.log.connection import Callback, Connection, NoResponders
 from chatledger.support.tasks import Tasks
 
 _ERASED = "chatledger.erased"
+_TRIMMED = "chatledger.trimmed"
 
 
 @asynccontextmanager
@@ -39,6 +42,18 @@ async def on_change(connection: Connection, project: str, notify: Callable[[], N
         notify()
 
     await connection.subscribe(f"{LIVE_PREFIX}chat.*.{project}.*", receive)
+
+
+async def on_trim(connection: Connection, notify: Callable[[], None]) -> Callback:
+    """Call `notify` after another process's trim. Returns what announces one of this process."""
+    name = new_id().encode()
+
+    async def receive(message: Msg) -> None:
+        if message.data != name:
+            notify()
+
+    await connection.subscribe(_TRIMMED, receive)
+    return partial(connection.publish, _TRIMMED, name)
 
 
 async def on_erasure(connection: Connection, notify: Callable[[str], None]) -> None:

@@ -6,14 +6,13 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from nats.aio.msg import Msg
-
 from chatledger.domain.commands.continue_turn import SettleTail
-from chatledger.domain.ids import ConversationId, new_id
+from chatledger.domain.ids import ConversationId
 from chatledger.errors import LedgerError, Unavailable
 from chatledger.log.address import Address, opener_address, tails_address
 from chatledger.log.commit import Record
 from chatledger.log.log import Log
+from chatledger.log.notices import on_trim
 from chatledger.log.secure_delete import purge
 from chatledger.store.loader import Loader
 from chatledger.store.maintenance import MaintenanceRun, repeat
@@ -23,7 +22,6 @@ SETTLE_AFTER = timedelta(seconds=60)
 ORPHANED_AFTER = timedelta(seconds=60)
 """Far longer than a server that has lost the lead goes on answering."""
 _READS_AT_ONCE = 32
-_TRIMMED_SUBJECT = "chatledger.trimmed"
 
 _Unsettled = dict[Address, Record | Literal["ahead"]]
 
@@ -60,21 +58,17 @@ class Trimmer:
 
     async def keep_trimming(self, seconds: float) -> None:
         """Trim at this interval until cancelled, except when another process has just done so."""
-        connection, name, is_done = self._log.connection, new_id().encode(), False
-
-        async def hear(message: Msg) -> None:
-            nonlocal is_done
-            is_done |= message.data != name
+        connection, done_elsewhere = self._log.connection, asyncio.Event()
+        announce = await on_trim(connection, done_elsewhere.set)
 
         async def trim_unless_done(run: MaintenanceRun) -> None:
-            nonlocal is_done
-            was_done, is_done = is_done, False
-            if not was_done:
-                await self.trim(run)
-                if not run.errors:
-                    await connection.publish(_TRIMMED_SUBJECT, name)
+            if done_elsewhere.is_set():
+                done_elsewhere.clear()
+                return
+            await self.trim(run)
+            if not run.errors:
+                await announce()
 
-        await connection.subscribe(_TRIMMED_SUBJECT, hear)
         await repeat(connection, "tails", trim_unless_done, seconds)
 
     async def trim(self, run: MaintenanceRun) -> None:

@@ -14,3 +14,10 @@ async def ledger(instance):
     """Every test of this folder that uses it runs on all three databases."""
     async with instance() as connected:
         yield connected
+
+
+@pytest.fixture
+async def patient_snapshots(ledger, monkeypatch):
+    """A snapshot that is late is done without, which would prove nothing about snapshots."""
+    monkeypatch.setattr("chatledger.views.reader._SNAPSHOT_SECONDS", 30)
+    await ledger.catch_up()

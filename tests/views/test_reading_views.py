@@ -20,6 +20,7 @@ async def pages(read, **query):
     return [[item["id"] for item in page.items] for page in found]
 
 
+@pytest.mark.usefixtures("patient_snapshots")
 async def test_text_and_ids_come_back_exactly(ledger):
     users = ["ada", "Ada", "ada ", "adá", "张三", "🎉", "🎈", "auth0|42:x"]
     for user in users:
@@ -80,6 +81,7 @@ async def test_a_read_of_a_row_that_is_gone_says_so(ledger, chat):
         await chat.history()
 
 
+@pytest.mark.usefixtures("patient_snapshots")
 async def test_a_writer_never_chains_to_a_hash_that_a_read_took_from_a_view(ledger, chat):
     await chat.add("one")
     await chat.add("two")

@@ -7,19 +7,13 @@ from sqlalchemy import text
 
 from tests.views.test_reading_views import AWKWARD
 
+pytestmark = pytest.mark.usefixtures("patient_snapshots")
 SAID = [
     *({"role": "user", "content": each} for each in [*AWKWARD, 'a "b" \\ / \n\t\x01 ', ""]),
     {"content": "In another order", "role": "assistant"},
     {"role": "user", "content": [{"type": "text", "text": "In parts"}]},
     {"role": "user", "content": "With a name", "name": "ada"},
 ]
-
-
-@pytest.fixture(autouse=True)
-async def migrated(ledger, monkeypatch):
-    """A snapshot that is late is done without, which would prove nothing here."""
-    monkeypatch.setattr("chatledger.views.reader._SNAPSHOT_SECONDS", 30)
-    await ledger.catch_up()
 
 
 def spelled(messages):

@@ -9,10 +9,10 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Select, Table, bindparam, select
+from sqlalchemy import BindParameter, Connection, Select, Table, bindparam, select
 
 from chatledger.domain.ids import ConversationId, key_of, user_id
 from chatledger.errors import Quarantined, UpgradeNeeded, ViewUnavailable
@@ -46,7 +46,7 @@ REMEDY = "restore a backup, or run `chatledger accept-loss`"
 _NAMED_IN_AN_ERROR = 10
 _IS_LOST = quarantine.c.cause.startswith(LOST)
 _MARKS = select(quarantine).where(_IS_LOST).order_by(quarantine.c.seq)
-_KEYS = bindparam("keys", expanding=True)
+_KEYS: BindParameter[Any] = bindparam("keys", expanding=True)
 _MARKS_OF_SOME = select(quarantine).where(
     (_IS_LOST & quarantine.c.conversation_key.in_(_KEYS))
     | quarantine.c.cause.startswith(UNREADABLE)
@@ -140,7 +140,7 @@ class LossDetector:
         self._log = log
         self._database = database
         self._views = views
-        self._traces = Batcher(partial(database.read, self._traces_of))
+        self._traces = Batcher[str, Traces](lambda keys: database.read(self._traces_of, keys))
 
     @property
     def streams(self) -> list[str]:

@@ -97,6 +97,23 @@ async def test_a_search_keeps_to_its_scope_and_period(instance, monkeypatch):
         assert (await found(since=now), len(await found(until=now))) == ([], 3)
 
 
+async def test_pages_go_on_past_the_latest_messages(instance, monkeypatch):
+    for name in ("_LATEST_ROWS", "_LATEST_CONVERSATIONS", "_USUAL_PAGE"):
+        monkeypatch.setattr(f"chatledger.views.history.search.{name}", 2)
+    async with instance() as ledger:
+        names = [f"ada:shop:{number}" for number in range(6)]
+        for name in names:
+            await ledger.conversation(name).add(f"A refund for order{name[-1]}")
+        for user in (None, "ada"):
+            found, cursor = [], None
+            for _ in names:
+                page = await ledger.search("refund", user=user, limit=1, cursor=cursor)
+                found, cursor = [*found, page.items[0]["conversation"]], page.next
+            assert (sorted(found), cursor) == (names, None)
+            assert await listed(ledger, "refund", user=user) == names[::-1]
+            assert await listed(ledger, "order0", user=user) == names[:1]
+
+
 async def test_an_encrypted_ledger_searches_one_user_and_keeps_no_index(nats_url):
     async with connect(nats_url, encryption_key=MASTER) as ledger:
         await check_queries(ledger, user="ada")

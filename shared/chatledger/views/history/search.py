@@ -6,19 +6,28 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, exists, false, or_, select
+from sqlalchemy import ColumnElement, Connection, Select, exists, false, func, or_, select
 
 from chatledger.domain.ids import RESERVED_PROJECTS, check_project, key_of, user_id
 from chatledger.domain.values import Json
 from chatledger.domain.words import TextQuery, searched_text
 from chatledger.errors import InvalidInput
-from chatledger.views.history.search_index import IS_SERVED, TITLE, holds, latest_first, matching
+from chatledger.views.history.search_index import (
+    IS_SERVED,
+    TITLE,
+    holds,
+    latest_first,
+    matching,
+    matching_since,
+)
 from chatledger.views.pages import Page, check_limit, number_in
 from chatledger.views.sql.bulk import Row
 from chatledger.views.sql.column_values import message_value, time_text, time_value
 from chatledger.views.sql.tables import conversations, is_encrypted, messages, search_words
 
 _AT_ONCE = 200
+_LATEST_ROWS, _LATEST_CONVERSATIONS = 10_000, 100
+_USUAL_PAGE = 50
 _FEW = 2000
 """With more matches than this, going through the latest conversations soon fills a page."""
 
@@ -49,11 +58,12 @@ class Search:
         if is_encrypted(sql.dialect):
             rows = [*islice(self._scan(sql, generation, period), passed, passed + limit + 1)]
         else:
-            w = search_words.c
-            found = self._indexed(sql, generation).where(w.message_id != TITLE)
-            found = found.where(*_within(w.created_at, period))
-            found = latest_first(sql, found, period[1] and time_value(period[1]))
-            hits = sql.execute(found.offset(passed).limit(limit + 1)).all()
+            w, until = search_words.c, period[1] and time_value(period[1])
+            for found, _ in self._attempts(sql, generation, until):
+                wanted = found.where(w.message_id != TITLE, *_within(w.created_at, period))
+                wanted = latest_first(sql, wanted, until).offset(passed).limit(limit + 1)
+                if len(hits := sql.execute(wanted).all()) > limit:
+                    break
             rows = _messages_at(sql, generation, [(h.conversation_key, h.message_id) for h in hits])
         latest = sorted(rows[:limit], key=lambda row: row["created_at"], reverse=True)
         return Page([*map(self._item, latest)], str(passed + limit) if len(rows) > limit else None)
@@ -69,10 +79,13 @@ class Search:
             for key, title in sql.execute(titles.where(*self.scope())):
                 keys |= {key} if self.text.matches(title or "") else set()
             return c.conversation_key.in_(keys)
-        if len(found := sql.scalars(self._indexed(sql, generation).limit(_FEW)).all()) < _FEW:
-            return c.conversation_key.in_(set(found))
-        same = IS_SERVED, w.conversation_key == c.conversation_key
-        return exists().where(*same, *holds(self.text, shown_only=self.shown_only))
+        for matches, are_all in self._attempts(sql, generation, None):
+            found = sql.scalars(matches.limit(_FEW if are_all else 10 * _USUAL_PAGE)).all()
+            if (len(found) == _FEW) if are_all else (len(set(found)) > _USUAL_PAGE):
+                same = IS_SERVED, w.conversation_key == c.conversation_key
+                said = holds(sql, self.text, shown_only=self.shown_only, often=True)
+                return exists().where(*same, *said)
+        return c.conversation_key.in_(set(found))
 
     def scope(self) -> Iterator[ColumnElement[bool]]:
         """Whether a conversation is one to look in."""
@@ -90,13 +103,30 @@ class Search:
     def _user_key(self) -> str | None:
         return None if self.user is None else key_of(user_id(self.user))
 
-    def _indexed(self, sql: Connection, generation: int) -> Select[Any]:
+    def _attempts(
+        self, sql: Connection, generation: int, until: datetime | None
+    ) -> Iterator[tuple[Select[Any], bool]]:
+        """The latest matches, where that is quicker, and then all. Each with whether it is all."""
         c, w = conversations.c, search_words.c
         same = c.generation == generation, c.conversation_key == w.conversation_key
         # The index may be ahead of history.
         in_scope = exists().where(*same, w.message_id <= c.message_count, *self.scope())
+        if sql.dialect.name == "postgresql":  # Its index has no order, so it fetches every match.
+            lately = self._lately(generation, until)
+            rows = matching_since(sql, lately, self.text, shown_only=self.shown_only)
+            yield rows.where(in_scope), False
         rows = matching(sql, self.text, self.project, self._user_key, shown_only=self.shown_only)
-        return rows.where(in_scope)
+        yield rows.where(in_scope), True
+
+    def _lately(self, generation: int, until: datetime | None) -> ColumnElement[datetime]:
+        """A time after which there are few enough rows to read them all."""
+        c, time, most = conversations.c, search_words.c.created_at, _LATEST_ROWS
+        times = select(time).where(IS_SERVED)
+        if self._user_key:
+            time, most = c.updated_at, _LATEST_CONVERSATIONS
+            times = select(time).filter_by(generation=generation, user_key=self._user_key)
+        last = times.where(*_within(time, (None, until))).order_by(time.desc()).offset(most)
+        return func.coalesce(last.limit(1).correlate(None).scalar_subquery(), datetime.min)  # noqa: DTZ901
 
     def _scan(
         self, sql: Connection, generation: int, period: tuple[datetime | None, datetime | None]

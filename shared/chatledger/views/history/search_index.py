@@ -12,7 +12,17 @@ from datetime import datetime, timedelta
 from operator import itemgetter
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, column, select, table, text
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    bindparam,
+    column,
+    func,
+    select,
+    table,
+    text,
+)
 
 from chatledger.domain.events import MessageAdded, TurnEnding
 from chatledger.domain.ids import ConversationId, key_of
@@ -37,6 +47,7 @@ IS_SERVED = (
     search_words.c.generation
     == select(generations.c.generation).where(generations.c.view_name == SEARCH).scalar_subquery()
 )
+_ROWS = select(*search_words.c["conversation_key", "message_id", "created_at"]).where(IS_SERVED)
 _places = table("search_places", column("place"), *map(column, _KEY))
 _fts = table("search_fts", column("rowid"), column("search_fts"))
 _LAST_PLACE = "SELECT max(place) FROM search_places WHERE place BETWEEN ? AND ?"
@@ -165,10 +176,14 @@ def _first_place(time: datetime) -> int:
     return min(max((time - _EPOCH) // _TICK, 0), _LAST_TICK) * _PER_TICK
 
 
-def holds(query: TextQuery, *, shown_only: bool) -> list[ColumnElement[bool]]:
-    """Whether a row matches, without the index."""
+def holds(
+    sql: Connection, query: TextQuery, *, shown_only: bool, often: bool
+) -> list[ColumnElement[bool]]:
+    """Whether a row matches, without the index. `often` is what the planner should expect."""
     w = search_words.c
     spelled = w.shown if shown_only else w.shown + w.hidden
+    if often and sql.dialect.name == "postgresql":  # It expects `LIKE` to match next to nothing.
+        return [func.strpos(spelled, phrase.spelling) > 0 for phrase in query.phrases]
     return [spelled.contains(phrase.spelling) for phrase in query.phrases]
 
 
@@ -181,8 +196,7 @@ def matching(
     shown_only: bool,
 ) -> Select[Any]:
     """The rows that match, by the index. It may let through a few of other projects and users."""
-    w, scope = search_words.c, [Phrase([each], False) for each in _scope_words(project, user_key)]
-    rows = select(w.conversation_key, w.message_id, w.created_at).where(IS_SERVED)
+    rows, scope = _ROWS, [Phrase([each], False) for each in _scope_words(project, user_key)]
     if sql.dialect.name == "sqlite":
         within = "shown: " * shown_only
         wanted = [*(within + _fts_phrase(each) for each in query.phrases), *map(_fts_phrase, scope)]
@@ -194,7 +208,15 @@ def matching(
         lexemes = " & ".join(map(_tsquery, [*query.phrases, *scope]))
         indexed = text(f"{_LEXEMES} @@ CAST(:lexemes AS tsquery)").bindparams(lexemes=lexemes)
         rows = rows.where(indexed)
-    return rows.where(*holds(query, shown_only=shown_only))
+    return rows.where(*holds(sql, query, shown_only=shown_only, often=False))
+
+
+def matching_since(
+    sql: Connection, time: ColumnElement[datetime], query: TextQuery, *, shown_only: bool
+) -> Select[Any]:
+    """The rows from `time` on that match, latest first and without the index."""
+    w, found = search_words.c, holds(sql, query, shown_only=shown_only, often=True)
+    return _ROWS.where(w.created_at >= time, *found).order_by(w.created_at.desc())
 
 
 def _same_row() -> ColumnElement[bool]:

@@ -39,16 +39,14 @@ def test_a_tick_grows_with_load():
     assert [tick_seconds(n) for n in (1, 20, 100, 200, 10_000)] == [0.04, 0.125, 0.125, 0.25, 0.5]
 
 
-async def test_a_tick_grows_when_the_last_one_took_long_to_serve():
-    pacer, woken = pacing.Pacer(), asyncio.Event()
-    pacer.call_at_tick(lambda: time.sleep(0.1))
-    pacer.call_at_tick(woken.set)
-    await woken.wait()
-    woken.clear()
-    pacer.call_at_tick(woken.set)
-    began = time.monotonic()
-    await woken.wait()
-    assert pacer.next_tick() - began >= 0.3
+async def test_a_tick_grows_when_the_last_two_took_long_to_serve():
+    pacer, lengths = pacing.Pacer(), []
+    for _ in range(3):
+        pacer.call_at_tick(lambda: lengths.append(pacer.next_tick() - time.monotonic()))
+        pacer.call_at_tick(lambda: time.sleep(0.1))
+        pacer.call_at_tick((woken := asyncio.Event()).set)
+        await woken.wait()
+    assert max(lengths[:2]) < 0.1 < lengths[2]
 
 
 async def test_neither_the_first_token_nor_the_end_waits_for_a_tick(

@@ -19,11 +19,13 @@ _DELTAS_PER_SECOND = 800
 """Past this many for the whole process, ticks grow longer than usual."""
 _LONGEST_SECONDS = 0.5
 _MOST_BUSY_SHARE = 1 / 3
-"""If waking the streams takes more of a tick than this, the process is short of CPU."""
+"""If waking the streams takes more than this of two ticks in a row, the process is short of CPU."""
 _LONGEST_STARVED_SECONDS = 1.0
 _PAUSING_FROM_SECONDS = 0.05
 """A paused socket may hide an answer's end for a tick. That pays only if both last this long."""
-_WAKES_AT_ONCE = 32
+_WAKES_AT_ONCE = 20
+_BETWEEN_WAKES_SECONDS = 0.004
+"""Streams that are woken together are shown together, so each would wait for all the others."""
 _WAKES_BESIDE_A_START = 4
 
 
@@ -40,7 +42,7 @@ class Pacer:
         self.streams = 0
         self._has_new_stream = False
         self._next_tick = 0.0
-        self._waking_seconds = 0.0
+        self._waking_seconds = deque([0.0], maxlen=2)
         self._waiting: list[Callable[[], object]] = []
 
     def add_stream(self) -> None:
@@ -68,21 +70,22 @@ class Pacer:
 
     def _tick(self) -> None:
         due, self._waiting = deque(self._waiting), []
-        now, starved = time.monotonic(), self._waking_seconds / _MOST_BUSY_SHARE
+        now, starved = time.monotonic(), min(self._waking_seconds) / _MOST_BUSY_SHARE
         seconds = max(tick_seconds(self.streams), min(starved, _LONGEST_STARVED_SECONDS))
         self._next_tick = now + seconds
         self._wake(due, now)
 
     def _wake(self, due: deque[Callable[[], object]], began: float) -> None:
-        """A few in each round of the loop, so that new turns and first tokens pass between them."""
-        most = _WAKES_BESIDE_A_START if self._has_new_stream else _WAKES_AT_ONCE
-        self._has_new_stream = False
+        """Some at a time. While turns start, a few in each round, so that first tokens pass."""
+        most, rest = _WAKES_AT_ONCE, _BETWEEN_WAKES_SECONDS
+        if self._has_new_stream:
+            most, rest, self._has_new_stream = _WAKES_BESIDE_A_START, 0, False
         for _ in range(min(len(due), most)):
             due.popleft()()
         if due:
-            asyncio.get_running_loop().call_soon(self._wake, due, began)
+            asyncio.get_running_loop().call_later(rest, self._wake, due, began + rest)
         else:
-            self._waking_seconds = time.monotonic() - began
+            self._waking_seconds.append(time.monotonic() - began)
 
 
 class Pace:

@@ -25,7 +25,7 @@ logger = structlog.get_logger(__name__)
 
 _SAFE_ID = re.compile(r"[A-Za-z0-9._:=-]{1,128}")
 _CALLER_LEFT = 499  # As nginx logs it.
-_STARTS_PER_ROUND = 6
+_STARTS_PER_ROUND = 2
 
 
 class Stagger:

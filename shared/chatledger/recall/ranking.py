@@ -16,7 +16,7 @@ NEAREST_PASSAGES = 200  # How many to ask of the vector index.
 CANDIDATES = 200  # How many to take of the matches by words, and again of those by date.
 _NEARBY = ((0, 1.0), (-1, 0.8), (-2, 0.7), (-3, 0.4), (1, 0.6), (2, 0.4))
 """What a term is worth to a message, by the distance of the neighbour that holds it."""
-_AMPLE_TERMS = 30
+_SHORT_TERMS, _AMPLE_TERMS, _LONG_TERMS = 15, 30, 60
 
 Key = TypeVar("Key")
 
@@ -58,21 +58,21 @@ class Signs(NamedTuple):
 # neighbours, and long messages stand alone.
 _WEIGHTS = {  #             By full text  With an embedder
     #                       short  long   short  long
-    "words":                (2.8,  5.1,   1.6,   3.1),
-    "nearby_words":         (1.8,  1.0,   1.3,   0.4),
-    "conversation_words":   (2.1,  3.2,   0.2,   0.4),
-    "asked_words":          (3.1,  1.6,   2.1,   0.7),
-    "continued_words":      (1.8,  0.0,   1.0,   0.0),
+    "words":                (3.3,  5.0,   1.9,   3.3),
+    "nearby_words":         (1.6,  0.0,   1.1,   0.0),
+    "conversation_words":   (2.3,  2.7,   0.2,   0.5),
+    "asked_words":          (2.8,  1.0,   1.8,   0.0),
+    "continued_words":      (1.4,  0.0,   0.8,   0.0),
     "speaker":              (3.9,  3.9,   3.9,   3.9),
-    "date":                 (4.0,  3.0,   4.0,   3.0),
-    "kind":                 (2.0,  2.0,   1.5,   1.5),
-    "early":                (1.4,  1.4,   1.3,   1.3),
-    "length":               (1.0,  1.0,   1.5,   1.5),
-    "asks":                 (-2.2, -0.9,  -2.6,  0.0),
-    "meaning":              (0.0,  0.0,   4.3,   1.8),
-    "conversation_meaning": (0.0,  0.0,   2.7,   2.7),
-    "asked_meaning":        (0.0,  0.0,   2.0,   0.7),
-    "continued_meaning":    (0.0,  0.0,   1.8,   0.2),
+    "date":                 (3.8,  3.0,   3.8,   3.0),
+    "kind":                 (2.0,  1.5,   1.5,   1.5),
+    "early":                (1.4,  1.5,   1.3,   1.5),
+    "length":               (1.0,  0.0,   1.5,   0.0),
+    "asks":                 (-1.9, 0.0,   -2.1,  0.0),
+    "meaning":              (0.0,  0.0,   3.8,   2.5),
+    "conversation_meaning": (0.0,  0.0,   2.7,   2.4),
+    "asked_meaning":        (0.0,  0.0,   1.7,   0.0),
+    "continued_meaning":    (0.0,  0.0,   1.5,   0.0),
 }  # fmt: skip
 _COLUMNS = list(zip(*map(_WEIGHTS.__getitem__, Signs._fields), strict=True))
 
@@ -80,7 +80,7 @@ _COLUMNS = list(zip(*map(_WEIGHTS.__getitem__, Signs._fields), strict=True))
 def _weights(mean_length: float, *, by_meaning: bool) -> list[float]:
     """The worth of each sign in a conversation whose messages have this many terms."""
     short, long = _COLUMNS[2:] if by_meaning else _COLUMNS[:2]
-    share = mean_length / (mean_length + _AMPLE_TERMS)
+    share = min(max((mean_length - _SHORT_TERMS) / (_LONG_TERMS - _SHORT_TERMS), 0.0), 1.0)
     return [first + share * (second - first) for first, second in zip(short, long, strict=True)]
 
 
@@ -164,8 +164,8 @@ class Ranking:
         def is_allowed(number: int) -> bool:
             return number in lines and lines[number].ref.conversation != excluding
 
-        matches = {*heapq.nlargest(CANDIDATES, filter(is_allowed, scores), key=scores.__getitem__)}
-        matches.update(self._meaning)
+        best_first = sorted(scores, key=scores.__getitem__, reverse=True)
+        matches = {*islice(filter(is_allowed, best_first), CANDIDATES), *self._meaning}
         near = (number + step for number in matches for step in (0, 1))
         neighbours = {number + 1 for number in near if number in self._index.asking}
         if self._query.names_a_speaker:

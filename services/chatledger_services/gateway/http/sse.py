@@ -11,8 +11,8 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from chatledger import RecordedEvent
 from chatledger.access.grant import Unauthorized
-from chatledger.domain.recorded import RecordedEvent
 from chatledger.domain.values import Json, one_line
 from chatledger.models.codec import DecodedChunk
 from chatledger_services.gateway.auth.middleware import require_still_valid

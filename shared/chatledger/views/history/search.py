@@ -80,8 +80,8 @@ class Search:
                 keys |= {key} if self.text.matches(title or "") else set()
             return c.conversation_key.in_(keys)
         for matches, are_all in self._attempts(sql, generation, None):
-            found = sql.scalars(matches.limit(_FEW if are_all else 10 * _USUAL_PAGE)).all()
-            if (len(found) == _FEW) if are_all else (len(set(found)) > _USUAL_PAGE):
+            found = sql.scalars(matches.limit(_FEW)).all()
+            if len(found) == _FEW or (not are_all and len(set(found)) > _USUAL_PAGE):
                 same = IS_SERVED, w.conversation_key == c.conversation_key
                 said = holds(sql, self.text, shown_only=self.shown_only, often=True)
                 return exists().where(*same, *said)

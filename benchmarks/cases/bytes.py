@@ -21,7 +21,7 @@ _HAS_HEADERS = 1 << 31
 
 
 async def measure(run: Run) -> AsyncIterator[Figure]:
-    """With 3 streams each token is a delta of its own. With 100, a tick joins five."""
+    """With 3 streams a tick joins two tokens into a delta. With 100, it joins six."""
     count = run.size(500, 50)
     data_dirs = {streams: Path(f"streams-{streams}") for streams in (3, run.size(100, 10))}
     async with AsyncExitStack() as stack:

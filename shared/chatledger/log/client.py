@@ -132,7 +132,8 @@ class Replies:
         """The answer's data. Raises as nats-py's `request` does."""
         client, loop = self._client, asyncio.get_running_loop()
         inbox = f"{self._prefix}{next(self._numbers)}"
-        answer = client.awaited[inbox.encode()] = loop.create_future()
+        answer: asyncio.Future[bytes] = loop.create_future()
+        client.awaited[inbox.encode()] = answer
         task = asyncio.current_task()
         assert task is not None
         cancelled = task.cancelling()

@@ -82,12 +82,12 @@ def main() -> int:
         data = arguments.data and arguments.data.resolve()
         figures, failures = run_all(names, Run(arguments.quick, shared, data))
     caption = f"{hardware}. Quick sizes: not a measurement" if arguments.quick else hardware
-    print(f"\n{table(figures)}\n\n{caption}")
-    for name, failure in failures.items():
-        print(f"{name} failed: {failure}")
     if arguments.json:
         report = {"hardware": caption, "figures": list(map(asdict, figures)), "failures": failures}
         arguments.json.write_text(json.dumps(report, indent=2) + "\n")
+    print(f"\n{table(figures)}\n\n{caption}")
+    for name, failure in failures.items():
+        print(f"{name} failed: {failure}")
     is_whole = not (arguments.names or arguments.quick or failures)
     if path := arguments.chart or (CHART if is_whole else None):
         path.parent.mkdir(parents=True, exist_ok=True)

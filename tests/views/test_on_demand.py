@@ -2,6 +2,10 @@
 
 import asyncio
 
+import pytest
+
+from chatledger.custody.shredder import Shredder
+from chatledger.errors import ViewUnavailable
 from chatledger.views.runner.projector import Projector
 from tests.custody.conftest import MASTER
 from tests.custody.traces import files_holding
@@ -49,6 +53,62 @@ async def test_a_first_reader_hands_the_backlog_to_a_consumer(nats_url, monkeypa
         monkeypatch.setattr(Projector, "catch_up", lambda *_: asyncio.Event().wait())
         async with consuming(ledger, ["history"]), asyncio.timeout(20):
             assert len((await ledger.search("tea")).items) == 1
+
+
+READS = {
+    "search": lambda ledger: ledger.search("oolong"),
+    "list": lambda ledger: ledger.conversations(text="oolong"),
+    "recall": lambda ledger: ledger.recall(project="shop", user="ada", q="oolong", limit=20),
+}
+
+
+@pytest.mark.parametrize("read", READS)
+async def test_a_first_reader_waits_for_as_long_as_the_view_advances(nats_url, monkeypatch, read):
+    transact = Projector._transact
+
+    async def slowly(projector, records):
+        await asyncio.sleep(0.15)
+        return await transact(projector, records[:1])
+
+    async with connect(nats_url, partitions=1, view_wait_seconds=1) as ledger:
+        for number in range(10):
+            await ledger.conversation(f"ada:shop:{number}").add(f"My tea is oolong {number}")
+        await ledger.catch_up()
+        monkeypatch.setattr(Projector, "_transact", slowly)
+        assert len((await READS[read](ledger)).items) == 10
+
+
+async def test_a_first_reader_gives_up_on_a_view_that_stands_still(nats_url, monkeypatch):
+    async with connect(nats_url, partitions=1, view_wait_seconds=0.5) as ledger:
+        await ledger.conversation("ada:shop:1").add("My tea is oolong")
+        await ledger.catch_up()
+        monkeypatch.setattr(Projector, "catch_up", lambda *_: asyncio.Event().wait())
+        with pytest.raises(ViewUnavailable, match="the search view has not reached"):
+            await ledger.search("oolong")
+
+
+@pytest.mark.parametrize("act", ["erase", "redact"])
+async def test_text_leaves_views_that_come_into_use_while_it_is_removed(nats_url, monkeypatch, act):
+    erase_from_views = Shredder.erase_from_views
+
+    async def then_half_fill(shredder, tombstoned):
+        """Both views take in the text, and stop short of the order to remove it."""
+        await erase_from_views(shredder, tombstoned)
+        monkeypatch.setattr(Shredder, "erase_from_views", erase_from_views)
+        store = ledger._parts.store
+        await (await store.projector(0, store.named(["search", "recall"]))).catch_up(end)
+        assert files_holding("zxswordfish")
+
+    async with connect(nats_url, partitions=1) as ledger:
+        await ledger.conversation("ada:shop:1").add("My password is qzxswordfish")
+        end = await ledger._parts.log.end(0)
+        monkeypatch.setattr(Shredder, "erase_from_views", then_half_fill)
+        what = {"text": "qzxswordfish"} if act == "redact" else {}
+        await getattr(ledger, act)("ada:shop:1", **what)
+        assert await in_use(ledger) == {"memory", "history", "search", "recall"}
+        assert files_holding("zxswordfish") == []
+        assert len((await ledger.search("password")).items) == (act == "redact")
+        assert (await ledger.verify()).problems == []
 
 
 async def test_a_turn_quotes_nothing_from_a_view_that_is_half_filled(nats_url, monkeypatch, caplog):

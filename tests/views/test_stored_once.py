@@ -5,6 +5,8 @@ import json
 import pytest
 from sqlalchemy import text
 
+from tests.custody.conftest import MASTER
+from tests.log.ledgers import connect
 from tests.views.test_reading_views import AWKWARD
 
 pytestmark = pytest.mark.usefixtures("patient_snapshots")
@@ -39,12 +41,76 @@ async def test_a_snapshot_that_is_ahead_of_history_has_it_catch_up(ledger, chat)
     assert [entry.message["content"] for entry in snapshot.state.memory.entries] == ["one", "two"]
 
 
-async def test_a_conversation_loads_from_the_log_when_history_lacks_a_message(ledger, chat):
-    for said in ("one", "two"):
-        await chat.add(said)
+EDITS = [
+    "DELETE FROM history_messages WHERE id = 1",
+    "UPDATE history_messages SET text = 'forged' WHERE id = 1",
+    "UPDATE history_messages SET role = 'system' WHERE id = 1",
+    "UPDATE history_messages SET body = '' WHERE id = 3",
+    "UPDATE history_messages SET body = NULL WHERE id = 3",
+    "UPDATE history_messages SET body = '[1]' WHERE id = 3",
+    "UPDATE history_messages SET body = 'no JSON' WHERE id = 3",
+    "UPDATE history_messages SET text = CASE id WHEN 1 THEN 'two' ELSE 'one' END WHERE id < 3",
+]
+THREE = [{"role": "user", "content": "one"}, {"role": "user", "content": "two"}, SAID[-1]]
+
+
+async def run(ledger, statement):
+    await ledger._parts.store.database.write(lambda sql: sql.execute(text(statement)).rowcount)
+
+
+async def loaded_cold(ledger, chat):
+    """As a writer loads it, and as a first reader does."""
+    loader, states = ledger._parts.loader, []
+    for load in (lambda _: chat.load(), loader.state):
+        loader.forget_all()
+        states.append(await load(chat.conversation))
+    first, second = (spelled(entry.message for entry in each.memory.entries) for each in states)
+    assert first == second
+    return first
+
+
+async def test_the_model_gets_what_the_log_holds_whatever_is_done_to_history(ledger, chat):
+    for message in THREE:
+        await chat.add(message)
+    for edit in EDITS:
+        await ledger.rebuild(["history", "memory"])
+        assert await ledger._parts.views.snapshot(chat.conversation)
+        await run(ledger, edit)
+        assert await loaded_cold(ledger, chat) == spelled(THREE), edit
+
+
+async def test_rows_of_an_encrypted_history_cannot_be_edited_into_a_window(nats_url):
+    async with connect(nats_url, encryption_key=MASTER) as ledger:
+        chat = ledger.conversation("ada:shop:1")
+        for message in THREE:
+            await chat.add(message)
+        swap = "UPDATE history_messages SET text = (SELECT max(text) FROM history_messages)"
+        for edit in [swap, *EDITS]:
+            await ledger.rebuild()
+            assert await ledger._parts.views.snapshot(chat.conversation), edit
+            await run(ledger, edit)
+            assert await loaded_cold(ledger, chat) == spelled(THREE), edit
+
+
+async def test_a_snapshot_keeps_its_checksums_when_another_process_adds_to_it(ledger, instance):
+    chat = ledger.conversation("ada:shop:1")
+    await chat.add(SAID)
     await ledger.catch_up()
-    lose = text("DELETE FROM history_messages WHERE id = 1")
-    await ledger._parts.store.database.write(lambda sql: sql.execute(lose).rowcount)
-    ledger._parts.loader.forget_all()
-    entries = (await chat.load()).memory.entries
-    assert [entry.message["content"] for entry in entries] == ["one", "two"]
+    async with instance() as other:
+        await other.conversation(chat.id).add("My card is 4242")
+        await other.catch_up()
+        await other.redact(chat.id, text="4242")
+    snapshot = await ledger._parts.views.snapshot(chat.conversation)
+    *earlier, last = spelled(entry.message for entry in snapshot.state.memory.entries)
+    assert earlier == spelled(SAID)
+    assert "My card" in last
+    assert "4242" not in last
+    assert (await ledger.verify()).problems == []
+
+
+async def test_a_message_too_large_for_a_row_comes_whole_from_the_log(ledger, chat):
+    said = [{"role": "user", "content": "long " * size} for size in (60_000, 300_000)]
+    for count, message in enumerate(said, 1):
+        await chat.add(message)
+        await ledger.catch_up()
+        assert await loaded_cold(ledger, chat) == spelled(said[:count])

@@ -1,17 +1,19 @@
 """The memory view: a snapshot of each conversation's state, so a cold load reads only the tail.
 
-A snapshot lists its messages. What they say is stored once, in the history view.
+A snapshot lists its messages, each with a checksum. What they say is stored once, in history.
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import chain
+from zlib import crc32
 
 import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection, Row, bindparam, select
 
 from chatledger.domain.state import Conversation, Entry
-from chatledger.domain.values import Json
+from chatledger.domain.values import Json, encode
 from chatledger.log.commit import Commit, Position
 from chatledger.log.log import Log
 from chatledger.store.snapshot import Snapshot, fold, fold_to
@@ -21,8 +23,8 @@ from chatledger.views.sql.column_values import json_value
 from chatledger.views.sql.tables import memory_states
 from chatledger.views.view import rows_of
 
-_Listed = tuple[int, int, str, bool, int, str | None]
-"""An entry, with the role in place of the message."""
+_Listed = tuple[int, int, str, bool, int, str | None, int]
+"""An entry, with the role in place of the message, and then the message's checksum."""
 _WEIGHT_PER_BYTE = 4
 """Roughly what a byte of JSON keeps alive once it is decoded."""
 _ONE = select(memory_states).where(
@@ -31,28 +33,29 @@ _ONE = select(memory_states).where(
 )
 
 
+class MessagesMissing(Exception):
+    """History lacks messages of the snapshot at `seq`, or has them otherwise than the log."""
+
+    def __init__(self, seq: int) -> None:
+        self.seq = seq
+
+
 class _StoredState(msgspec.Struct):
     """A state without its entries, and then those of its preamble, `older` and `recent`."""
 
     state: Conversation
     entries: tuple[list[_Listed], list[_Listed], list[_Listed]]
 
-    @classmethod
-    def of(cls, state: Conversation) -> "_StoredState":
-        memory = state.memory
-        preamble, older, recent = (
-            [(e.id, e.parent, e.message["role"], e.generated, e.size, e.origin) for e in part]
-            for part in (memory.preamble, memory.older, memory.recent)
-        )
-        bare = replace(state, memory=replace(memory, preamble=(), older=(), recent=()))
-        return cls(bare, (preamble, older, recent))
+    @property
+    def listed(self) -> dict[int, _Listed]:
+        return {entry[0]: entry for entry in chain(*self.entries)}
 
     def with_messages(self, said: Mapping[int, Json]) -> Conversation:
         """A message that is not in `said` has only its role, which is all that `evolve` reads."""
         preamble, older, recent = (
             tuple(
                 Entry(number, parent, said.get(number) or {"role": role}, generated, size, origin)
-                for number, parent, role, generated, size, origin in part
+                for number, parent, role, generated, size, origin, _ in part
             )
             for part in self.entries
         )
@@ -71,6 +74,8 @@ class MemoryProjection:
     snapshot: Snapshot | None
     weight: int = 2000
     """It only grows. One that is dropped from the cache comes back without its messages' text."""
+    listed: dict[int, _Listed] = field(default_factory=dict)
+    """The entries that have been saved. Only this knows the checksums of those without text."""
 
     @property
     def held(self) -> bool:
@@ -83,6 +88,21 @@ class MemoryProjection:
         if self.snapshot is None or after.tree or commit.restated:  # It has read more than this.
             self.weight = after.weight
         self.snapshot, self.position = after, commit.position
+
+    def stored(self, state: Conversation) -> _StoredState:
+        """A state of this conversation, as its row holds it."""
+        memory, known = state.memory, self.listed.get
+        preamble, older, recent = (
+            [known(entry.id) or self._list(entry) for entry in part]
+            for part in (memory.preamble, memory.older, memory.recent)
+        )
+        bare = replace(state, memory=replace(memory, preamble=(), older=(), recent=()))
+        return _StoredState(bare, (preamble, older, recent))
+
+    def _list(self, entry: Entry) -> _Listed:
+        role, checksum = entry.message["role"], _checksum(entry.message)
+        listed = (entry.id, entry.parent, role, entry.generated, entry.size, entry.origin, checksum)
+        return self.listed.setdefault(entry.id, listed)
 
 
 class MemoryView:
@@ -109,7 +129,7 @@ class MemoryView:
                 "generation": each.generation,
                 "conversation_key": each.key,
                 "conversation": each.conversation,
-                "state": json_value(_StoredState.of(each.snapshot.state)),
+                "state": json_value(each.stored(each.snapshot.state)),
                 **each.position._asdict(),
             }
             for each in projections
@@ -119,18 +139,19 @@ class MemoryView:
 
 
 def read_snapshot(sql: Connection, generation: int, key: str, history: int) -> Snapshot | None:
-    """A conversation's stored snapshot, if all of it fitted in its rows.
-
-    `history` is the generation that has its messages. Raises `HistoryBehind` if it has them not.
-    """
+    """A conversation's stored snapshot, with its messages from that generation of history."""
     row = sql.execute(_ONE, {"of": generation, "key": key}).first()
     if row is None or (stored := _stored(row)) is None:
         return None
-    ids = [entry[0] for part in stored.entries for entry in part]
-    said = stored_messages(sql, history, key, ids, row.seq) if ids else {}
-    if len(said) < len(ids):
-        return None
+    listed = stored.listed
+    said = stored_messages(sql, history, key, list(listed)) if listed else {}
+    if any(_checksum(said.get(number)) != entry[-1] for number, entry in listed.items()):
+        raise MessagesMissing(row.seq)
     return Snapshot(stored.with_messages(said), Position(row.version, row.seq, row.digest))
+
+
+def _checksum(message: Json | None) -> int:
+    return crc32(encode(message))
 
 
 def _stored(row: Row[tuple[object, ...]]) -> _StoredState | None:
@@ -142,9 +163,9 @@ def _stored(row: Row[tuple[object, ...]]) -> _StoredState | None:
 
 
 def _projection(row: Row[tuple[object, ...]]) -> MemoryProjection:
-    position, stored = Position(row.version, row.seq, row.digest), _stored(row)
-    snapshot = Snapshot(stored.with_messages({}), position) if stored else None
-    weight = snapshot.weight if snapshot else 0
-    return MemoryProjection(
-        row.generation, row.conversation_key, row.conversation, position, snapshot, weight
-    )
+    position = Position(row.version, row.seq, row.digest)
+    found = MemoryProjection(row.generation, row.conversation_key, row.conversation, position, None)
+    if stored := _stored(row):
+        found.snapshot = Snapshot(stored.with_messages({}), position)
+        found.weight, found.listed = found.snapshot.weight, stored.listed
+    return found

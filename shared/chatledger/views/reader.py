@@ -1,7 +1,7 @@
 """Reading the views. No answer is older than the log was when the question was asked."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -22,12 +22,11 @@ from chatledger.views.history.monitoring import (
     require_not_quarantined,
 )
 from chatledger.views.history.queries import (
-    HistoryBehind,
     MessageQuery,
     conversation_row,
     message_rows,
 )
-from chatledger.views.memory import read_snapshot
+from chatledger.views.memory import MessagesMissing, read_snapshot
 from chatledger.views.runner.catch_up import ViewCatchUp
 from chatledger.views.runner.store import ViewStore
 from chatledger.views.sql.bulk import Row
@@ -96,10 +95,10 @@ class ViewReader:
             served = [first, *(store.served(sql, other) for other in names[1:])]
             return served, query(sql, first, *args, **kwargs)
 
-        async with self._time_limit(names[-1]):
+        async with self._time_limit(names[-1]) as limit:
             while True:
                 awaited = [(await store.progress(store.views[n]))[0].generation for n in names]
-                await self._catch_up.reach_end(names)
+                await self._reach_end(names, limit)
                 served, answer = await self.read_stale(names, run)
                 if served == awaited:  # Else a rebuild may have set one back.
                     return answer
@@ -164,7 +163,7 @@ class ViewReader:
                 if address.stream in self._with_gaps:
                     return None
                 found, through = await self.read_stale(_SNAPSHOTS, self._undisputed, address)
-        except (CheckpointMoved, HistoryBehind, msgspec.DecodeError):
+        except (CheckpointMoved, MessagesMissing, msgspec.DecodeError):
             return None
         except (LedgerError, TimeoutError) as error:
             self._snapshots.trip(error)
@@ -174,11 +173,11 @@ class ViewReader:
     async def _snapshot_at(self, address: Address) -> Snapshot | None:
         try:
             return await self.read_stale(_SNAPSHOTS, self._read_snapshot, address.key)
-        except HistoryBehind as behind:  # It has a consumer of its own.
+        except MessagesMissing as missing:  # History may only be behind.
             history = self._store.views["history"]
             with suppress(TimeoutError):
                 async with asyncio.timeout(_SNAPSHOT_SECONDS / 2):
-                    await self._catch_up.reach(history, address.partition, behind.seq)
+                    await self._catch_up.reach(history, address.partition, missing.seq)
             return await self.read_stale(_SNAPSHOTS, self._read_snapshot, address.key)
 
     def _read_snapshot(self, sql: Connection, generation: int, key: str) -> Snapshot | None:
@@ -235,14 +234,24 @@ class ViewReader:
 
     async def wait_for(self, name: str) -> None:
         """Return once the view holds all that the log holds now."""
-        async with self._time_limit(name):
-            await self._catch_up.reach_end([name])
+        async with self._time_limit(name) as limit:
+            await self._reach_end([name], limit)
+
+    async def _reach_end(self, names: Sequence[str], limit: asyncio.Timeout) -> None:
+        """A view on demand may have the whole log to take in, so each step renews the limit."""
+
+        def renew() -> None:
+            if self._seconds is not None and not limit.expired():
+                limit.reschedule(asyncio.get_running_loop().time() + self._seconds)
+
+        on_demand = any(self._store.views[name].on_demand for name in names)
+        await self._catch_up.reach_end(names, renew if on_demand else None)
 
     @asynccontextmanager
-    async def _time_limit(self, name: str) -> AsyncIterator[None]:
+    async def _time_limit(self, name: str) -> AsyncIterator[asyncio.Timeout]:
         try:
-            async with asyncio.timeout(self._seconds):
-                yield
+            async with asyncio.timeout(self._seconds) as limit:
+                yield limit
         except TimeoutError:
             raise ViewUnavailable(
                 f"the {name} view has not reached the log's head in {self._seconds} s: try again"

@@ -181,7 +181,6 @@ _THIS_ONE = (
 )
 _CONVERSATION = select(conversations, _SCORED.label("scored")).where(*_THIS_ONE)
 _PLAIN_TEXT = case((messages.c.body == "", messages.c.text)).label("text")
-_SEQ = select(conversations.c.seq).where(*_THIS_ONE)
 _BY_ID = select(messages.c.id, messages.c.role, _PLAIN_TEXT, messages.c.body).where(
     messages.c.generation == bindparam("generation"),
     messages.c.conversation_key == bindparam("key"),
@@ -254,21 +253,11 @@ def conversation_row(sql: Connection, generation: int, key: str) -> Row | None:
     return row._asdict() | {"forks": read_forks(row.forks)} if row else None
 
 
-class HistoryBehind(Exception):
-    """History has yet to take in a conversation's commit at `seq`."""
-
-    def __init__(self, seq: int) -> None:
-        self.seq = seq
-
-
 def stored_messages(
-    sql: Connection, generation: int, key: str, ids: Sequence[int], seq: int
+    sql: Connection, generation: int, key: str, ids: Sequence[int]
 ) -> dict[int, Json]:
-    """Those of these messages that fitted in a row, as of the commit at `seq` or a later one."""
-    ours = {"generation": generation, "key": key}
-    if (sql.scalar(_SEQ, ours) or 0) < seq:  # That commit may have redacted some.
-        raise HistoryBehind(seq)
-    rows = sql.execute(_BY_ID, ours | {"ids": ids}).all()
+    """Those of these messages that fitted in a row."""
+    rows = sql.execute(_BY_ID, {"generation": generation, "key": key, "ids": ids}).all()
     return {number: message_value(role, text, body) for number, role, text, body in rows}
 
 

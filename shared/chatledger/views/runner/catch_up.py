@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from chatledger.errors import LedgerError, LogUnavailable
@@ -14,6 +15,7 @@ from chatledger.views.sql.generations import CheckpointMoved, GenerationPointer
 from chatledger.views.view import AnyView, projected_together
 
 _ASK_SECONDS = 1.0
+_WATCH_SECONDS = 0.2
 _FROZEN_SECONDS = 3.0
 """A consumer that listens, and has saved nothing for this long while a reader waits, is frozen."""
 
@@ -32,18 +34,45 @@ class ViewCatchUp:
         """Return when the view has taken in this record. The caller sets the time limit."""
         await self._reach([view], partition, seq)
 
-    async def reach_end(self, names: Sequence[str] | None = None) -> None:
-        """Return when these views, or all that are in use, hold all that the log holds now."""
+    async def reach_end(
+        self, names: Sequence[str] | None = None, advanced: Callable[[], None] | None = None
+    ) -> None:
+        """Return when these views, or all that are in use, hold all that the log holds now.
+
+        Meanwhile `advanced` is called whenever they have come nearer to that.
+        """
         log, views = self._store.log, await self._store.in_use(names)
         ends = await asyncio.gather(*map(log.end, log.partitions))
         for group in projected_together(views):
-            saved = [(await self._store.progress(view))[1] for view in group]
-            behind = [
-                (group, partition, end)
-                for partition, end in enumerate(ends)
-                if any(each[partition].seq < end for each in saved)
-            ]
-            await map_concurrently(lambda at: self._reach(*at), behind, PARTITIONS_AT_ONCE)
+            if lags := await self._lags(group, ends):
+                behind = [(group, partition, ends[partition]) for partition in lags]
+                work = map_concurrently(lambda at: self._reach(*at), behind, PARTITIONS_AT_ONCE)
+                if advanced:
+                    await until_first_ends(work, self._watch(group, ends, lags, advanced))
+                    advanced()
+                else:
+                    await work
+
+    async def _lags(self, views: Sequence[AnyView], ends: Sequence[int]) -> Counter[int]:
+        """How far the slowest view is from `ends`, in each partition where one is behind."""
+        lags = Counter[int]()
+        for view in views:
+            _, saved = await self._store.progress(view)
+            lags |= Counter({number: end - saved[number].seq for number, end in enumerate(ends)})
+        return lags
+
+    async def _watch(
+        self,
+        views: Sequence[AnyView],
+        ends: Sequence[int],
+        lags: Counter[int],
+        advanced: Callable[[], None],
+    ) -> None:
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            before, lags = lags, await self._lags(views, ends)
+            if lags.total() < before.total():
+                advanced()
 
     async def _reach(self, views: Sequence[AnyView], partition: int, seq: int) -> None:
         connection, promised = self._store.log.connection, set[str]()

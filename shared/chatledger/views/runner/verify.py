@@ -65,13 +65,16 @@ async def verify(store: ViewStore, scratch_dir: Path, on_progress: OnProgress | 
             # A replay names a broken chain better, and by its conversation.
             problems = {Problem(*each) for each in replace(damage, broken={}).problems()}
             lost = {row["conversation_key"] for row in damage.lost.values()}
+            met = commits = 0  # A view that has just come into use has fewer.
             for target, hashes in zip(targets, stored, strict=True):
                 await fill(log, scratch, [target], hashes.ends, None)
                 replayed = await scratch.read(_row_hashes, *target)
                 problems.update(_compare(hashes, replayed, lost))
+                met = max(met, len(replayed.names))
+                commits = max(commits, sum(replayed.ends.values()))
         finally:
             await scratch.close()
-    return Verdict(len(replayed.names), sum(replayed.ends.values()), sorted(problems))
+    return Verdict(met, commits, sorted(problems))
 
 
 def known_ids(sql: Connection, keys: Iterable[str]) -> dict[str, str]:

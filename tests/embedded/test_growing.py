@@ -1,5 +1,6 @@
 """`chatledger move`, from the embedded ledger to a server or a cluster."""
 
+import shutil
 from pathlib import Path
 
 import httpx
@@ -8,6 +9,7 @@ import pytest
 import chatledger
 from chatledger.api import moving
 from chatledger.api.moving import move
+from chatledger.custody.restoring import restore
 from chatledger.errors import Conflict, InvalidInput, Misconfigured
 from chatledger.settings import load_settings
 from tests.custody.conftest import MASTER
@@ -112,6 +114,29 @@ async def test_a_retired_signing_key_stays_retired_in_its_folder_and_after_a_mov
     async with chatledger.connect(settings) as new:
         assert await texts(new.conversation(ID)) == ["kept"]
         assert leaked not in new._parts.log.signers.roster.keys
+
+
+@pytest.mark.parametrize("backup", ["before", "after"])
+async def test_a_restore_takes_no_retired_signing_key_back(nats_url, backup):
+    new_key, folder = "n" * 32, load_settings().data_dir
+    async with chatledger.connect() as old:
+        await old.conversation(ID).add("kept")
+        leaked = (await old.seal("seal.json")).public_key
+        await old.backup("before")
+    async with chatledger.connect(signing_key=new_key) as old:
+        await old.rotate_signing_key()
+        await old.backup("after")
+    shutil.rmtree(folder / "nats")
+    if backup == "after":  # The backup alone knows.
+        (folder / "signers.json").unlink()
+
+    with pytest.raises(Misconfigured, match=r"signing\.key has been retired"):
+        await restore(backup, erasures=[])
+    await restore(backup, erasures=[], settings=load_settings(signing_key=new_key))
+
+    async with chatledger.connect() as new:
+        assert await texts(new.conversation(ID)) == ["kept"]
+        assert leaked in new._parts.log.signers.roster.barred
 
 
 async def test_a_move_that_is_refused_leaves_the_embedded_ledger_as_it_was(nats_url):

@@ -50,7 +50,12 @@ class Roster(msgspec.Struct, frozen=True):
 
     def has_retired(self, key: Signer | None) -> bool:
         """Whether this key may sign no more, though its file may still be in the data dir."""
-        return key is not None and key.public_key in self.retired.keys() - self.keys
+        return key is not None and key.public_key in self.barred
+
+    @property
+    def barred(self) -> set[str]:
+        """The keys that may sign no more."""
+        return self.retired.keys() - self.keys
 
     def admits(self, signer: str | None, stream: str, seq: int) -> bool:
         """Whether this signer, or none, is valid for the message with this sequence."""
@@ -123,10 +128,13 @@ class Signers:
     async def restart(self, layout: LogLayout) -> None:
         """Make the roster anew after a restore, which has checked and renumbered every message."""
         first, (stored, _) = await self._first_roster(layout), await self._stored()
+        ends, pinned = first.unsigned_through, _read_pin(self._settings)
         if stored is not None:  # A backup that has a roster has no unsigned orders.
-            ends = first.unsigned_through
             retired = dict.fromkeys(stored.retired, ends)
             first = Roster(layout.epoch, ends | {VAULT_STREAM: 0}, stored.keys, retired)
+        if pinned is not None:  # The backup may be from before a key was retired.
+            retired = first.retired | dict.fromkeys(pinned.barred & {*first.keys}, ends)
+            first = replace(first, keys=sorted({*first.keys} - pinned.barred), retired=retired)
         await self._replace(first)
         await self._vault.delete(*EXPOSED_KEY)
 
@@ -206,14 +214,11 @@ class Signers:
 
     def _existing_key(self) -> Signer | None:
         """A machine that only reads and chats needs no key, nor a data dir to keep one in."""
-        exists = self._settings.signing_key or os.access(_key_file(self._settings), os.R_OK)
-        return self._own_key() if exists else self._key
+        return self._own_key() if _has_key(self._settings) else self._key
 
     def _pinned(self, epoch: str) -> Roster | None:
-        with suppress(OSError, msgspec.DecodeError):
-            roster = msgspec.json.decode((self._data_dir / _PIN_FILE).read_bytes(), type=Roster)
-            return roster if roster.epoch == epoch else None
-        return None
+        roster = _read_pin(self._settings)
+        return roster if roster and roster.epoch == epoch else None
 
     def _pin(self, roster: Roster) -> None:
         """Use this roster, and keep a copy if this machine has a data dir that it can write."""
@@ -227,6 +232,30 @@ class Signers:
                 atomic_write(make_data_dir(self._data_dir) / _PIN_FILE) as file,
             ):
                 file.write(encode(roster))
+
+
+def require_key_not_retired(settings: Settings, backed_up: bytes | None) -> None:
+    """Refuse to restore with a key that the backup's roster, or this machine's, has retired."""
+    rosters = _decoded(backed_up or b""), _read_pin(settings)
+    key = _read_key(settings) if _has_key(settings) else None
+    if any(roster and roster.has_retired(key) for roster in rosters):
+        where = "CHATLEDGER_SIGNING_KEY" if settings.signing_key else _key_file(settings)
+        raise Misconfigured(
+            f"the signing key in {where} has been retired: "
+            "set CHATLEDGER_SIGNING_KEY to the key that replaced it, or to a new one"
+        )
+
+
+def _decoded(roster: bytes) -> Roster | None:
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(roster, type=Roster)
+    return None
+
+
+def _read_pin(settings: Settings) -> Roster | None:
+    with suppress(OSError):
+        return _decoded((settings.data_dir.expanduser() / _PIN_FILE).read_bytes())
+    return None
 
 
 def _reconcile(pinned: Roster | None, stored: Roster | None, key: Signer | None) -> Roster | None:
@@ -247,6 +276,10 @@ def _reconcile(pinned: Roster | None, stored: Roster | None, key: Signer | None)
 
 def _key_file(settings: Settings) -> Path:
     return (settings.signing_key_file or settings.data_dir / _KEY_FILE).expanduser()
+
+
+def _has_key(settings: Settings) -> bool:
+    return bool(settings.signing_key) or os.access(_key_file(settings), os.R_OK)
 
 
 def _read_key(settings: Settings) -> Signer:

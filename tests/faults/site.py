@@ -25,7 +25,9 @@ LEASE_SECONDS = 2
 PARTITIONS = 2
 TRAP_SECONDS = 1.5 * LEASE_SECONDS
 """Some process trims once in a lease."""
-VIEWS = ("memory", "history")
+VIEWS = ("memory", "history", "search", "recall")
+CONSUMERS = ("memory", "history", "recall")
+"""That of history also keeps search."""
 
 
 class Service(Server):
@@ -109,7 +111,7 @@ def open_site(nodes=3, sabotage=None):
         }
         links = [stack.enter_context(Link(_nodes_of(nats))) for _ in range(GATEWAYS)]
         gateways = [Service("gateway", environment, link) for link in links]
-        consumers = [Service(view, environment) for view in VIEWS]
+        consumers = [Service(view, environment) for view in CONSUMERS]
         _start_together(stack, [*gateways, *consumers])
         yield Site(provider, nats, database, database_url, gateways, consumers)
 

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import httpx
 import psutil
 
 from tests.faults.launcher import SABOTAGE
@@ -113,7 +114,16 @@ def open_site(nodes=3, sabotage=None):
         gateways = [Service("gateway", environment, link) for link in links]
         consumers = [Service(view, environment) for view in CONSUMERS]
         _start_together(stack, [*gateways, *consumers])
+        _put_views_into_use(gateways[0])
         yield Site(provider, nats, database, database_url, gateways, consumers)
+
+
+def _put_views_into_use(gateway):
+    """Search and recall are filled only from their first reader on."""
+    headers = {"Authorization": f"Bearer {ADMIN_KEY}"}
+    with httpx.Client(base_url=gateway.url, headers=headers, trust_env=False, timeout=30) as http:
+        for path in ("/api/search?q=first", "/api/recall?project=first&user=first&q=first"):
+            eventually_sync(lambda path=path: http.get(path).is_success)
 
 
 def _nodes_of(nats):

@@ -162,7 +162,8 @@ async def open_parts(
         waits_for_views = (
             settings.nats_url is None and settings.database_url is None and not serving
         )
-        views = ViewReader(store, catch_up, None if waits_for_views else settings.view_wait_seconds)
+        view_wait = None if waits_for_views else settings.view_wait_seconds
+        views = ViewReader(store, catch_up, tasks, view_wait)
         stored = views.snapshot if settings.sql_snapshots else None
         redis_url = settings.redis_url.get_secret_value() if settings.redis_url else None
         loader = await stack.enter_async_context(

@@ -1,15 +1,18 @@
 """Memory and the analysts' `body` both come from history's one row for a message."""
 
 import json
+import threading
 
 import pytest
 from sqlalchemy import text
 
+from chatledger.views.sql import database
+from chatledger.views.sql.schema import migrate
 from tests.custody.conftest import MASTER
 from tests.log.ledgers import connect
+from tests.rig.waiting import eventually
 from tests.views.test_reading_views import AWKWARD
 
-pytestmark = pytest.mark.usefixtures("patient_snapshots")
 SAID = [
     *({"role": "user", "content": each} for each in [*AWKWARD, 'a "b" \\ / \n\t\x01 ', ""]),
     {"content": "In another order", "role": "assistant"},
@@ -22,6 +25,7 @@ def spelled(messages):
     return [json.dumps(each) for each in messages]
 
 
+@pytest.mark.usefixtures("patient_snapshots")
 async def test_sql_and_a_snapshot_give_each_message_exactly(ledger, chat):
     await chat.add(SAID)
     await ledger.catch_up()
@@ -32,6 +36,7 @@ async def test_sql_and_a_snapshot_give_each_message_exactly(ledger, chat):
     assert spelled(entry.message for entry in snapshot.state.memory.entries) == spelled(SAID)
 
 
+@pytest.mark.usefixtures("patient_snapshots")
 async def test_a_snapshot_that_is_ahead_of_history_has_it_catch_up(ledger, chat):
     await chat.add("one")
     await ledger.catch_up()
@@ -69,6 +74,7 @@ async def loaded_cold(ledger, chat):
     return first
 
 
+@pytest.mark.usefixtures("patient_snapshots")
 async def test_the_model_gets_what_the_log_holds_whatever_is_done_to_history(ledger, chat):
     for message in THREE:
         await chat.add(message)
@@ -79,7 +85,8 @@ async def test_the_model_gets_what_the_log_holds_whatever_is_done_to_history(led
         assert await loaded_cold(ledger, chat) == spelled(THREE), edit
 
 
-async def test_rows_of_an_encrypted_history_cannot_be_edited_into_a_window(nats_url):
+async def test_rows_of_an_encrypted_history_cannot_be_edited_into_a_window(nats_url, monkeypatch):
+    monkeypatch.setattr("chatledger.views.reader._SNAPSHOT_SECONDS", 30)
     async with connect(nats_url, encryption_key=MASTER) as ledger:
         chat = ledger.conversation("ada:shop:1")
         for message in THREE:
@@ -92,6 +99,7 @@ async def test_rows_of_an_encrypted_history_cannot_be_edited_into_a_window(nats_
             assert await loaded_cold(ledger, chat) == spelled(THREE), edit
 
 
+@pytest.mark.usefixtures("patient_snapshots")
 async def test_a_snapshot_keeps_its_checksums_when_another_process_adds_to_it(ledger, instance):
     chat = ledger.conversation("ada:shop:1")
     await chat.add(SAID)
@@ -108,9 +116,26 @@ async def test_a_snapshot_keeps_its_checksums_when_another_process_adds_to_it(le
     assert (await ledger.verify()).problems == []
 
 
+@pytest.mark.usefixtures("patient_snapshots")
 async def test_a_message_too_large_for_a_row_comes_whole_from_the_log(ledger, chat):
     said = [{"role": "user", "content": "long " * size} for size in (60_000, 300_000)]
     for count, message in enumerate(said, 1):
         await chat.add(message)
         await ledger.catch_up()
         assert await loaded_cold(ledger, chat) == spelled(said[:count])
+
+
+async def test_a_database_that_is_slow_to_start_is_not_taken_for_down(
+    nats_url, monkeypatch, caplog
+):
+    started = threading.Event()
+    monkeypatch.setattr("chatledger.views.reader._SNAPSHOT_SECONDS", 0.1)
+    monkeypatch.setattr(database, "migrate", lambda engine: started.wait(10) and migrate(engine))
+    async with connect(nats_url, database_url="sqlite:///slow.db") as ledger:
+        chat, views = ledger.conversation("ada:shop:slow"), ledger._parts.views
+        assert await views.snapshot(chat.conversation) is None
+        started.set()
+        await chat.add("one")
+        await ledger.catch_up()
+        await eventually(lambda: views.snapshot(chat.conversation))
+    assert "the memory view does not answer" not in caplog.text

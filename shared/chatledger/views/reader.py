@@ -16,6 +16,7 @@ from chatledger.log.commit import START, Damaged, Position, Record, Unreadable
 from chatledger.log.damage import has_gaps
 from chatledger.store.snapshot import Snapshot
 from chatledger.support.circuit_breaker import CircuitBreaker
+from chatledger.support.tasks import Tasks
 from chatledger.views.history.monitoring import (
     conversations_under,
     quarantined,
@@ -38,6 +39,7 @@ T = TypeVar("T")
 _MOST_WAITS = 5
 """A rebuild can undo one wait for the view. After this many, the row itself is wrong."""
 _SNAPSHOTS = ("memory", "history")
+_NO_SNAPSHOT = (CheckpointMoved, MessagesMissing, msgspec.DecodeError)
 _SNAPSHOT_SECONDS = 0.5
 _PAUSE_SECONDS = 5
 _LOOK_UP_SECONDS = 1
@@ -46,10 +48,14 @@ _LOOK_UP_SECONDS = 1
 class ViewReader:
     """Reads the views. `seconds` bounds how long a read waits for its view, unless it is None."""
 
-    def __init__(self, store: ViewStore, catch_up: ViewCatchUp, seconds: float | None) -> None:
+    def __init__(
+        self, store: ViewStore, catch_up: ViewCatchUp, tasks: Tasks, seconds: float | None
+    ) -> None:
         self._store = store
         self._catch_up = catch_up
+        self._tasks = tasks
         self._seconds = seconds
+        self._is_overdue = False
         self._with_gaps: set[str] = set()
         self._snapshots = CircuitBreaker(
             "the memory view does not answer, so conversations load from the log", _PAUSE_SECONDS
@@ -153,7 +159,7 @@ class ViewReader:
 
         With `if_current`, only one that is proven whole and at the head without reading the head.
         """
-        if self._snapshots.is_open or self._look_ups.is_open:
+        if self._is_overdue or self._snapshots.is_open or self._look_ups.is_open:
             return None
         address = self._store.log.address(conversation)
         try:
@@ -163,12 +169,28 @@ class ViewReader:
                 if address.stream in self._with_gaps:
                     return None
                 found, through = await self.read_stale(_SNAPSHOTS, self._undisputed, address)
-        except (CheckpointMoved, MessagesMissing, msgspec.DecodeError):
+        except _NO_SNAPSHOT:
             return None
-        except (LedgerError, TimeoutError) as error:
+        except TimeoutError:
+            if not self._is_overdue:
+                self._is_overdue = True
+                self._tasks.spawn(self._wait_for_overdue(address))
+            return None
+        except LedgerError as error:
             self._snapshots.trip(error)
             return None
         return found if found and await self._is_current(address, through) else None
+
+    async def _wait_for_overdue(self, address: Address) -> None:
+        """A late answer is no outage: a new database is being migrated, or the process is busy."""
+        try:
+            with suppress(*_NO_SNAPSHOT):
+                async with asyncio.timeout(_PAUSE_SECONDS):
+                    await self.read_stale(_SNAPSHOTS, self._read_snapshot, address.key)
+        except (LedgerError, TimeoutError) as error:
+            self._snapshots.trip(error)
+        finally:
+            self._is_overdue = False
 
     async def _snapshot_at(self, address: Address) -> Snapshot | None:
         try:

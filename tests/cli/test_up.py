@@ -57,6 +57,12 @@ def test_a_newcomer_gets_an_answer_and_ctrl_c_leaves_nothing_behind():
         assert "你好" not in str([json.loads(line) for line in up.stderr.splitlines()])
 
 
+def test_status_does_not_miss_the_consumers_that_are_just_starting():
+    with Service("up") as up:
+        status = httpx.get(f"{up.url}/api/status", headers=up.headers, timeout=30).json()
+    assert (status["unserved"], status["problems"]) == ({}, [])
+
+
 def test_a_dead_consumer_is_replaced_and_sigterm_leaves_nothing_behind():
     with Service("up") as up:
         [first] = eventually_sync(lambda: consumers_of(up, "history"))

@@ -34,16 +34,11 @@ async def test_only_a_reader_puts_them_into_use_and_it_sees_the_whole_past(ledge
     assert (await ledger.verify()).problems == []
 
 
-async def test_the_consumer_of_history_keeps_search_once_it_is_used(nats_url, monkeypatch):
-    monkeypatch.setattr("chatledger.views.runner.consumer._UNUSED_SECONDS", 0.02)
-
-    async def is_served():
-        return "search" not in (await ledger.status())["unserved"]
-
+async def test_the_consumer_of_history_keeps_search_once_it_is_used(nats_url):
     async with connect(nats_url) as ledger, consuming(ledger, ["history"]):
         assert "search" not in await in_use(ledger)
         await ledger.search("tea")
-        await eventually(is_served)
+        assert "search" not in (await ledger.status())["unserved"]
 
 
 async def test_a_first_reader_hands_the_backlog_to_a_consumer(nats_url, monkeypatch):

@@ -16,7 +16,7 @@ from chatledger import Settings, connect
 from chatledger.access.sessions import issue_code
 from chatledger.api.ledger import migrate_database
 from chatledger.support.files import make_data_dir
-from chatledger.support.tasks import until_first_ends
+from chatledger.support.tasks import until_all_end, until_first_ends
 from chatledger_services.gateway.serve import serve_gateway
 from chatledger_services.runner.claim import claim
 
@@ -26,6 +26,7 @@ _PROMPT_VIEWS = ("memory", "history", "search")
 _BACKGROUND_NICENESS = 10
 _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 10
+_START_SECONDS = 10
 _STOP_SECONDS = 10
 
 
@@ -59,9 +60,10 @@ async def run_everything(
         async with connect(settings, actor="up") as ledger:
             await migrate_database(settings)
             codes = [await issue_code(ledger.vault) for _ in ("chat", "console")]
+            children = map(consume, plan_children(ledger.view_names()))
             await until_first_ends(
+                until_all_end(ledger.expect_consumers(_START_SECONDS), *children),
                 serve_gateway(settings, host, port, announce),
-                *map(consume, plan_children(ledger.view_names())),
             )
 
 

@@ -41,6 +41,7 @@ from chatledger.domain.recorded import RecordedEvent
 from chatledger.domain.values import Json
 from chatledger.domain.words import TextQuery
 from chatledger.errors import InvalidInput, Misconfigured, NotFound
+from chatledger.log.notices import announce_starting
 from chatledger.log.vault import Vault
 from chatledger.models.providers import Model
 from chatledger.recall.view import RECALL, Scope
@@ -594,6 +595,11 @@ class Ledger:
         recalls = views is None or RECALL in views
         with self._parts.recall.embedding(partitions) if recalls else nullcontext():
             await consume(store, store.named(views), partitions)
+
+    async def expect_consumers(self, seconds: float) -> None:
+        """For this long, have `status` wait for consumers that are starting in other processes."""
+        connection, views = self._parts.log.connection, self.view_names()
+        await announce_starting(connection, views, lambda: asyncio.sleep(seconds))
 
     async def rebuild(
         self, views: Sequence[str] | None = None, on_progress: OnProgress | None = None

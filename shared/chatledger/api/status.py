@@ -1,13 +1,14 @@
 """How the ledger is doing."""
 
 import asyncio
+import time
 from contextlib import suppress
 
 from chatledger.domain.values import Json
 from chatledger.errors import LedgerError, LogFull, LogUnavailable
 from chatledger.log.commit import NEWER
 from chatledger.log.connection import Connection
-from chatledger.log.notices import ask_consumer, hurry_consumer, progress_subject
+from chatledger.log.notices import ask_consumer, hurry_consumer, progress_subject, starting_subject
 from chatledger.store.maintenance import read_jobs
 from chatledger.views.history.monitoring import open_turns, quarantined
 from chatledger.views.reader import ViewReader
@@ -17,6 +18,7 @@ from chatledger.views.runner.store import ViewStore
 _SECONDS = 5
 _ASK_SECONDS = 0.5
 _ASK_AGAIN_SECONDS = 0.1
+_STARTING_SECONDS = 3
 
 
 def unknown_status() -> Json:
@@ -97,18 +99,27 @@ async def _fill(status: Json, store: ViewStore, views: ViewReader) -> None:
         status["problems"].append(
             f"conversations that the log has lost commits of: {count}: {REMEDY}"
         )
-    served = await asyncio.gather(*(_is_served(log.connection, at) for at in subjects.values()))
+    served = await asyncio.gather(
+        *(_is_served(log.connection, name, at) for (name, _), at in subjects.items())
+    )
     for (name, partition), is_served in zip(subjects, served, strict=True):
         if not is_served:
             status["unserved"].setdefault(name, []).append(partition)
     status["open_turns"] = len(await views.read_stale("history", open_turns))
 
 
-async def _is_served(connection: Connection, subject: str) -> bool:
-    """A frozen consumer does not answer. Nor, for a moment, does one that is starting over."""
-    for pause in (0, _ASK_AGAIN_SECONDS):
-        await asyncio.sleep(pause)
-        with suppress(LogUnavailable):
-            if await ask_consumer(connection, subject, 0, _ASK_SECONDS):
-                return True
+async def _is_served(connection: Connection, view: str, subject: str) -> bool:
+    """A frozen consumer does not answer. One that is starting, or starting over, soon does."""
+    deadline = time.monotonic() + _STARTING_SECONDS
+    while not await _answers(connection, subject):
+        is_starting = await _answers(connection, starting_subject(view))
+        await asyncio.sleep(_ASK_AGAIN_SECONDS)
+        if not is_starting or time.monotonic() > deadline:
+            return await _answers(connection, subject)
+    return True
+
+
+async def _answers(connection: Connection, subject: str) -> bool:
+    with suppress(LogUnavailable):
+        return await ask_consumer(connection, subject, 0, _ASK_SECONDS)
     return False

@@ -1,8 +1,8 @@
 """Core NATS notices between processes: new commits, stale caches, and a view's progress."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
 from nats.aio.msg import Msg
@@ -73,6 +73,26 @@ async def announce_erasure(connection: Connection, key: str) -> None:
 def progress_subject(database_id: str, view: str, partition: int) -> str:
     """It names the database, since consumers of one log may fill different ones."""
     return f"chatledger.views.{database_id}.{view}.{partition}"
+
+
+def starting_subject(view: str) -> str:
+    """Whoever is about to consume the view answers here."""
+    return f"chatledger.views.starting.{view}"
+
+
+async def announce_starting(
+    connection: Connection, views: Iterable[str], until: Callable[[], Awaitable[object]]
+) -> None:
+    """While `until` runs, say that consumers of these views are about to start."""
+
+    async def answer(question: Msg) -> None:
+        await connection.publish(question.reply)
+
+    async with AsyncExitStack() as stack:
+        for view in views:
+            subscription = await connection.subscribe(starting_subject(view), answer)
+            stack.push_async_callback(connection.unsubscribe, subscription)
+        await until()
 
 
 async def ask_consumer(connection: Connection, subject: str, seq: int, seconds: float) -> bool:

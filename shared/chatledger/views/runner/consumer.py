@@ -4,12 +4,13 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, nullcontext, suppress
+from functools import partial
 
 from chatledger.errors import InvalidInput, Unavailable
 from chatledger.log.commit import Record
 from chatledger.log.consumer import NextBatch, Subscriptions
-from chatledger.log.notices import answer_readers, progress_subject
-from chatledger.support.tasks import until_first_ends
+from chatledger.log.notices import announce_starting, answer_readers, progress_subject
+from chatledger.support.tasks import until_all_end, until_first_ends
 from chatledger.views.runner.projector import Projector
 from chatledger.views.runner.store import ViewStore
 from chatledger.views.sql.generations import CheckpointMoved
@@ -24,6 +25,7 @@ _LONGEST_IDLE_SECONDS = 8
 _RETRY_SECONDS = 0.5
 _READER_SECONDS = 1
 _UNUSED_SECONDS = 1
+_START_SECONDS = 2
 
 
 async def consume(
@@ -37,17 +39,24 @@ async def consume(
     await subscriptions.start()
 
     async def follow(together: Sequence[AnyView]) -> None:
-        await _until_in_use(store, together[0])
         numbers = set(partitions or store.log.partitions)
         await until_first_ends(
             *(PartitionConsumer(store, subscriptions, together, each).run() for each in numbers)
         )
 
-    await until_first_ends(*map(follow, projected_together(views)))
+    async def follow_once_in_use(view: AnyView) -> None:
+        announce = partial(announce_starting, store.log.connection, [view.name])
+        await announce(lambda: _until_in_use(store, view))
+        await until_all_end(announce(lambda: asyncio.sleep(_START_SECONDS)), follow([view]))
+
+    groups = projected_together(views)
+    await until_first_ends(
+        *(follow_once_in_use(each[0]) if each[0].on_demand else follow(each) for each in groups)
+    )
 
 
 async def _until_in_use(store: ViewStore, view: AnyView) -> None:
-    while view.on_demand:
+    while True:
         with suppress(Unavailable):
             if view in await store.in_use():
                 return

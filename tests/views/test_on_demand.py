@@ -4,8 +4,11 @@ import asyncio
 
 import pytest
 
+import chatledger
+from chatledger.custody.restoring import restore
 from chatledger.custody.shredder import Shredder
 from chatledger.errors import ViewUnavailable
+from chatledger.settings import load_settings
 from chatledger.views.runner.projector import Projector
 from tests.custody.conftest import MASTER
 from tests.custody.traces import files_holding
@@ -140,3 +143,15 @@ async def test_a_first_key_empties_an_index_that_nobody_reads_again(nats_url):
     async with connect(nats_url, encryption_key=MASTER) as ledger:
         await ledger.conversations()
         assert files_holding("zxswordfish") == []
+
+
+async def test_a_restored_ledger_searches_and_recalls_what_its_backup_had():
+    async with chatledger.connect() as ledger:
+        await ledger.conversation("ada:shop:1").add("My tea is oolong")
+        await ledger.search("oolong")
+        await ledger.backup("backup")
+    await restore("backup", erasures=[], settings=(settings := load_settings(data_dir="new")))
+    async with chatledger.connect(settings) as ledger:
+        assert (await ledger.status())["healthy"]
+        assert [len((await read(ledger)).items) for read in READS.values()] == [1, 1, 1]
+        assert (await ledger.verify()).problems == []

@@ -54,6 +54,7 @@ EDITS = [
     "UPDATE history_messages SET body = NULL WHERE id = 3",
     "UPDATE history_messages SET body = '[1]' WHERE id = 3",
     "UPDATE history_messages SET body = 'no JSON' WHERE id = 3",
+    f"UPDATE history_messages SET body = '{'[' * 50_000}' WHERE id = 3",
     "UPDATE history_messages SET text = CASE id WHEN 1 THEN 'two' ELSE 'one' END WHERE id < 3",
 ]
 THREE = [{"role": "user", "content": "one"}, {"role": "user", "content": "two"}, SAID[-1]]
@@ -139,3 +140,16 @@ async def test_a_database_that_is_slow_to_start_is_not_taken_for_down(
         await ledger.catch_up()
         await eventually(lambda: views.snapshot(chat.conversation))
     assert "the memory view does not answer" not in caplog.text
+
+
+@pytest.mark.usefixtures("patient_snapshots")
+async def test_a_snapshot_has_the_instructions_and_pins_from_long_before_the_rest(ledger, chat):
+    pinned = {"role": "user", "content": "Remember", "metadata": {"pinned": True}}
+    later = [{"role": "user", "content": str(number)} for number in range(700)]
+    for said in ([{"role": "system", "content": "Be brief"}, pinned], later, later, later):
+        await chat.add(said)
+    await ledger.catch_up()
+    memory = (await ledger._parts.views.snapshot(chat.conversation)).state.memory
+    assert [entry.message["content"] for entry in memory.entries[:2]] == ["Be brief", "Remember"]
+    assert memory.recent[0].id > 1000
+    assert memory.entries == (await chat.load()).memory.entries

@@ -39,7 +39,7 @@ T = TypeVar("T")
 _MOST_WAITS = 5
 """A rebuild can undo one wait for the view. After this many, the row itself is wrong."""
 _SNAPSHOTS = ("memory", "history")
-_NO_SNAPSHOT = (CheckpointMoved, MessagesMissing, msgspec.DecodeError)
+_NO_SNAPSHOT = (CheckpointMoved, MessagesMissing, msgspec.DecodeError, RecursionError)
 _SNAPSHOT_SECONDS = 0.5
 _PAUSE_SECONDS = 5
 _LOOK_UP_SECONDS = 1

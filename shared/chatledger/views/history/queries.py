@@ -181,12 +181,13 @@ _THIS_ONE = (
 )
 _CONVERSATION = select(conversations, _SCORED.label("scored")).where(*_THIS_ONE)
 _PLAIN_TEXT = case((messages.c.body == "", messages.c.text)).label("text")
-_BY_ID = select(messages.c.id, messages.c.role, _PLAIN_TEXT, messages.c.body).where(
+_SAID = select(messages.c.id, messages.c.role, _PLAIN_TEXT, messages.c.body).where(
     messages.c.generation == bindparam("generation"),
     messages.c.conversation_key == bindparam("key"),
-    messages.c.id.in_(bindparam("ids")),
     messages.c.body.is_not(None),
 )
+_SAID_BY_ID = _SAID.where(messages.c.id.in_(bindparam("ids")))
+_SAID_IN_RANGE = _SAID.where(messages.c.id.between(bindparam("first"), bindparam("last")))
 _MESSAGES = (
     select(*(column for column in messages.columns if column.name != "text"))
     .add_columns(_PLAIN_TEXT, feedback.c.rating, feedback.c.comment)
@@ -256,8 +257,15 @@ def conversation_row(sql: Connection, generation: int, key: str) -> Row | None:
 def stored_messages(
     sql: Connection, generation: int, key: str, ids: Sequence[int]
 ) -> dict[int, Json]:
-    """Those of these messages that fitted in a row."""
-    rows = sql.execute(_BY_ID, {"generation": generation, "key": key, "ids": ids}).all()
+    """Those of these messages that fitted in a row, and perhaps some between them. `ids` rise.
+
+    The latest mostly follow each other, and a range is much cheaper to ask for than a list.
+    """
+    ours, last = {"generation": generation, "key": key}, ids[-1]
+    dense = next(at for at, number in enumerate(ids) if last - number < 1.5 * (len(ids) - at))
+    rows = [*sql.execute(_SAID_IN_RANGE, ours | {"first": ids[dense], "last": last}).all()]
+    if dense:
+        rows += sql.execute(_SAID_BY_ID, ours | {"ids": ids[:dense]}).all()
     return {number: message_value(role, text, body) for number, role, text, body in rows}
 
 

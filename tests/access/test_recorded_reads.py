@@ -7,8 +7,10 @@ import pytest
 import chatledger
 from chatledger.audit import reads
 from chatledger.domain.ids import key_of
-from chatledger.errors import Quarantined
+from chatledger.errors import Quarantined, ViewUnavailable
+from chatledger.log.log import Log
 from chatledger.store.admin_log import AdminLog
+from chatledger.views.reader import ViewReader
 from chatledger_services.gateway.auth.rules import RULES
 from tests.access.callers import bearer, key, make_key, ok, token
 from tests.access.test_every_route import routes  # noqa: F401
@@ -172,3 +174,42 @@ async def test_the_library_lists_a_users_reads_on_every_database(nats_url, datab
         (read,) = (await ledger.reads(user="ada")).items
 
     assert (read.actor, [each.id for each in read.conversations]) == ("tool", [ID])
+
+
+async def test_reads_are_found_without_opening_the_others(nats_url, database_url, monkeypatch):
+    opened, open_record = [], Log.open
+
+    def counted(log, record, *args, **kwargs):
+        opened.append(record.seq)
+        return open_record(log, record, *args, **kwargs)
+
+    async def down(*_):
+        raise ViewUnavailable("the database is down")
+
+    async def readers(**query):
+        first = await ledger.reads(limit=2, **query)
+        rest = await ledger.reads(cursor=first.next, **query) if first.next else None
+        return [read.actor for read in (*first.items, *(rest.items if rest else ()))]
+
+    async def read(actor, what):
+        await ledger.read_log.record(reads.Reader(actor, "its page"), what)
+
+    monkeypatch.setattr(reads, "_LOOKED_UP", 2)
+    async with chatledger.connect(nats_url=nats_url, database_url=database_url) as ledger:
+        await ledger.conversation(ID).add("Hi")
+        await read("listed", [key_of(ID)])
+        for actor, *whose in (("all",), ("hers", None, "ada"), ("his", None, "bob")):
+            await read(actor, reads.ReadRange.of(*whose))
+        await read("one", reads.ReadRange.of(conversation=ID))
+        for number in range(50):
+            await read("other", [key_of(f"bob:shop:{number}")])
+        await ledger.catch_up()
+        await read("latest", [key_of(ID)])
+        hers = ["latest", "one", "hers", "all", "listed"]
+        monkeypatch.setattr(Log, "open", counted)
+
+        assert await readers(conversation=ID) == await readers(user="ada") == hers
+        assert await readers(actor="his") == ["his"]
+        assert len(set(opened)) < 12
+        monkeypatch.setattr(ViewReader, "read_stale", down)
+        assert await readers(conversation=ID) == hers

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from chatledger.domain.ids import ConversationId, parse_conversation
 from chatledger.domain.messages import as_messages
-from chatledger.domain.tree import branch_ranges, children
+from chatledger.domain.tree import appended, branch_ranges, children
 from chatledger.errors import InvalidInput
 
 names = st.text(st.characters(exclude_categories=["Cc", "Cs"], exclude_characters="/"), min_size=1)
@@ -76,3 +76,12 @@ def test_forks_alone_give_every_path_and_every_set_of_siblings(data, count):
         ranges = branch_ranges(forks, number)
         assert [n for first, last in ranges for n in range(first, last + 1)] == paths[number]
         assert children(forks, count, parent) == [n for n in parents if parents[n] == parent]
+
+
+def test_trees_that_grow_from_the_same_one_do_not_change_it_or_each_other():
+    trunk = appended(appended((1,), 2), 3)
+    left, right = appended(trunk, 4), appended(trunk, 5)
+    assert [list(each) for each in (trunk, left, right)] == [[1, 2, 3], [1, 2, 3, 4], [1, 2, 3, 5]]
+    assert (trunk[-1], trunk[1:], len(trunk)) == (3, [2, 3], 3)
+    with pytest.raises(IndexError):
+        trunk[3]

@@ -1,9 +1,10 @@
 import openai
 import pytest
 
+from chatledger.log.log import Log
 from tests.access.callers import register
 from tests.access.conftest import browser
-from tests.responses.conftest import CHAT, IN_CHAT, history, passed_through, sdk_of
+from tests.responses.conftest import CHAT, IN_CHAT, history, passed_through, sdk_of, translated
 from tests.rig.provider import Reasoning
 
 __all__ = ["browser"]
@@ -167,3 +168,29 @@ async def test_an_item_goes_with_its_conversation(client, ask, http, provider, m
     with pytest.raises(openai.NotFoundError):
         await client.responses.create(model="m", input=[{"id": item.id}])
     assert len(provider.requests) == 1
+
+
+async def test_an_old_response_is_fetched_without_the_turns_around_it(client, ask, monkeypatch):
+    ids = [(await ask(input=f"Question {n}", temperature=0.5)).id for n in range(20)]
+    await client.responses.delete(ids[-1])
+    await client.responses.retrieve(ids[0])
+    opened, open_record = [], Log.open
+
+    def counted(log, record, *args, **kwargs):
+        opened.append(record.seq)
+        return open_record(log, record, *args, **kwargs)
+
+    monkeypatch.setattr(Log, "open", counted)
+    response = await client.responses.retrieve(ids[10])
+
+    assert (response.id, response.status) == (ids[10], "completed")
+    assert len(opened) < 8
+    await client.responses.delete(ids[10])
+    await require_closed(client, ids[10])
+
+
+@translated
+async def test_an_old_response_keeps_the_params_that_it_was_given(client, ask):
+    given = [0.1, 0.1, 0.9, 0.9]
+    ids = [(await ask(input="Hi", temperature=each)).id for each in given]
+    assert [(await client.responses.retrieve(each)).temperature for each in ids] == given

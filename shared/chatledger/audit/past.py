@@ -160,7 +160,7 @@ class PastState:
             try:
                 state = evolve(self.state, event)
             except TreeNeeded:
-                state = evolve(replace(self.state, tree=tuple(self.tree)), event)
+                state = evolve(replace(self.state, tree=self.tree), event)
         except ImpossibleEvent as error:
             raise commit.damaged(f"is impossible: {error}") from None
         self.state = stamp(state, commit.time)

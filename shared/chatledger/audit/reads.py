@@ -20,6 +20,7 @@ from chatledger.log.commit import Commit
 from chatledger.log.log import Log
 from chatledger.store.admin_log import AdminLog
 from chatledger.views.history.monitoring import aliased_to
+from chatledger.views.history.read_index import ANYONE, by_reader, indexed_through, latest_reads
 from chatledger.views.pages import Page, check_limit, number_in
 from chatledger.views.reader import ViewReader
 from chatledger.views.runner.verify import known_ids
@@ -31,6 +32,7 @@ QUIET_SECONDS = 60
 _RECORD_SECONDS = 10
 _REMEMBERED = 100_000
 _SCAN_VERSIONS = 500
+_LOOKED_UP = 64
 
 
 class ReadNotRecorded(Unavailable):
@@ -157,7 +159,7 @@ class ReadLog:
         check_limit(limit)
         keys = await self._keys_of(query)
         found: list[tuple[str, Read]] = []
-        async with aclosing(self._newest_first(cursor)) as reads:
+        async with aclosing(self._newest_first(cursor, _targets(query, keys))) as reads:
             async for place, read in reads:
                 if len(found) > limit or (query.since and read.time < in_zone(query.since)):
                     break
@@ -187,7 +189,9 @@ class ReadLog:
         theirs = {each.key for each in (*owned, *listed)}
         return theirs if keys is None else keys & theirs
 
-    async def _newest_first(self, cursor: str | None) -> AsyncGenerator[tuple[str, Read]]:
+    async def _newest_first(
+        self, cursor: str | None, targets: set[str] | None
+    ) -> AsyncGenerator[tuple[str, Read]]:
         """Each read, with the cursor that begins at it: its record's number, and its version."""
         log, ends = self._log, list[int]()
         while head := await log.head(log.address(admin_record(len(ends)))):
@@ -198,13 +202,31 @@ class ReadLog:
             if record < len(ends):
                 ends[record] = min(ends[record], version)
         for record, end in reversed(list(enumerate(ends))):
-            for last in range(end, 0, -_SCAN_VERSIONS):
-                first = max(1, last - _SCAN_VERSIONS + 1)
-                commits = log.read_versions(log.address(admin_record(record)), first, last)
-                for commit in reversed([each async for each in commits]):
+            async with aclosing(self._commits(admin_record(record), end, targets)) as commits:
+                async for commit in commits:
                     event = commit.events[0]  # Each act is a commit of its own.
                     if event.type == "ledger.read":
                         yield f"{record}.{commit.first_version}", _read_of(commit, event)
+
+    async def _commits(
+        self, record: ConversationId, end: int, targets: set[str] | None
+    ) -> AsyncGenerator[Commit]:
+        """Commits from version `end` back. As far as the index reaches, only the targets'."""
+        log, address, indexed = self._log, self._log.address(record), 0
+        if targets is not None:
+            with suppress(Unavailable):
+                indexed = await self._views.read_stale("history", indexed_through, record.key)
+        for last in range(end, indexed, -_SCAN_VERSIONS):
+            first = max(indexed, last - _SCAN_VERSIONS) + 1
+            for commit in reversed([c async for c in log.read_versions(address, first, last)]):
+                yield commit
+        last = min(end, indexed)
+        while last and targets:
+            wanted = record.key, targets, last, _LOOKED_UP
+            found = await self._views.read_stale("history", latest_reads, *wanted)
+            for each in await asyncio.gather(*(log.record_at(address, at.seq) for at in found)):
+                yield await log.open(each)
+            last = found[-1].version - 1 if len(found) == _LOOKED_UP else 0
 
     async def _with_ids(self, reads: list[Read]) -> list[Read]:
         ids: dict[str, str] = {}
@@ -227,6 +249,15 @@ def _read_of(commit: Commit, event: AdminEvent) -> Read:
     listed = [ReadConversation(key, None) for key in details.get("conversations", ())]
     opened = msgspec.convert(details.get("range"), ReadRange | None)
     return Read(commit.time, commit.actor, details["credential"], details["via"], listed, opened)
+
+
+def _targets(query: ReadQuery, keys: set[str] | None) -> set[str] | None:
+    """Where the index has every read that can meet the query. None if any read can."""
+    if keys is None:
+        return None if query.actor is None else {by_reader(query.actor)}
+    if (named := query.conversation) is not None:
+        return {named.key, key_of(named.user), ANYONE}
+    return {*keys, key_of(str(query.user)), ANYONE}
 
 
 def _meets(read: Read, query: ReadQuery, keys: set[str] | None) -> bool:

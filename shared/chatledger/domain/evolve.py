@@ -36,6 +36,7 @@ from chatledger.domain.state import (
     Summary,
     WriteReceipt,
 )
+from chatledger.domain.tree import appended
 from chatledger.domain.values import Json
 
 
@@ -95,6 +96,8 @@ def evolve(state: Conversation, event: Event) -> Conversation:  # noqa: C901 (on
             return replace(state, side_calls=state.side_calls | {event.call: draft})
         case "side.ended":
             return _side_call_ended(state, event)
+        case "response.deleted":
+            return replace(state, deletion_version=state.version)
         case "conversation.removed":
             return replace(state, removed=True, memory=forget(state))
         case "conversation.held" | "conversation.released":
@@ -150,7 +153,7 @@ def _turn_started(state: Conversation, event: TurnStarted) -> Conversation:
     if event.instructions != state.instructions:
         state = replace(state, instructions=event.instructions)
     if event.options is not None:
-        state = replace(state, options=event.options)
+        state = replace(state, options=event.options, options_version=state.version)
     turn = state.open_turn(event.turn_id) if state.queue else None
     if turn is None:
         state, turn = _open(state, event)
@@ -180,7 +183,7 @@ def _with_message(state: Conversation, event: Event) -> Conversation:
         return state
     if (entry.id, entry.parent) != (state.last_id + 1, state.head) or "role" not in entry.message:
         raise ImpossibleEvent(f"message {entry.id} does not follow message {state.head}")
-    tree = None if state.tree is None else (*state.tree, entry)
+    tree = None if state.tree is None else appended(state.tree, entry)
     if entry.origin and "reasoning_content" in entry.message:
         state = replace(state, reasoning_target=entry.origin)
     memory = remember(apply_pin_and_importance(state.memory, entry), entry)

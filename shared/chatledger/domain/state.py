@@ -293,6 +293,10 @@ class Conversation(Struct, frozen=True, omit_defaults=True):
     """Those of the latest turn."""
     options: Json = {}
     """The `params` and `system_prompt` that the latest turn was given."""
+    options_version: int = 0
+    """The version of the event that gave them."""
+    deletion_version: int = 0
+    """The version of the latest `response.deleted`."""
     failed: int = 0
     """The message that the latest failed turn ended with."""
     context: tuple[str, int] | None = None
@@ -313,7 +317,7 @@ class Conversation(Struct, frozen=True, omit_defaults=True):
     """A project's settings, if this is the record of a project."""
     holds: dict[str, Hold] = {}
     """The standing holds by id, if this is the register of holds."""
-    tree: tuple[Entry, ...] | None = None
+    tree: Sequence[Entry] | None = None
     """Every message ever added. It is set for one step after `TreeNeeded`, and never stored."""
 
     @property
@@ -330,7 +334,7 @@ class Conversation(Struct, frozen=True, omit_defaults=True):
         """The turn with this id, unless it has ended."""
         return next((turn for turn in self.open_turns if turn.id == turn_id), None)
 
-    def whole_tree(self) -> tuple[Entry, ...]:
+    def whole_tree(self) -> Sequence[Entry]:
         """Every message, where message `n` is at index `n - 1`."""
         if self.tree is not None:
             return self.tree

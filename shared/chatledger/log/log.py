@@ -346,13 +346,16 @@ class Log:
                 for record in page:
                     yield record
 
-    async def read(self, address: Address, after: Position, head: Record) -> AsyncGenerator[Commit]:
+    async def read(
+        self, address: Address, after: Position, head: Record, *, few: bool = False
+    ) -> AsyncGenerator[Commit]:
         """A conversation's commits that follow `after`, up to and including `head`.
 
         Archived commits are spliced in. Of an erased conversation there is only the tombstone.
+        `few` says that the caller is likely to stop soon.
         """
         try:
-            async with aclosing(self._read(address, after, head)) as commits:
+            async with aclosing(self._read(address, after, head, few=few)) as commits:
                 async for commit in commits:
                     after = commit.position
                     yield commit
@@ -368,12 +371,12 @@ class Log:
                     yield commit
 
     async def _read(
-        self, address: Address, after: Position, head: Record
+        self, address: Address, after: Position, head: Record, *, few: bool = False
     ) -> AsyncGenerator[Commit]:
         if head.seq <= after.seq:
             return
         # Even a head that seems to come next is no proof that nothing is stored before it.
-        few = head.parse_header().first_version - after.version <= _FEW_EVENTS
+        few |= head.parse_header().first_version - after.version <= _FEW_EVENTS
         through = after.seq if head.is_tombstone else head.seq - 1
         skipped: list[ReadError] = []  # The chain tells whether they held any of these commits.
         try:
@@ -403,13 +406,15 @@ class Log:
                 if last is not None and commit.position.version >= last:
                     return
 
-    async def read_with_tail(self, address: Address, first: int = 1) -> AsyncGenerator[Commit]:
+    async def read_with_tail(
+        self, address: Address, first: int = 1, *, few: bool = False
+    ) -> AsyncGenerator[Commit]:
         """The commits from the one that holds version `first`, and then the open tail's deltas."""
         head = await self.head(address)
         position = await self.position_before(address, first, head) if head else START
         while head:
             last = None
-            async with aclosing(self.read(address, position, head)) as commits:
+            async with aclosing(self.read(address, position, head, few=few)) as commits:
                 async for last in commits:
                     yield last
             if last is None or (tail := Tail.opened_by(last)) is None:

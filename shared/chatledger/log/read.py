@@ -16,6 +16,7 @@ from chatledger.log.commit import HEADER, TRACE_HEADER, Record
 from chatledger.log.connection import REQUEST_SECONDS, Connection, Refused
 from chatledger.log.damage import Gaps, ReadError, count_records, read_gaps
 
+_FEW_RECORDS = 12
 _PAGE_RECORDS = 2000
 _PAGE_BYTES = 2 * 2**20
 _CONSUMERS_AT_ONCE = 32
@@ -94,8 +95,10 @@ class Scanner:
         A range that cannot be read raises `ReadError`, unless there is a `skipped` to add it to.
         """
         whole = address.subject.endswith(">")
+        singly = _FEW_RECORDS if few else 0
         while after < through:
-            page = [] if few else await self._pull(address, after, through)
+            page = [] if singly > 0 else await self._pull(address, after, through)
+            singly -= 1
             if whole:
                 page = await self._up_to_a_gap(address.stream, after, page)
             if not page:  # The consumer's replica may lag, so only the leader can say "no more".

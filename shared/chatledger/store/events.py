@@ -32,13 +32,13 @@ class ConversationEvents:
         self._metrics = metrics
 
     async def read(
-        self, conversation: ConversationId, after: int, *, links: bool = False
+        self, conversation: ConversationId, after: int, *, links: bool = False, few: bool = False
     ) -> AsyncGenerator[RecordedEvent]:
-        """The events after a version, up to the head as it is now."""
+        """The events after a version, up to the head as it is now. A caller may want only `few`."""
         log, address = self._log, self._log.address(conversation)
         _check(after)
         await self._loader.require_whole(conversation)
-        async with aclosing(log.read_with_tail(address, after + 1)) as commits:
+        async with aclosing(log.read_with_tail(address, after + 1, few=few)) as commits:
             async for commit in commits:
                 for event in (await self._shown(commit, after, links)).recorded(after):
                     yield event

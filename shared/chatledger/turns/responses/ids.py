@@ -14,7 +14,7 @@ from chatledger.domain.ids import ConversationId
 from chatledger.domain.projects import Project
 from chatledger.errors import NotFound
 from chatledger.store.loader import Loader
-from chatledger.views.history.issued_ids import IssuedAt, find_ids
+from chatledger.views.history.issued_ids import IssuedAt, deletion_of, find_ids
 from chatledger.views.reader import ViewReader
 
 Reach = Callable[[ConversationId], bool]
@@ -47,6 +47,11 @@ class IssuedIds:
                     if accepts(at):
                         found[each] = self._cache[each] = at
         return found
+
+    async def is_deleted(self, conversation: ConversationId, turn_id: str) -> bool:
+        """Whether the response of this turn or side call has been deleted."""
+        ids = [deletion_of(turn_id)]
+        return bool(await self.find(ids, lambda at: at.conversation == conversation))
 
     async def require_own(self, ids: Collection[str], name: str, project: Project) -> None:
         """Projects share a provider's key, so the provider would open any project's file."""

@@ -123,15 +123,22 @@ class StoredResponses:
 
     async def at(self, at: IssuedAt) -> StoredResponse | None:
         """The turn or side call that began there, unless it or its conversation was deleted."""
-        stored, is_deleted = StoredResponse(at.conversation), False
-        async for read in self._events.read(at.conversation, at.version - 1, links=True):
-            event = as_turn_event(read)
-            if event.version == at.version or (stored.events and _goes_on(stored, event)):
-                stored.events.append(event)
-            elif stored.events and event.type == "response.deleted":
-                is_deleted |= event.data["response"] == stored.turn_id
-            is_deleted |= event.type == "conversation.removed"
-        return stored if stored.events and not is_deleted else None
+        stored = StoredResponse(at.conversation)
+        logged = self._events.read(at.conversation, at.version - 1, links=True, few=True)
+        async with aclosing(logged):
+            async for read in logged:
+                event = as_turn_event(read)
+                if event.version == at.version or (stored.events and _goes_on(stored, event)):
+                    stored.events.append(event)
+                if not stored.events or stored.ending:
+                    break
+        state = await self._turns.loader.state(at.conversation)
+        if not stored.events or state.removed:
+            return None
+        may_be_deleted = state.deletion_version > at.version
+        if may_be_deleted and await self._ids.is_deleted(at.conversation, stored.turn_id):
+            return None
+        return stored
 
     async def read(self, stored: StoredResponse) -> Json:
         """The response object, with its output so far."""
@@ -234,7 +241,7 @@ class StoredResponses:
         if (options := started.data.get("options")) is not None:
             return cast(Json, options)
         state = await self._turns.loader.state(conversation)
-        if state.receipts and state.receipts[-1].key == started.turn_id:
+        if state.options_version < started.version <= state.version:
             return state.options
         options = {}
         async with aclosing(self._events.read(conversation, 0, links=True)) as events:

@@ -30,6 +30,8 @@ def ids_in(event: Event) -> Iterator[str]:
             yield event.turn_id
         case "model.requested" if event.call and event.stored:
             yield event.call
+        case "response.deleted":
+            yield deletion_of(event.response)
         case "side.delta":
             said = event.delta.get("other")
         case "turn.delta":
@@ -40,6 +42,11 @@ def ids_in(event: Event) -> Iterator[str]:
                 yield event.turn_id
     if said:
         yield from wire_of(said).get("ids", ())
+
+
+def deletion_of(turn_id: str) -> str:
+    """The id under which the index holds a response's deletion."""
+    return f"deletion of {turn_id}"
 
 
 def find_ids(sql: Connection, generation: int, ids: Collection[str]) -> list[tuple[str, IssuedAt]]:

@@ -34,6 +34,7 @@ from chatledger.log.log import Log
 from chatledger.views.history.branch_index import next_branch_key
 from chatledger.views.history.costs import SIDE, CallRows, reprice, slot_of
 from chatledger.views.history.issued_ids import ids_in
+from chatledger.views.history.read_index import target_keys
 from chatledger.views.sql.bulk import Row, insert, upsert
 from chatledger.views.sql.column_values import body_value, json_value, text_value, time_value
 from chatledger.views.sql.tables import (
@@ -47,6 +48,7 @@ from chatledger.views.sql.tables import (
     labels,
     messages,
     prices,
+    reads,
     scores,
     turns,
 )
@@ -159,6 +161,7 @@ class HistoryProjection:
     unsaved_feedback: dict[tuple[int, str | None], Row] = field(default_factory=dict)
     unsaved_holds: list[HoldPlaced | HoldReleased] = field(default_factory=list)
     unsaved_ids: dict[str, Row] = field(default_factory=dict)
+    unsaved_reads: list[Row] = field(default_factory=list)
     unsaved_aliases: set[str] = field(default_factory=set)
     unsaved_labels: list[str] | None = None
     prices: list[Row] = field(default_factory=list)
@@ -178,15 +181,14 @@ class HistoryProjection:
 
     async def apply(self, commit: Commit, log: Log) -> None:
         time = time_value(commit.time)
-        row, open_calls = self.row, self.calls.open
+        row = self.row
         for name in ("created_at", "updated_at"):  # A later one was dated by a wrong clock.
             row[name] = min(row[name], time)
         for version, event in enumerate(commit.events, commit.first_version):
             if (turn_id := event.turn_id) is not None:
                 self._note_turn(commit, event, turn_id, version, time)
             self.calls.apply(event, version, time)
-            if (call := vars(event).get("call")) and (side := open_calls.get(slot_of(SIDE, call))):
-                self._note_ids(event, side["version"])
+            self._index(commit, event, version)
             row["branch_key"] = next_branch_key(row, event, log.keyring)
             match event.type:
                 case "message.added" | "turn.completed" | "turn.cancelled" | "turn.failed":
@@ -244,6 +246,17 @@ class HistoryProjection:
             self.unsaved_turns[turn["version"]] = turn
         if turn["ended_at"] is not None:
             del self.open_turns[turn_id]
+
+    def _index(self, commit: Commit, event: Event, version: int) -> None:
+        """Note what is looked up later, of the events that belong to no turn."""
+        if (call := vars(event).get("call")) and (side := self.calls.open.get(slot_of(SIDE, call))):
+            self._note_ids(event, side["version"])
+        elif event.type == "response.deleted":
+            self._note_ids(event, version)
+        elif event.type == "ledger.read":
+            place = self._key() | {"version": version, "seq": commit.position.seq}
+            keys = target_keys(commit.actor, event.details)
+            self.unsaved_reads += [place | {"target_key": key} for key in keys]
 
     def _note_ids(self, event: Event, began_at: int) -> None:
         for issued in ids_in(event):
@@ -332,6 +345,7 @@ class HistoryView:
         aliases,
         labels,
         issued_ids,
+        reads,
     )
 
     def start(self, generation: int, key: str, first: Commit) -> HistoryProjection:
@@ -395,6 +409,7 @@ class HistoryView:
         upsert(sql, feedback, [row for row in given if row["name"] is None])
         upsert(sql, scores, [row for row in given if row["name"] is not None])
         upsert(sql, issued_ids, [row for each in projections for row in each.unsaved_ids.values()])
+        insert(sql, reads, [row for each in projections for row in each.unsaved_reads])
         upsert(sql, prices, [row for each in projections for row in each.prices])
         upsert(sql, aliases, [row for each in projections for row in each.take_aliases()])
         for projection in projections:
@@ -404,6 +419,7 @@ class HistoryView:
             projection.unsaved_feedback.clear()
             projection.unsaved_turns.clear()
             projection.unsaved_ids.clear()
+            projection.unsaved_reads.clear()
             projection.calls.unsaved.clear()
             projection.unsaved_messages.clear()
 

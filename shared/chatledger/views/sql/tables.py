@@ -351,6 +351,14 @@ issued_ids = table(
     Index("history_issued_ids_by_id", "generation", "id_key"),
 )
 
+reads = table(
+    "history_reads",
+    *conversation_key_columns(),
+    Column("target_key", Key, primary_key=True),
+    Column("version", BigInteger, primary_key=True),
+    Column("seq", BigInteger, nullable=False),
+)
+
 labels = table(
     "history_labels",
     *conversation_key_columns(),

@@ -1,6 +1,7 @@
 """Search, on each database."""
 
 import json
+import re
 from datetime import UTC, datetime
 
 import pytest
@@ -10,6 +11,7 @@ from sqlalchemy import text
 
 from chatledger.domain.words import TextQuery, words
 from chatledger.errors import InvalidInput
+from chatledger.views.history.search_index import matching
 from tests.custody.conftest import MASTER
 from tests.custody.traces import files_holding
 from tests.log.ledgers import connect
@@ -27,6 +29,9 @@ FOUND = {
     "insurance TRAVEL": [5, 2],
     '"travel insurance"': [2],
     "“insurance for” wise": [5],
+    '"for travel is wi"*': [5],
+    '"travel for insurance"': [],
+    "已经发货": [4],
     "insur": [],
     "insur*": [5, 2],
     "CAFE": [2],
@@ -164,3 +169,26 @@ def test_any_text_with_a_word_finds_itself(said):
     assert query.matches(" ".join(words(said))) == bool(words(said))
     snippet, marks = query.snippet(said)
     assert all(0 <= start < end <= len(snippet) for start, end in marks)
+
+
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+async def test_a_phrase_fetches_no_row_that_has_its_words_apart(nats_url, database_url):
+    flush = text("SELECT gin_clean_pending_list('search_by_pair')")
+
+    def plan(sql):
+        rows = matching(sql, TextQuery.parse('"to be or"'), None, None, shown_only=False)
+        query = rows.compile(sql)
+        found = sql.exec_driver_sql(f"EXPLAIN ANALYZE {query}", query.params)
+        return "\n".join(found.scalars())
+
+    async with connect(nats_url, database_url=database_url) as ledger:
+        chat = ledger.conversation("ada:shop:1")
+        await chat.add([{"role": "user", "content": "or be to"}] * 500)
+        await chat.add("To be or not")
+        assert await ids(ledger, '"to be or"') == [501]
+        database = ledger._parts.store.database
+        await database.write(lambda sql: sql.execute(text("ANALYZE history_words")).rowcount)
+        await database.write(lambda sql: sql.scalar(flush))
+        assert re.search(
+            r"Index Scan on search_by_pair .*actual.* rows=1\b", await database.read(plan)
+        )

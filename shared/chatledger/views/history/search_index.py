@@ -1,9 +1,9 @@
 """The search view: a row of `history_words` for each message and title.
 
 A row spells its words with a space on both sides of each, so `LIKE` can match it anywhere. That
-is all MySQL does. PostgreSQL first narrows the rows by a GIN index, and SQLite by FTS5, in which
-a row's number is its time, so that the latest matches come first without a sort. A trigger takes
-deleted rows out of FTS5. An encrypted ledger has no rows.
+is all MySQL does. PostgreSQL first narrows the rows by GIN indexes of words and of their pairs.
+SQLite does so by FTS5, in which a row's number is its time, so that the latest matches come first
+without a sort. A trigger takes deleted rows out of FTS5. An encrypted ledger has no rows.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -207,7 +207,7 @@ def matching(
     if sql.dialect.name == "postgresql":
         lexemes = " & ".join(map(_tsquery, [*query.phrases, *scope]))
         indexed = text(f"{_LEXEMES} @@ CAST(:lexemes AS tsquery)").bindparams(lexemes=lexemes)
-        rows = rows.where(indexed)
+        rows = rows.where(indexed, *_has_pairs(query))
     return rows.where(*holds(sql, query, shown_only=shown_only, often=False))
 
 
@@ -230,6 +230,14 @@ def _fts_phrase(phrase: Phrase) -> str:
 
 def _tsquery(phrase: Phrase) -> str:
     return " & ".join(f"'{word}'" for word in phrase.words) + ":*" * phrase.is_prefix
+
+
+def _has_pairs(query: TextQuery) -> Iterator[ColumnElement[bool]]:
+    """Many rows may have all the words of a phrase, but few have them side by side."""
+    pairs = func.search_pairs(search_words.c.shown + search_words.c.hidden)
+    for phrase in query.phrases:
+        if len(whole := phrase.words[: -1 if phrase.is_prefix else None]) > 1:
+            yield pairs.bool_op("@>")(func.search_pairs(" ".join(whole)))
 
 
 def latest_first(sql: Connection, rows: Select[Any], until: datetime | None) -> Select[Any]:

@@ -6,9 +6,10 @@ from pathlib import Path
 import pyarrow.parquet
 import pytest
 
+from chatledger.domain.deltas import CallMetadata
 from chatledger.errors import InvalidInput
 from tests.analytics.shop import fill, talk
-from tests.log.ledgers import address_of, publish
+from tests.log.ledgers import address_of, forge, publish
 
 
 async def export(ledger, **query):
@@ -92,3 +93,31 @@ async def test_a_filtered_export_misses_nothing_that_is_archived_meanwhile(ledge
     whole, _ = await export(ledger, **only)
     assert [row["version"] for row in whole] == [1, 2, 3, 4]
     assert [*map(json.loads, file.getvalue().splitlines()), *later] == whole
+
+
+async def test_settled_deltas_are_exported_as_they_are_read(ledger, chat):
+    turn = chat.external_turn((await chat.start_external_turn("Count", {})).turn_id)
+    for seq, piece in enumerate(("One", " two", " three", " four")):
+        await turn.delta(seq, [piece])
+    await turn.end("completed", None, CallMetadata(), None)
+    events = [event.model_dump(mode="json") async for event in chat.events()]
+    deltas = [at for at, event in enumerate(events) if event["type"] == "turn.delta"]
+    assert len(deltas) > 2
+    for only in ({}, {"user": "ada"}):
+        rows, done = await export(ledger, **only)
+        assert (rows, done.rows) == (events, len(events))
+    among_deltas = (await ledger.events(limit=deltas[1] + 1)).next
+    assert (await export(ledger, after=among_deltas))[0] == events[deltas[2] :]
+
+
+async def test_deltas_that_cannot_be_unpacked_stop_no_other_conversation(ledger, chat):
+    await chat.add("Hi")
+    broken = ledger.conversation("eve:shop:1")
+    packed = {"turn_id": "t", "actor": "eve", "time": "2030-01-01T00:00:00Z", "gaps": []}
+    await forge(broken, {"type": "title.set", "title": "x"}, deltas=packed | {"items": [99]})
+
+    rows, done = await export(ledger)
+
+    assert {row["type"] for row in rows} == {"message.added", "commit.damaged"}
+    assert list(done.damaged) == [address_of(broken).subject]
+    assert {event.type for event in (await ledger.events()).items} == {row["type"] for row in rows}

@@ -15,7 +15,7 @@ from chatledger.analytics.reader import NOTICES, ConversationReader, EventFilter
 from chatledger.analytics.tables import TableName, table_named
 from chatledger.domain.commands.application import check_labels
 from chatledger.domain.ids import ConversationId, key_of, parse_conversation
-from chatledger.domain.recorded import RecordedEvent
+from chatledger.domain.recorded import AfterDeltas, RecordedEvent
 from chatledger.domain.values import Json, encode
 from chatledger.errors import InvalidInput, ViewUnavailable
 from chatledger.log.commit import Damaged
@@ -83,7 +83,9 @@ class Export:
             raise InvalidInput("scores and metadata choose only in the table `conversations`")
         self._table = Conversations() if is_whole else table_named(query.table, views)
         self._selection = EventFilter.of(query.project, self._table.types, key, query.user)
-        self._selection = replace(self._selection, attachments="cost" not in self._table.columns)
+        self._selection = replace(
+            self._selection, attachments="cost" not in self._table.columns, bulk_deltas=True
+        )
         self._reader = EventReader(log, self._selection, query.after)
         self._format = format_named(query.format, self._table.columns)
         self._ends: list[int] = []
@@ -167,17 +169,18 @@ class Export:
     async def _batches(self, on_progress: OnProgress | None) -> AsyncGenerator[list[RecordedEvent]]:
         start = sum(mark.behind for mark in self._reader.cursor.marks)
         batch: list[RecordedEvent] = []
-        size = 0
+        count = size = 0
         async with aclosing(self._reader.read(self._ends)) as steps:
             async for event, cursor in steps:
                 if event is None and on_progress:
                     on_progress(sum(m.seq for m in cursor.marks) - start, sum(self._ends) - start)
                 if event is not None and self._takes(event):
                     batch.append(event)
-                    size += len(encode(event.data))
-                if len(batch) >= self._format.batch_events or size >= _BATCH_BYTES:
+                    deltas = event.deltas if isinstance(event, AfterDeltas) else []
+                    count, size = count + 1 + len(deltas), size + len(encode([event.data, deltas]))
+                if count >= self._format.batch_events or size >= _BATCH_BYTES:
                     yield batch
-                    batch, size = [], 0
+                    batch, count, size = [], 0, 0
         yield batch
 
     async def _note_losses(self, owned: list[ConversationId] | None) -> None:

@@ -19,7 +19,7 @@ from chatledger.domain.ids import (
     check_project,
     user_id,
 )
-from chatledger.domain.recorded import RecordedEvent
+from chatledger.domain.recorded import AfterDeltas, RecordedEvent, envelope
 from chatledger.domain.values import encode
 from chatledger.errors import Conflict, InvalidInput, LogUnavailable
 from chatledger.log.address import Address, partition_address
@@ -58,6 +58,8 @@ class EventFilter:
     """False if nobody will look at the messages."""
     aliased: frozenset[str] = frozenset()
     """The ids of the user's conversations that are stored under another user's id."""
+    bulk_deltas: bool = False
+    """Whether packed deltas come inside the next event, as `AfterDeltas`. That needs every type."""
 
     @classmethod
     def of(
@@ -206,15 +208,14 @@ class EventReader:
                 taken = mark.version if record.seq == mark.seq else 0
                 try:
                     commits, mark = await self._open(partition, record, mark)
+                    for step in self._steps(partition, commits, mark, taken):
+                        yield step
                 except Unreadable as unreadable:
                     if await log.is_being_removed(record):  # Its key or its blob went before it.
                         mark = mark.missing(1, await log.end(partition))
                     else:
                         after = self.cursor.moved(partition, mark.past(record.seq, record.digest))
                         yield ReadStep(_notice_of(record, unreadable), after)
-                else:
-                    for step in self._steps(partition, commits, mark, taken):
-                        yield step
             mark = mark.past(record.seq)
         mark = mark.past(page[-1].seq, page[-1].digest) if page else mark.past(end)
         yield ReadStep(None, self.cursor.moved(partition, mark))
@@ -273,19 +274,29 @@ class EventReader:
     ) -> Iterator[ReadStep]:
         last = commits[-1].position
         wanted = [each for each in commits if self._selection.has_conversation(each.conversation)]
-        if self._selection.has_type("turn.delta"):
-            wanted = [part for each in wanted for part in each.with_deltas(taken)]
         for commit in wanted:
-            for version, event in enumerate(commit.events, commit.first_version):
-                if version > taken and self._selection.has_type(event.type):
-                    if version == last.version:
-                        after = mark.past(last.seq, last.digest)
-                    else:
-                        after = mark.within(last.seq, last.digest, version)
-                    recorded = RecordedEvent.of(
-                        event, commit.conversation, version, commit.time, commit.actor
+            for event in self._events_of(commit, taken):
+                if event.version == last.version:
+                    after = mark.past(last.seq, last.digest)
+                else:
+                    after = mark.within(last.seq, last.digest, event.version)
+                yield ReadStep(event, self.cursor.moved(partition, after))
+
+    def _events_of(self, commit: Commit, taken: int = 0) -> Iterator[RecordedEvent]:
+        """The commit's events of the selected types, past version `taken`."""
+        selection, parts, deltas = self._selection, [commit], []
+        if selection.has_type("turn.delta") and selection.bulk_deltas:
+            deltas = commit.delta_rows(taken)
+        elif selection.has_type("turn.delta"):
+            parts = commit.with_deltas(taken)
+        for part in parts:
+            for version, event in enumerate(part.events, part.first_version):
+                if version > taken and selection.has_type(event.type):
+                    fields = envelope(event, part.conversation, version, part.time, part.actor)
+                    yield (
+                        AfterDeltas(**fields, deltas=deltas) if deltas else RecordedEvent(**fields)
                     )
-                    yield ReadStep(recorded, self.cursor.moved(partition, after))
+                    deltas = []
 
 
 class ConversationReader(EventReader):
@@ -315,15 +326,11 @@ class ConversationReader(EventReader):
         yield ReadStep(None, self.cursor)
 
     async def _events(self, address: Address, end: int) -> AsyncGenerator[RecordedEvent]:
-        selection = self._selection
         async with aclosing(self._log.read_versions(address)) as commits:
             async for commit in commits:
                 if commit.position.seq <= end:
-                    whole = await self._whole(commit)
-                    is_unpacked = selection.has_type("turn.delta")
-                    for event in whole.recorded(0 if is_unpacked else whole.first_version - 1):
-                        if selection.has_type(event.type):
-                            yield event
+                    for event in self._events_of(await self._whole(commit)):
+                        yield event
                 elif commit.is_marker:  # Its commits no longer show which came first.
                     raise Conflict(
                         f"{address.subject} was archived or redacted meanwhile: export it again"

@@ -84,10 +84,12 @@ class Events(ExportTable):
         return _written_at(row["data"] if row["type"] == "message.added" else {}, row["time"])
 
     async def rows(self, events: Sequence[RecordedEvent]) -> list[Row]:
-        rows = [vars(event).copy() for event in events]
-        for row in rows:
-            if row["turn_id"] is None:
+        rows: list[Row] = []
+        for event in events:
+            row = vars(event).copy()
+            if event.turn_id is None:
                 del row["turn_id"]
+            rows += [*row.pop("deltas", ()), row]
         return rows
 
 

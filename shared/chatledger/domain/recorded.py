@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from chatledger.domain.events import STATUS_OF, Event, Status
 from chatledger.domain.values import Json
@@ -27,16 +27,7 @@ class RecordedEvent(BaseModel):
     @classmethod
     def of(cls, event: Event, conversation: str, version: int, time: datetime, actor: str) -> Self:
         """Put `event` in its envelope."""
-        data = event.model_dump(mode="json", exclude_none=True, exclude={"type", "turn_id"})
-        return cls(
-            conversation=conversation,
-            version=version,
-            type=event.type,
-            time=time,
-            actor=actor,
-            turn_id=event.turn_id,
-            data=_ALWAYS_IN_AN_ENDING | data if event.type in STATUS_OF else data,
-        )
+        return cls(**envelope(event, conversation, version, time, actor))
 
     @property
     def text(self) -> str:
@@ -47,3 +38,24 @@ class RecordedEvent(BaseModel):
     def status(self) -> Status | None:
         """How the turn ended, if this event ends one."""
         return STATUS_OF.get(self.type)
+
+
+class AfterDeltas(RecordedEvent):
+    """An event with the deltas just before it as plain fields, which spares a model for each."""
+
+    deltas: SkipValidation[list[Json]]
+
+
+def envelope(event: Event, conversation: str, version: int, time: datetime, actor: str) -> Json:
+    """The fields of a `RecordedEvent`."""
+    data = event.__pydantic_serializer__.to_python(event, mode="json", exclude_none=True)
+    kind, turn_id = data.pop("type"), data.pop("turn_id", None)
+    return {
+        "conversation": conversation,
+        "version": version,
+        "type": kind,
+        "time": time,
+        "actor": actor,
+        "turn_id": turn_id,
+        "data": _ALWAYS_IN_AN_ENDING | data if kind in STATUS_OF else data,
+    }

@@ -13,7 +13,7 @@ from pydantic_core import from_json
 
 from chatledger.domain.attachments import REFERENCE
 from chatledger.domain.events import ConversationArchived, Event
-from chatledger.domain.recorded import RecordedEvent
+from chatledger.domain.recorded import RecordedEvent, envelope
 from chatledger.domain.values import Json, sha256
 from chatledger.errors import LedgerError, Quarantined, UpgradeNeeded
 from chatledger.log.packing import PackedDeltas, TimedDelta, unpack
@@ -211,9 +211,20 @@ class Commit(Struct, frozen=True):
 
     def deltas(self) -> list["Commit"]:
         """The deltas that it carries, unpacked."""
+        return [self.of_delta(delta, version) for version, delta in self._unpacked()]
+
+    def delta_rows(self, after: int = 0) -> list[Json]:
+        """Its deltas after a version, each as the plain fields of a `RecordedEvent`."""
+        return [
+            envelope(event, self.conversation, version, time, actor)
+            for version, (time, actor, event) in self._unpacked()
+            if version > after
+        ]
+
+    def _unpacked(self) -> Iterator[tuple[int, TimedDelta]]:
         try:
-            unpacked = enumerate(unpack(self.packed, self.events) if self.packed else ())
-            return [self.of_delta(delta, self.start_version + at) for at, delta in unpacked]
+            if self.packed:
+                yield from enumerate(unpack(self.packed, self.events), self.start_version)
         except ValueError:
             raise self.damaged("holds deltas that cannot be unpacked") from None
 

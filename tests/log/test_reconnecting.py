@@ -1,8 +1,12 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+import pytest
+
 from chatledger.log.connection import Connection
 from chatledger.settings import Settings
+from tests.rig.servers import NatsServer
+from tests.rig.servers.process import free_port
 
 
 @asynccontextmanager
@@ -51,3 +55,11 @@ async def test_closing_at_any_point_of_a_reconnect_ends_it(nats_url):
             for _ in range(steps):
                 await asyncio.sleep(0)
         assert connection.client._reconnection_task.done()
+
+
+@pytest.mark.filterwarnings("ignore:parameter 'timeout' of type")  # nats-py's call of aiohttp.
+async def test_a_lone_request_is_sent_over_a_websocket_too():
+    address = f"127.0.0.1:{free_port()}"
+    with NatsServer(f'websocket {{ listen: "{address}", no_tls: true }}'):
+        async with opened(f"ws://{address}") as (connection, *_):
+            assert b"limits" in await connection.request("$JS.API.INFO", b"", seconds=1)

@@ -1,7 +1,6 @@
 """All that uses private parts of nats-py and FastStream. A test or a figure demands each piece."""
 
 import asyncio
-from contextlib import suppress
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
@@ -43,17 +42,21 @@ class PersistentClient(Client):
         """Whether the connected server is one of several."""
         return bool(self._server_info.get("cluster"))
 
+    @property
+    def _socket(self) -> asyncio.StreamWriter | None:
+        """None for a WebSocket, to which only the flusher can write."""
+        return getattr(self._transport, "_io_writer", None)
+
     def abort(self) -> None:
         """Drop the socket now. An orderly close waits until a frozen server has read it all."""
-        if writer := getattr(self._transport, "_io_writer", None):
-            writer.transport.abort()
+        if socket := self._socket:
+            socket.transport.abort()
 
     def write_now(self) -> None:
         """Send what is pending, without the turn of the loop that waking the flusher takes."""
-        if self.is_connected and self._transport:
+        if self.is_connected and (socket := self._socket) and not socket.is_closing():
             pending, self._pending, self._pending_data_size = self._pending, [], 0
-            with suppress(RuntimeError):  # The socket has just closed, as the read loop will see.
-                self._transport.writelines(pending)
+            socket.writelines(pending)
 
     async def stop_reconnecting(self) -> None:
         """nats-py's own `close` cancels once, and its reconnect loop may swallow that."""

@@ -70,12 +70,19 @@ class _Handler(logging.Handler):
         assert self.lock is not None
         with self.lock:
             held, self._held, self._flushes_on = self._held, [], None
-            try:
-                if lines := [context.run(self.format, record) + "\n" for context, record in held]:
+            if lines := [context.run(self._line, record) for context, record in held]:
+                with suppress(OSError, ValueError):  # With stderr gone, there is nowhere to say so.
                     self._stream.write("".join(lines))
                     self._stream.flush()
-            except Exception:
-                self.handleError(held[0][1])
+
+    def _line(self, record: logging.LogRecord) -> str:
+        """`handleError` would print a bad record's arguments, which may quote a message."""
+        try:
+            return self.format(record) + "\n"
+        except Exception:
+            fault = "a log record could not be formatted"
+            place = record.name, record.levelno, record.pathname, record.lineno
+            return self.format(logging.LogRecord(*place, fault, None, sys.exc_info())) + "\n"
 
     def format(self, record: logging.LogRecord) -> str:
         """An error's text and a frame's locals may quote a message, so both are left out."""

@@ -51,3 +51,24 @@ asyncio.run(main())
     logs = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stderr
     lines = map(json.loads, logs.splitlines())
     assert [line["event"] + line["request_id"] for line in lines] == ["aa", "bb", "cc", "dd"]
+
+
+def test_a_line_that_cannot_be_formatted_costs_no_other():
+    script = (
+        SCRIPT.partition("logging.getLogger")[0]
+        + """
+import asyncio
+
+async def main(log=logging.getLogger("chatledger.turns")):
+    log.info("before")
+    log.info("%d", "my diary")
+    log.error("after")
+
+asyncio.run(main())
+"""
+    )
+    logs = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stderr
+    before, broken, after = map(json.loads, logs.splitlines())
+    assert (before["event"], after["event"]) == ("before", "after")
+    assert broken["exception"].startswith("TypeError\n")
+    assert b"diary" not in logs

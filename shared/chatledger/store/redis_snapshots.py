@@ -22,7 +22,7 @@ from chatledger.store.snapshot import Snapshot
 from chatledger.support.circuit_breaker import CircuitBreaker
 from chatledger.support.tasks import Tasks
 
-_LAYOUT = 2
+_LAYOUT = 3
 """Raise it when `Conversation` or `evolve` changes, so that older entries are never read."""
 _MOST_WEIGHT = 4 * 2**20
 """Encoding a larger snapshot would hold up other turns."""

@@ -51,9 +51,7 @@ from chatledger.log.vault import Vault
 from chatledger.settings import Settings
 from chatledger.store.loader import Loader
 from chatledger.store.writer import Writer
-from chatledger.views.history.monitoring import (
-    aliases_among,
-)
+from chatledger.views.history.monitoring import aliases_among
 from chatledger.views.reader import ViewReader
 from chatledger.views.sql.tables import conversations
 

@@ -125,7 +125,6 @@ class EventStream(Response):
         try:
             async with scope["app"].state.lifecycle.reading(), aclosing(self._frames) as frames:
                 async for data in frames:
-                    await require_still_valid(scope)
                     self._sent_at = time.monotonic()
                     await send({"type": "http.response.body", "body": data, "more_body": True})
         except Exception as error:

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from chatledger.custody.restore_list import RetentionSet, add_to_list
 from chatledger.domain.ids import project_record
@@ -21,45 +20,31 @@ from chatledger.domain.state import Conversation
 from chatledger.domain.values import Json, storable
 from chatledger.errors import InvalidInput, OverBudget, Unavailable, already_done
 from chatledger.log.commit import Unreadable
-from chatledger.models.providers import Providers
 from chatledger.recall.view import RECALL
-from chatledger.settings import Settings
-from chatledger.store.loader import Loader
-from chatledger.store.project_cache import ProjectCache
-from chatledger.store.writer import Writer
 from chatledger.views.history.monitoring import project_names
-from chatledger.views.reader import ViewReader
-
-if TYPE_CHECKING:
-    from chatledger.custody.retention import Retention
+from chatledger.wiring import Parts
 
 _ROOM_FOR_A_QUESTION = 16
 
 
-@dataclass(frozen=True, slots=True)
 class Projects:
     """`ledger.projects`."""
 
-    _loader: Loader
-    _writer: Writer
-    _cache: ProjectCache
-    _views: ViewReader
-    _providers: Providers
-    _retention: "Retention"
-    _settings: Settings
-    _actor: str
+    def __init__(self, parts: Parts, actor: str) -> None:
+        self._parts = parts
+        self._actor = actor
 
     async def get(self, name: str) -> Project:
         """The project's settings. One that nobody has configured has the defaults."""
-        return Project.stored((await self._loader.state(project_record(name))).settings)
+        return Project.stored(await self._settings(name))
 
     async def cached(self, name: str) -> Project:
         """Like `get`, but from the cache that turns use, so it seldom costs a read."""
-        return await self._cache.get(name)
+        return await self._parts.projects.get(name)
 
     async def was_ever_set(self, name: str) -> bool:
         """Whether the project has ever been configured, even if it was deleted since."""
-        return bool((await self._loader.current(project_record(name))).state.version)
+        return bool((await self._parts.loader.current(project_record(name))).state.version)
 
     async def put(
         self, name: str, settings: Project | Mapping[str, Any], *, confirm: bool = False
@@ -72,11 +57,13 @@ class Projects:
             settings = Project.parse(storable(dict(settings), "the project"))
         self._require_possible(settings)
         if not confirm and settings.erases:
-            await self._retention.require_confirmed(name, settings, await self.get(name))
+            await self._parts.custody.retention.require_confirmed(
+                name, settings, await self.get(name)
+            )
         await self._set(name, settings.model_dump(mode="json", exclude_unset=True))
         if settings.memory.recalled or settings.memory.profile:
             with suppress(Unavailable):  # Turns then quote nothing until the view is filled.
-                await self._views.wait_for(RECALL)
+                await self._parts.views.wait_for(RECALL)
         return settings
 
     async def correct_price(
@@ -94,8 +81,8 @@ class Projects:
         """
         given = {"model": storable(model, "the model"), "since": since, "until": until}
         command = CorrectPrice(PriceCorrection.parse(given | {"price": price}))
-        await self._writer.execute(project_record(name), command, self._actor)
-        self._cache.forget_all()
+        await self._parts.writer.execute(project_record(name), command, self._actor)
+        self._parts.projects.forget_all()
         return await self.get(name)
 
     async def delete(self, name: str) -> bool:
@@ -108,26 +95,31 @@ class Projects:
 
     async def survey(self) -> tuple[dict[str, Project], dict[str, Unreadable]]:
         """The configured projects, and those whose record is damaged or needs a newer release."""
-        names = await self._views.read_fresh("history", project_names)
-        return await self._cache.survey(names)
+        names = await self._parts.views.read_fresh("history", project_names)
+        return await self._parts.projects.survey(names)
+
+    async def _settings(self, name: str) -> Json | None:
+        return (await self._parts.loader.state(project_record(name))).settings
 
     async def _set(self, name: str, settings: Json | None) -> bool:
         command, kept = SetProject(settings), (await self.get(name)).retention_days
-        changed, _ = await self._writer.execute(project_record(name), command, self._actor)
-        self._cache.forget_all()
+        changed, _ = await self._parts.writer.execute(project_record(name), command, self._actor)
+        self._parts.projects.forget_all()
         if (days := Project.stored(settings).retention_days) != kept:
             with already_done("the settings are saved, but a restore would undo their retention"):
                 entry = RetentionSet(name, days, datetime.now(UTC))
-                await add_to_list(self._settings, entry)
+                await add_to_list(self._parts.settings, entry)
         return changed
 
     def _require_possible(self, project: Project) -> None:
         for model in project.prices:
             check_price_name(model)
         if project.provider is not None:
-            self._providers.require(project.provider)
+            self._parts.providers.require(project.provider)
         instructions = without_variables(project.system_prompt or "")
-        prompt = self._cache.prompt(project, params=project.params, system_prompt=instructions)
+        prompt = self._parts.projects.prompt(
+            project, params=project.params, system_prompt=instructions
+        )
         budget = project.memory.max_tokens
         if not isinstance(budget, int):
             return

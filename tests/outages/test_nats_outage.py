@@ -91,6 +91,13 @@ async def test_a_log_that_is_replaced_under_a_running_ledger_is_a_loss(
         if restored:
             shutil.copytree(tmp_path / "backup", store)
 
+    async def reload_after_a_check():
+        """What a consumer may do between the reconnection and the news of the other log."""
+        await ledger._parts.store.require_own()
+        await reload_layout()
+
+    reload_layout = ledger._parts.log.reload_layout
+    ledger._parts.log.reload_layout = reload_after_a_check
     store, reconnected = nats_server.folder / "jetstream", asyncio.Event()
     ledger._parts.log.connection.on_return.append(note)
     await chat.add("kept")
@@ -107,6 +114,8 @@ async def test_a_log_that_is_replaced_under_a_running_ledger_is_a_loss(
         else:
             with pytest.raises(Misconfigured, match="a log that is not here"):
                 await chat.add("over the views")
+            with pytest.raises(Misconfigured, match="a log that is not here"):
+                await ledger.new_conversation(user="ada", project="shop").add("beside them")
             assert (await ledger.accept_loss("saved")).messages == 3
         await chat.add("new")
         assert await texts(chat) == (["kept", "new"] if restored else ["new"])

@@ -80,11 +80,7 @@ class Ledger:
     @property
     def projects(self) -> Projects:
         """Projects' settings: `get`, `put`, `delete` and `list`."""
-        parts = self._parts
-        store = parts.loader, parts.writer, parts.projects, parts.views
-        return Projects(
-            *store, parts.providers, parts.custody.retention, parts.settings, self.actor
-        )
+        return Projects(self._parts, self.actor)
 
     @property
     def anthropic(self) -> "AnthropicMessages":
@@ -144,7 +140,8 @@ class Ledger:
     def new_conversation(self, *, user: str, project: str) -> Chat:
         """A conversation under a new, random session id."""
         chat = self.conversation(user=user, project=project, session=new_id())
-        self._parts.loader.assume_new(chat.conversation)
+        if self._parts.store.is_own:  # Else its load is what finds that the log has been replaced.
+            self._parts.loader.assume_new(chat.conversation)
         return chat
 
     def record(self, id: str) -> Chat:  # noqa: A002

@@ -37,7 +37,7 @@ class ViewStore:
         self.database = database
         self.views = {view.name: view for view in views}
         self._trusted: set[GenerationPointer] = set()
-        self._is_own = False
+        self._own_log: str | None = None
         self._checking = asyncio.Lock()
         self._resumer = Resumer(log, database)
         self.losses = LossDetector(log, database, views)
@@ -52,6 +52,11 @@ class ViewStore:
     @property
     def _key_id(self) -> str:
         return self.log.keyring.views.id if self.log.keyring else ""
+
+    @property
+    def is_own(self) -> bool:
+        """Whether the views are known to hold nothing of another log than this one."""
+        return self._own_log == self.log.layout.epoch
 
     def named(self, names: Sequence[str] | None) -> list[AnyView]:
         """The views with these names, or all of them."""
@@ -69,7 +74,7 @@ class ViewStore:
     def invalidate(self) -> None:
         """Check each view against the log again before it is next used."""
         self._trusted.clear()
-        self._is_own = False
+        self._own_log = None
         self.invalidations += 1
 
     def served(self, sql: Connection, name: str) -> int:
@@ -115,18 +120,19 @@ class ViewStore:
 
     async def require_own(self) -> None:
         """Refuse to go on with views that may be all that is left of another log."""
-        if not self._is_own and (orphans := await self.orphans()):
+        checked = self.log.layout.epoch  # After an outage, it may change while the views are read.
+        if not self.is_own and (orphans := await self.orphans()):
             raise Misconfigured(
                 f"the views hold {len(orphans):,} conversation{'s' * (len(orphans) != 1)} of a log "
                 "that is not here. If that log still exists, set its CHATLEDGER_NATS_URL or "
                 f"CHATLEDGER_DATA_DIR again. If it is lost, {REMEDY}. To keep two ledgers apart, "
                 "give each its own data dir and database"
             )
-        self._is_own = True
+        self._own_log = checked
 
     async def discard_orphans(self) -> None:
         """Empty the views of another log, once what they hold has been saved."""
-        self._is_own = True
+        self._own_log = self.log.layout.epoch
         for view in await self.in_use():
             await self.progress(view)
 

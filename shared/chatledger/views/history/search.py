@@ -92,8 +92,9 @@ class Search:
         c = conversations.c
         if self.project is None:
             yield c.project.not_in(RESERVED_PROJECTS)
-        else:
-            yield c.project == check_project(self.project)
+        else:  # No index serves an expression, so a user's is used, and not the whole project's.
+            project = c.project.concat("") if self._user_key else c.project
+            yield project == check_project(self.project)
         if self._user_key:
             yield c.user_key == self._user_key
         if self.removed is not None:

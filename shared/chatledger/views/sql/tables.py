@@ -184,6 +184,7 @@ memory_states = table(
     Column("state", EncryptedText),
 )
 
+_LIST_ORDER = "updated_at", "conversation_key"
 conversations = table(
     "history_conversations",
     *conversation_key_columns(),
@@ -208,9 +209,9 @@ conversations = table(
     Column("branch_key", Key),
     Index("history_conversations_by_branch", "generation", "branch_key"),
     Index("history_conversations_by_removal", "generation", "removed_at"),
-    Index("history_conversations_by_time", "generation", "updated_at", "conversation_key"),
-    Index("history_conversations_by_user", "generation", "user_key", "updated_at"),
-    Index("history_conversations_by_project", "generation", "project", "updated_at"),
+    Index("history_conversations_by_time", "generation", *_LIST_ORDER),
+    Index("history_conversations_by_user", "generation", "user_key", *_LIST_ORDER),
+    Index("history_conversations_by_project", "generation", "project", *_LIST_ORDER),
     Index("history_conversations_by_open_turns", "generation", "open_turns"),
 )
 

@@ -67,6 +67,30 @@ async def test_a_mysql_migration_recovers_wherever_it_is_interrupted(nats_url, m
         event.remove(Engine, "after_cursor_execute", die_after_new_ddl)
 
 
+async def test_a_reader_outwaits_a_slow_consumer(postgresql, nats_url, monkeypatch):
+    monkeypatch.setattr(eviction, "FROZEN_SECONDS", 1)
+    monkeypatch.setattr(catch_up, "_FROZEN_SECONDS", 0.1)
+    at_work, save = threading.Event(), PartitionWriter.save
+
+    def slow_once(writer, sql, checkpoint):
+        save(writer, sql, checkpoint)
+        if not at_work.is_set():
+            at_work.set()
+            sql.exec_driver_sql("SELECT pg_sleep(3.5)")
+
+    monkeypatch.setattr(PartitionWriter, "save", slow_once)
+    settings = {"database_url": postgresql.new_database(), "partitions": 1}
+    async with (
+        connect(nats_url, **settings) as consumer,
+        connect(nats_url, **settings) as reader,
+        consuming(consumer, ["history"]),
+    ):
+        await reader.conversation(ID).add("one")
+        await asyncio.to_thread(at_work.wait, 30)
+        await reader.catch_up(["history"])
+        assert await texts(reader.conversation(ID)) == ["one"]
+
+
 @pytest.mark.parametrize("server", ["postgresql", "mysql"])
 async def test_a_consumer_frozen_in_its_transaction_gives_way(
     request, server, nats_url, monkeypatch

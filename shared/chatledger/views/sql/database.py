@@ -33,12 +33,14 @@ _ENLIST = text(
     "set_config('lock_timeout', :timeout, true)"
 )
 # The server's own idle timeout would miss a writer that froze in the middle of a pipeline.
-_EVICT = text(
-    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+_EVICT_FROZEN_WRITERS = text(
+    "SELECT CASE WHEN wait_event_type = 'Client' "
+    "AND state_change < now() - make_interval(secs => :seconds) "
+    "THEN pg_terminate_backend(pid) END FROM pg_stat_activity "
     "WHERE application_name = 'chatledger writer' AND datname = current_database() "
-    "AND wait_event_type = 'Client' AND state <> 'idle' "
-    "AND state_change < now() - make_interval(secs => :seconds)"
+    "AND state <> 'idle' AND wait_event_type IS DISTINCT FROM 'Lock'"
 )
+"""It gives a row for each writer that may hold a lock, frozen or at work."""
 P = ParamSpec("P")
 _CLOSE_SECONDS = 2
 _SCHEMA_CHECKED = "chatledger_schema_checked"
@@ -168,11 +170,9 @@ def _on_postgresql(sql: Connection) -> Iterator[None]:
         if getattr(error.orig, "sqlstate", None) != _LOCK_NOT_AVAILABLE:
             raise
         with sql.begin():
-            evicted = sql.execute(_EVICT, {"seconds": FROZEN_SECONDS}).all()
-        if evicted:
-            raise CheckpointMoved(
-                "a frozen worker was holding the views' rows: try again"
-            ) from None
+            writers = sql.execute(_EVICT_FROZEN_WRITERS, {"seconds": FROZEN_SECONDS}).all()
+        if writers:
+            raise CheckpointMoved("another worker was holding the views' rows: try again") from None
         raise
 
 

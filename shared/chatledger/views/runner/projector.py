@@ -35,8 +35,8 @@ from chatledger.views.sql.tables import erased_usage, quarantine
 from chatledger.views.view import AnyView, Projection, rows_of
 
 logger = logging.getLogger(__name__)
-PARTITIONS_AT_ONCE = 4
-"""One is decoded while others wait for the log or the database."""
+PARTITIONS_AT_ONCE = 2
+"""One is decoded while the other waits for the log or the database. Each has its own caches."""
 _CACHE_BYTES = 8 * 2**20
 _TRANSACTION_BYTES = 8 * 2**20
 ViewGeneration = tuple[AnyView, int]

@@ -32,6 +32,10 @@ class ResponsesProvider(ScriptedProvider):
         super().__init__(**options)
         self._numbers = count(1)
 
+    def skip_ids(self, taken):
+        """Give out no id that an earlier provider may have given."""
+        self._numbers = count(taken + 1)
+
     def _script_for(self, request):
         if not request.path.startswith("/v1/responses"):
             return super()._script_for(request)

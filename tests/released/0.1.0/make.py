@@ -1,6 +1,6 @@
 """Makes the files beside it. Only release 0.1.0 may write them, so run it from that checkout:
 
-PYTHONPATH=. .venv/bin/python PATH/TO/tests/released/make.py
+PYTHONPATH=. .venv/bin/python PATH/TO/tests/released/0.1.0/make.py
 """
 
 import asyncio

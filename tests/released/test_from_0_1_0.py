@@ -14,21 +14,16 @@ from chatledger.settings import load_settings
 from tests.audit.second_verifier import read_bundle
 from tests.audit.story import ask
 from tests.outages.test_loss import accept_and_import
-from tests.released.make import PASSWORD, shown
+from tests.released.conftest import PASSWORD, assert_shown_as_then
 
 CALL = (7 * 1000 + 3 * 2000) / 1e6
 """What each scripted call costs at the project's prices."""
 
 
 async def assert_whole(ledger, released):
-    for name, then in released["conversations"].items():
-        chat = ledger.conversation(name)
-        now = await shown(chat)
-        assert (now["events"], now["requests"]) == (then["events"], then["requests"])
-        for message, as_it_was in zip(now["history"], then["history"], strict=True):
-            assert message.items() >= as_it_was.items()
-        assert all([prompt.verified async for prompt in chat.prompts()])
-        assert (await chat.verify()).ok
+    await assert_shown_as_then(ledger, released["conversations"])
+    for name in released["conversations"]:
+        assert all([prompt.verified async for prompt in ledger.conversation(name).prompts()])
     for name in ("bob:priced:1", "bob:priced:held", "bob:priced:cold"):
         assert [turn["cost"] for turn in (await ledger.turns(name)).items] == [pytest.approx(CALL)]
     totals = (await ledger.usage(project="priced"))["totals"]
@@ -58,7 +53,9 @@ async def assert_goes_on(ledger, released, provider):
     assert (await ledger.verify(seal=Seal.read("seal.json"))).problems == []
 
 
-async def test_a_data_dir_opens_whole_rebuilds_and_goes_on(released, provider):
+@pytest.mark.parametrize("name", ["0.1.0/plain", "0.1.0/encrypted", "0.2.0/upgraded"])
+async def test_a_data_dir_opens_whole_rebuilds_and_goes_on(unpack, provider, name):
+    released = unpack(name)
     async with chatledger.connect() as ledger:
         await assert_whole(ledger, released)
         await ledger.rebuild()

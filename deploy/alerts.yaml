@@ -22,13 +22,6 @@ groups:
         annotations:
           summary: A commit does not parse or does not chain. `chatledger verify` names it.
 
-      - alert: ChatledgerUpgradeNeeded
-        expr: max(chatledger_upgrade_needed_conversations) > 0
-        for: 15m
-        labels: { severity: warning }
-        annotations:
-          summary: Some conversations need a newer release than a process runs. Finish the upgrade.
-
       - alert: ChatledgerJobFailing
         expr: max by (name) (chatledger_job_failing) > 0
         for: 15m

@@ -50,9 +50,6 @@ def gateway_gauges(status: Json) -> CollectorRegistry:
         unserved = gauges.add("view_unserved_partitions", "Those with no consumer.", "view")
         for view in status["views"]:
             unserved.labels(view).set(len(status["unserved"].get(view, ())))
-        gauges.add("upgrade_needed_conversations", "Conversations that need a newer release.").set(
-            len(status["upgrade_needed"])
-        )
         gauges.add("open_turns", "Turns that are queued or running.").set(status["open_turns"])
     return gauges
 

@@ -9,8 +9,8 @@ from chatledger.errors import LedgerError
 if TYPE_CHECKING:
     from chatledger.api.chat import Chat, Reply, Turn, Window
     from chatledger.api.ledger import Ledger, connect
+    from chatledger.api.restoring import restore
     from chatledger.api.sync import SyncChat, SyncLedger, connect_sync
-    from chatledger.custody.restoring import restore
     from chatledger.domain.projects import Project
     from chatledger.domain.recorded import RecordedEvent
     from chatledger.settings import Settings
@@ -50,7 +50,7 @@ _HOMES = {
     "Window": "api.chat",
     "connect": "api.ledger",
     "connect_sync": "api.sync",
-    "restore": "custody.restoring",
+    "restore": "api.restoring",
 }
 
 

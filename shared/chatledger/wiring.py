@@ -295,6 +295,7 @@ async def _reap(parts: Parts, reaper: Reaper, run: MaintenanceRun) -> None:
 
 
 async def _enforce_retention(parts: Parts, run: MaintenanceRun) -> None:
+    await parts.custody.holds.adopt_old_holds()
     names = await parts.views.read_fresh("history", project_names)
     projects, unreadable = await parts.projects.survey(names)
     run.errors |= {f"project {name}": error for name, error in unreadable.items()}

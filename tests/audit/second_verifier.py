@@ -84,7 +84,7 @@ def read_chain(listed, lines):
     for line in map(json.loads, lines):
         number, _, first, previous, checksum, key_id = line["header"].split(" ")
         data = body = b64decode(line["body"])
-        assert number in ("1", "2")
+        assert number in ("1", "2", "3")
         assert checksum == f"{zlib.crc32(body):08x}"
         if body.startswith(b'{"blob":'):
             data = b64decode(line["blob"])

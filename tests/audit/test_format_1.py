@@ -11,7 +11,6 @@ from jsonschema import Draft202012Validator
 import chatledger
 from chatledger.audit.narration import EventPrinter
 from chatledger.audit.schemas import documents
-from chatledger.domain.events import BaseEvent, event_classes
 from chatledger.domain.ids import ConversationId
 from chatledger.domain.recorded import RecordedEvent
 from chatledger.log.commit import HEADER
@@ -59,10 +58,8 @@ async def test_stored_commits_still_read_replay_and_verify(nats_url):
         assert (await ledger.verify()).problems == []
 
 
-def test_the_samples_hold_every_class_of_event_and_each_is_narrated():
-    classes, lines = event_classes(), []
-    released = {kind for kind in classes.values() if kind.format is BaseEvent.format}
-    assert {classes[event["type"]] for event in shown_events()} >= released
+def test_each_event_of_the_samples_is_narrated():
+    lines = []
     narrator = EventPrinter(lines.append)
     for event in shown_events():
         narrator.tell(RecordedEvent(**event))

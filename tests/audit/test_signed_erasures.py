@@ -10,11 +10,11 @@ import pytest
 from sqlalchemy import func, select
 
 import chatledger
+from chatledger import restore
 from chatledger.access.authenticator import Authenticator
 from chatledger.access.grant import ADMIN
 from chatledger.audit.bundle_check import verify_bundle
 from chatledger.custody.erasure_records import ORDERS, unfinished
-from chatledger.custody.restoring import restore
 from chatledger.domain.events import ConversationErased
 from chatledger.domain.values import decode, encode
 from chatledger.errors import Conflict, Erased, Held, InvalidInput, Misconfigured, Quarantined

@@ -5,9 +5,9 @@ from zipfile import ZipFile
 import pytest
 
 import chatledger
+from chatledger import restore
 from chatledger.custody import backup, restoring
 from chatledger.custody.restore_list import read_list
-from chatledger.custody.restoring import restore
 from chatledger.domain.ids import admin_record
 from chatledger.errors import Conflict, Erased, InvalidInput, Misconfigured
 from chatledger.log.encryption import KEYS

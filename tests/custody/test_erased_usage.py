@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import chatledger
-from chatledger.custody.restoring import restore
+from chatledger import restore
 from chatledger.domain.values import encode
 from chatledger.views.history import erased_usage
 from tests.analytics.shop import BIG, MINI, PRICES, talk

@@ -7,14 +7,14 @@ import pytest
 from sqlalchemy import text
 
 import chatledger
-from chatledger.domain.commands.custody import MarkHeld
-from chatledger.errors import Conflict, Erased, Held, NotFound, Quarantined
+from chatledger.errors import Conflict, Erased, Held, NotFound
 from chatledger.store.maintenance import MaintenanceRun
 from tests.access.callers import key, ok
 from tests.custody.test_commands import call, two_conversations  # noqa: F401
 from tests.custody.test_leftovers import damage
 from tests.custody.traces import MARKER, files_holding
 from tests.gateway.client import KEY, gateway_over
+from tests.log.ledgers import forge
 from tests.rig.waiting import eventually
 
 
@@ -93,7 +93,11 @@ async def test_each_case_has_its_own_hold_and_the_register_outlives_erasure(ledg
 
 async def test_a_hold_from_before_the_register_is_a_case_of_its_own(clear):
     await start(clear, "eve:shop:1")
-    await clear.conversation("eve:shop:1").execute(MarkHeld(True, "an old case"))
+    await forge(
+        clear.conversation("eve:shop:1"),
+        {"type": "conversation.held", "reason": "an old case"},
+        time="2026-01-01T00:00:00Z",
+    )
     assert [each["reason"] for each in await clear.holds()] == ["an old case"]
 
     await clear.hold(user="eve", reason="a new case")
@@ -247,7 +251,7 @@ async def test_sql_shows_what_a_standing_hold_covers(database_url, nats_url):
         assert (await ledger.verify()).problems == []
 
 
-async def test_a_damaged_conversation_can_be_held_and_no_release_is_claimed_falsely(clear):
+async def test_a_damaged_conversation_can_be_held_and_released(clear):
     await start(clear, "eve:shop:1", "bob:shop:1")
     await clear.hold("bob:shop:1")
     for name in ("eve:shop:1", "bob:shop:1"):
@@ -260,6 +264,8 @@ async def test_a_damaged_conversation_can_be_held_and_no_release_is_claimed_fals
     assert await clear.release("eve:shop:1") == 1
     await clear.erase(user="eve")
 
-    with pytest.raises(Quarantined, match="stays under hold"):
-        await clear.release("bob:shop:1")
-    assert len(await clear.holds(user="bob", standing=True)) == 1
+    with pytest.raises(Held):
+        await clear.erase(user="bob")
+    assert await clear.release("bob:shop:1") == 1
+    assert await clear.holds(user="bob", standing=True) == []
+    await clear.erase(user="bob")

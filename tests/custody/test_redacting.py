@@ -9,10 +9,10 @@ import pytest
 from redis import Redis
 
 import chatledger
+from chatledger import restore
 from chatledger.audit.bundle_check import verify_bundle
 from chatledger.audit.seal import Seal
 from chatledger.custody import redaction
-from chatledger.custody.restoring import restore
 from chatledger.custody.shredder import Shredder
 from chatledger.domain.events import ConversationRedacted
 from chatledger.domain.values import encode

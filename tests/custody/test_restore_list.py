@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 
 import chatledger
+from chatledger import restore
 from chatledger.access.authenticator import Authenticator
 from chatledger.access.grant import ADMIN, Unauthorized
 from chatledger.custody.holds import HoldRegister
 from chatledger.custody.restore_list import read_list
-from chatledger.custody.restoring import restore
 from chatledger.domain.values import encode
 from chatledger.errors import Erased, Held, InvalidInput, Misconfigured, Unavailable
 from tests.custody.test_backup import LIST, elsewhere

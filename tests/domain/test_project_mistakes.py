@@ -1,6 +1,5 @@
 import pytest
 
-from chatledger.domain.events import ProjectSet
 from chatledger.domain.projects import Project
 from chatledger.errors import InvalidInput
 
@@ -27,18 +26,3 @@ def test_a_refusal_says_what_would_be_right(settings, told):
         Project.parse(settings)
     assert str(raised.value).startswith(told)
     assert ";" not in str(raised.value)
-
-
-@pytest.mark.parametrize(
-    ("settings", "log_format"),
-    [
-        ({"prices": {"m": {"input": 1, "cache_write": None}}}, 2),
-        ({"memory": {"max_tokens": "auto"}}, 2),
-        ({"memory": {"summary": {"after": None}}}, 2),
-        ({"memory": {"summary": {"after": 20, "keep": None}}}, 2),
-        ({"prices": {"m": {"cached": 1}}, "memory": {"max_tokens": None, "summary": True}}, 1),
-        ({"prices": [], "memory": {"summary": {"after": 30}}}, 1),
-    ],
-)
-def test_settings_that_the_first_release_refuses_need_format_2(settings, log_format):
-    assert ProjectSet(settings=settings).format == log_format

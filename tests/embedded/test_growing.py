@@ -7,9 +7,9 @@ import httpx
 import pytest
 
 import chatledger
+from chatledger import restore
 from chatledger.api import moving
 from chatledger.api.moving import move
-from chatledger.custody.restoring import restore
 from chatledger.errors import Conflict, InvalidInput, Misconfigured
 from chatledger.settings import load_settings
 from tests.custody.conftest import MASTER

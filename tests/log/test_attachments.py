@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import chatledger
+from chatledger import restore
 from chatledger.audit.bundle_check import verify_bundle
-from chatledger.custody.restoring import restore
 from chatledger.domain import decide
 from chatledger.domain.attachments import detached, references
 from chatledger.errors import Erased, InvalidInput, NotFound, Quarantined

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import chatledger
-from chatledger.custody.restoring import restore
+from chatledger import restore
 from chatledger.errors import Busy, Quarantined, TurnEnded, Unavailable
 from chatledger.log import tail as tail_module
 from chatledger.log.tail import Tails

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from chatledger.custody.restoring import restore
+from chatledger import restore
 from chatledger.errors import Misconfigured, Quarantined
 from chatledger.settings import load_settings
 from tests.log.ledgers import ID, connect, texts

@@ -5,16 +5,17 @@ import shutil
 import pytest
 
 import chatledger
+from chatledger import restore
 from chatledger.access.authenticator import Authenticator
 from chatledger.audit.bundle_check import verify_bundle
 from chatledger.audit.seal import Seal
-from chatledger.custody.restoring import restore
 from chatledger.errors import Erased, Held, Quarantined
 from chatledger.settings import load_settings
 from tests.audit.second_verifier import read_bundle
-from tests.audit.story import ask
+from tests.audit.story import ask, events_of
 from tests.outages.test_loss import accept_and_import
 from tests.released.conftest import PASSWORD, assert_shown_as_then
+from tests.rig.waiting import eventually
 
 CALL = (7 * 1000 + 3 * 2000) / 1e6
 """What each scripted call costs at the project's prices."""
@@ -94,3 +95,24 @@ async def test_an_upgrade_keeps_the_last_copy_of_what_the_log_had_lost(released)
             now = (await ledger.conversation(name).history(branch="all")).items
             assert {m["content"] for m in now} == {m["content"] for m in then["history"]}
             assert now[-1]["content"] == then["history"][-1]["content"]
+
+
+@pytest.mark.parametrize("restored", [False, True])
+async def test_its_holds_are_in_the_register_before_retention_can_run(released, restored):
+    data_dir = "new" if restored else ".chatledger"
+    if restored:
+        await restore(
+            "backup.zip", erasures=["receipt.json"], settings=load_settings(data_dir="new")
+        )
+    async with chatledger.connect(data_dir=data_dir, lease_seconds=0.3) as ledger:
+
+        async def only_the_held_one_is_left():
+            left = (await ledger.conversations(project="priced")).items
+            return [each["id"] for each in left] == ["bob:priced:held"]
+
+        await ledger.projects.put("priced", {"retention_days": 1e-9}, confirm=True)
+        await eventually(only_the_held_one_is_left)
+        register = await events_of(ledger.record("ledger:_acts:holds"))
+        assert [(each["type"], each["data"]["reason"]) for each in register] == [
+            ("hold.placed", "a lawsuit")
+        ]

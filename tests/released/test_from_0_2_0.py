@@ -1,5 +1,7 @@
 """What release 0.2.0 stored opens whole, and goes on."""
 
+import shutil
+
 import pytest
 
 import chatledger
@@ -126,3 +128,13 @@ def test_a_bundle_verifies_against_its_key_and_its_seal(released):
     events = read_bundle("bundle.zip", key)
     for name, then in released["conversations"].items():
         assert [each["type"] for each in events[name]] == [each["type"] for each in then["events"]]
+
+
+async def test_an_upgrade_keeps_the_holds_of_a_log_that_was_lost(unpack):
+    released = unpack("0.2.0/plain")
+    for number in range(2):
+        shutil.rmtree(f".chatledger/nats/jetstream/$G/streams/CHAT_{number}")
+    async with chatledger.connect() as ledger:
+        await ledger.accept_loss("saved")
+        standing = {each["id"] for each in released["holds"] if not each["released_at"]}
+        assert {each["id"] for each in await ledger.holds()} == standing

@@ -6,7 +6,7 @@ import jwt
 import pytest
 
 import chatledger
-from chatledger.custody.restoring import restore
+from chatledger import restore
 from chatledger.settings import load_settings
 from tests.access.callers import bearer, ok
 from tests.gateway.client import gateway_over

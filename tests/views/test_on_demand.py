@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 import chatledger
-from chatledger.custody.restoring import restore
+from chatledger import restore
 from chatledger.custody.shredder import Shredder
 from chatledger.errors import ViewUnavailable
 from chatledger.settings import load_settings

@@ -79,17 +79,3 @@ async def test_a_read_of_a_row_that_is_gone_says_so(ledger, chat):
     await ledger._parts.store.database.write(lambda sql: sql.execute(tables.conversations.delete()))
     with pytest.raises(Conflict, match="chatledger verify"):
         await chat.history()
-
-
-@pytest.mark.usefixtures("patient_snapshots")
-async def test_a_writer_never_chains_to_a_hash_that_a_read_took_from_a_view(ledger, chat):
-    await chat.add("one")
-    await chat.add("two")
-    await ledger.catch_up()
-    for view in ledger._parts.store.views.values():
-        damage = view.tables[0].update().values(digest="wrong")
-        await ledger._parts.store.database.write(lambda sql, damage=damage: sql.execute(damage))
-    ledger._parts.loader.forget_all()
-
-    assert len((await chat.load()).memory.entries) == 2
-    assert ledger._parts.loader.cached(chat.conversation) is None

@@ -77,7 +77,7 @@ async def test_verify_names_each_conversation_whose_rows_were_touched(ledger):
     def touch(sql, table, how, key):
         ours = table.c.conversation_key == key
         row = sql.execute(select(table).where(ours)).first()._asdict()
-        number = next(name for name in ("seq", "version") if name in row)
+        number = next(name for name in ("seq", "version", "part") if name in row)
         if how == "changed":
             sql.execute(table.update().where(ours).values({number: table.c[number] + 1000}))
         elif how == "deleted":
@@ -88,7 +88,7 @@ async def test_verify_names_each_conversation_whose_rows_were_touched(ledger):
             invented = {"conversation": f"ada:added:{table.name}", "conversation_key": key[::-1]}
             sql.execute(table.insert(), row | invented)
 
-    names = "memory_states history_conversations history_turns history_messages"
+    names = "memory_heads memory_snapshots history_conversations history_turns history_messages"
     cases = {
         f"ada:{how}:{name}": (tables.metadata.tables[name], how)
         for name in names.split()

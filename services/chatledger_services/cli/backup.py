@@ -53,7 +53,7 @@ def restore(
     partitions: Partitions = None,
 ) -> None:
     """Fill an empty ledger from a backup, and repeat the later erasures, holds and revocations."""
-    from chatledger.custody import restoring
+    from chatledger.api import restoring
 
     if bool(erasures) == no_erasures:
         raise BadParameter(

@@ -1,6 +1,7 @@
 """The commands `erase`, `redact`, `hold`, `release`, `holds`, `archive` and `rotate-key`."""
 
 import sys
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, BadParameter, Option, confirm, prompt
@@ -203,7 +204,7 @@ def _summary(receipt: "ErasureReceipt") -> str:
     return done + (earlier if receipt.resumed else "")
 
 
-def _line(entry: dict[str, Any]) -> str:
+def _line(entry: Mapping[str, Any]) -> str:
     scope = entry["scope"]
     name = entry[scope] or f"with the key {entry[f'{scope}_key']}"
     line = f"{entry['id']}  {'released' if entry['released_at'] else 'standing'}  {scope} {name}"

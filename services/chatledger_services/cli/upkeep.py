@@ -84,9 +84,8 @@ def _rows(found: dict[str, Any]) -> Iterator[tuple[str, object]]:
         yield "open turns", found["open_turns"]
     for name, job in found["jobs"].items():
         yield name, _outcomes(job)
-    for label, rows in (("quarantine", found["quarantine"]), ("upgrade", found["upgrade_needed"])):
-        for row in rows:
-            name = row["conversation"] or row["subject"]
-            yield label, f"{name}: the commit at sequence {row['seq']} {row['cause']}"
+    for row in found["quarantine"]:
+        name = row["conversation"] or row["subject"]
+        yield "quarantine", f"{name}: the commit at sequence {row['seq']} {row['cause']}"
     for problem in found["problems"]:
         yield "problem", problem

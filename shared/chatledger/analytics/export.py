@@ -11,7 +11,7 @@ from typing import IO
 
 from chatledger.analytics.fine_tuning import Conversations, ScoreBound, active_branches
 from chatledger.analytics.formats import FormatName, format_named
-from chatledger.analytics.reader import NOTICES, ConversationReader, EventFilter, EventReader
+from chatledger.analytics.reader import DAMAGED, ConversationReader, EventFilter, EventReader
 from chatledger.analytics.tables import TableName, table_named
 from chatledger.domain.commands.application import check_labels
 from chatledger.domain.ids import ConversationId, key_of, parse_conversation
@@ -209,7 +209,7 @@ class Export:
         return "." not in subject or self._selection.has_subject(subject)
 
     def _takes(self, event: RecordedEvent) -> bool:
-        if event.type in NOTICES:
+        if event.type == DAMAGED:
             self._damaged.setdefault(event.data["subject"], event.data["cause"])
         if (types := self._table.types) is not None and event.type not in types:
             return False

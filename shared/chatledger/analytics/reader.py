@@ -24,17 +24,15 @@ from chatledger.domain.values import encode
 from chatledger.errors import Conflict, InvalidInput, LogUnavailable
 from chatledger.log.address import Address, partition_address
 from chatledger.log.attachments import commit_with_attachments
-from chatledger.log.commit import Commit, Damaged, Record, Unreadable
+from chatledger.log.commit import Commit, Damaged, Record
 from chatledger.log.damage import ReadError
 from chatledger.log.log import Log
 from chatledger.log.notices import commit_signal
 from chatledger.views.pages import Page
 
 DAMAGED = "commit.damaged"
-TOO_NEW = "commit.upgrade_needed"
-NOTICES = (DAMAGED, TOO_NEW)
-"""The types of the notices that stand in for a commit that cannot be read."""
-_ALWAYS = ("conversation.erased", "conversation.redacted", *NOTICES)
+"""The type of the notice that stands in for a commit that cannot be read."""
+_ALWAYS = ("conversation.erased", "conversation.redacted", DAMAGED)
 logger = logging.getLogger(__name__)
 
 _PAGE_BYTES = 8 * 2**20
@@ -210,12 +208,12 @@ class EventReader:
                     commits, mark = await self._open(partition, record, mark)
                     for step in self._steps(partition, commits, mark, taken):
                         yield step
-                except Unreadable as unreadable:
+                except Damaged as damage:
                     if await log.is_being_removed(record):  # Its key or its blob went before it.
                         mark = mark.missing(1, await log.end(partition))
                     else:
                         after = self.cursor.moved(partition, mark.past(record.seq, record.digest))
-                        yield ReadStep(_notice_of(record, unreadable), after)
+                        yield ReadStep(_notice_of(record, damage), after)
             mark = mark.past(record.seq)
         mark = mark.past(page[-1].seq, page[-1].digest) if page else mark.past(end)
         yield ReadStep(None, self.cursor.moved(partition, mark))
@@ -319,9 +317,9 @@ class ConversationReader(EventReader):
                 async with aclosing(self._events(address, ends[address.partition])) as events:
                     async for event in events:
                         yield ReadStep(event, self.cursor)
-            except Unreadable as unreadable:
-                place = Record(address.subject, unreadable.seq, "", b"")
-                yield ReadStep(_notice_of(place, unreadable), self.cursor)
+            except Damaged as damage:
+                place = Record(address.subject, damage.seq, "", b"")
+                yield ReadStep(_notice_of(place, damage), self.cursor)
         await self.skip_to_end(ends)
         yield ReadStep(None, self.cursor)
 
@@ -337,14 +335,14 @@ class ConversationReader(EventReader):
                     )
 
 
-def _notice_of(record: Record, unreadable: Unreadable) -> RecordedEvent:
+def _notice_of(record: Record, damage: Damaged) -> RecordedEvent:
     """The event that stands in for a record that cannot be read."""
-    details = {"subject": record.subject, "seq": record.seq, "cause": unreadable.cause}
+    details = {"subject": record.subject, "seq": record.seq, "cause": damage.cause}
     logger.error("met an unreadable commit", extra=details)
     return RecordedEvent(
         conversation=record.key,
         version=0,
-        type=DAMAGED if isinstance(unreadable, Damaged) else TOO_NEW,
+        type=DAMAGED,
         time=datetime.now(UTC),
         actor="ledger",
         data=details,
@@ -383,6 +381,6 @@ def _microseconds(time: datetime) -> int:
 
 def _types_like(pattern: str) -> list[str]:
     known = event_classes()
-    if found := [name for name in (*known, *NOTICES) if fnmatchcase(name, pattern[:100])]:
+    if found := [name for name in (*known, DAMAGED) if fnmatchcase(name, pattern[:100])]:
         return found
     raise InvalidInput(f"no event has the type {pattern[:80]!r}: use {', '.join(known)}")

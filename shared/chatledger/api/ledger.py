@@ -26,6 +26,7 @@ from chatledger.custody.redaction_records import RedactionReceipt
 from chatledger.domain.commands.application import check_labels
 from chatledger.domain.commands.profiles import CorrectProfile
 from chatledger.domain.events import AdminEventType, Status
+from chatledger.domain.holds import HoldEntry, PlacedHold
 from chatledger.domain.ids import (
     ConversationId,
     check_name,
@@ -265,7 +266,7 @@ class Ledger:
         project: str | None = None,
         reason: str | None = None,
         in_advance: bool = False,
-    ) -> Json:
+    ) -> PlacedHold:
         """Forbid the erasure of a conversation, or of all that a user or project has or will have.
 
         Returns the register's entry, with how many `conversations` it covers and how many are
@@ -317,7 +318,7 @@ class Ledger:
         user: str | None = None,
         project: str | None = None,
         standing: bool = False,
-    ) -> list[Json]:
+    ) -> list[HoldEntry]:
         """The register, oldest first: every hold ever placed, or only the `standing` ones.
 
         A conversation selects the holds that cover it; a user or project, those within it.

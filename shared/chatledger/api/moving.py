@@ -15,10 +15,10 @@ import msgspec
 from chatledger.analytics.cursor import Cursor, PartitionCursor
 from chatledger.analytics.feed import saved_cursors
 from chatledger.analytics.reader import EventFilter, EventReader
+from chatledger.api.restoring import require_multiple, restore
 from chatledger.audit.seal import Seal, make_seal
 from chatledger.custody.backup import write_backup
 from chatledger.custody.restore_list import erasure_list
-from chatledger.custody.restoring import require_multiple, restore
 from chatledger.embedded.data_dir import embedded_ledger, forget_external_log, note_external_log
 from chatledger.errors import Conflict, InvalidInput, LedgerError, Misconfigured, Quarantined
 from chatledger.log.address import VAULT_STREAM

@@ -19,7 +19,7 @@ from chatledger.domain.prompt.assembly import without_variables
 from chatledger.domain.state import Conversation
 from chatledger.domain.values import Json, storable
 from chatledger.errors import InvalidInput, OverBudget, Unavailable, already_done
-from chatledger.log.commit import Unreadable
+from chatledger.log.commit import Damaged
 from chatledger.recall.view import RECALL
 from chatledger.views.history.monitoring import project_names
 from chatledger.wiring import Parts
@@ -93,8 +93,8 @@ class Projects:
         """The projects that are configured, by name, but for those that `survey` cannot read."""
         return (await self.survey())[0]
 
-    async def survey(self) -> tuple[dict[str, Project], dict[str, Unreadable]]:
-        """The configured projects, and those whose record is damaged or needs a newer release."""
+    async def survey(self) -> tuple[dict[str, Project], dict[str, Damaged]]:
+        """The configured projects, and those whose record is damaged."""
         names = await self._parts.views.read_fresh("history", project_names)
         return await self._parts.projects.survey(names)
 

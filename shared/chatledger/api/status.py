@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from chatledger.domain.values import Json
 from chatledger.errors import LedgerError, LogFull, LogUnavailable
-from chatledger.log.commit import NEWER
 from chatledger.log.connection import Connection
 from chatledger.log.notices import ask_consumer, hurry_consumer, progress_subject, starting_subject
 from chatledger.store.maintenance import read_jobs
@@ -31,7 +30,6 @@ def unknown_status() -> Json:
         "unserved": {},
         "open_turns": None,
         "quarantine": [],
-        "upgrade_needed": [],
         "jobs": {},
         "problems": [],
     }
@@ -52,8 +50,6 @@ async def read_status(store: ViewStore, views: ViewReader) -> Json:
         status["problems"].append(f"NATS or the database did not answer in {_SECONDS} s")
     if count := len(status["quarantine"]):
         status["problems"].append(f"conversations in quarantine: {count}")
-    if count := len(status["upgrade_needed"]):
-        status["problems"].append(f"conversations that need a newer release: {count}")
     status["problems"] += (
         f"the {name} job is failing: {job['last_error']['error']}"
         for name, job in status["jobs"].items()
@@ -91,8 +87,7 @@ async def _fill(status: Json, store: ViewStore, views: ViewReader) -> None:
         status["views"][name] = {"generation": pointer.generation, "lag": lag}
         rows = await store.database.read(quarantined, pointer.generation, name)
         stopped |= {row["subject"]: row for row in rows}
-    for row in stopped.values():
-        status["upgrade_needed" if row["cause"].startswith(NEWER) else "quarantine"].append(row)
+    status["quarantine"] = list(stopped.values())
     damage = await store.losses.known()
     status["problems"] += (f"the stream {name} vanished: {REMEDY}" for name in damage.replaced)
     if count := len(damage.lost):

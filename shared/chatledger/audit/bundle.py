@@ -31,7 +31,7 @@ from chatledger.domain.values import encode, sha256
 from chatledger.errors import Conflict
 from chatledger.log.address import Address
 from chatledger.log.attachments import AttachmentStore
-from chatledger.log.commit import Commit, Record, TooNew
+from chatledger.log.commit import Commit, Record
 from chatledger.log.log import Log
 from chatledger.log.signing import Signer
 from chatledger.support.files import atomic_write
@@ -152,12 +152,7 @@ def _times(address: Address, commit: Commit) -> Iterator[datetime]:
 async def _user_of(log: Log, address: Address, record: Record) -> str | None:
     if record.is_tombstone or address.project in (PROJECTS, ADMIN_EVENTS):
         return None
-    try:
-        commit = await log.open(record)
-    except TooNew:  # Its first commit may still say whose it is.
-        async with aclosing(log.records(address)) as records:
-            commit = await log.open(await anext(records, record))
-    return ConversationId.parse(commit.conversation).user
+    return ConversationId.parse((await log.open(record)).conversation).user
 
 
 async def write_bundle(

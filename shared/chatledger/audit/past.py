@@ -17,7 +17,7 @@ from chatledger.domain.state import Conversation, Entry, TreeNeeded
 from chatledger.domain.tree import children
 from chatledger.domain.values import Json
 from chatledger.errors import Erased, InvalidInput, NotFound
-from chatledger.log.commit import Commit, Unreadable
+from chatledger.log.commit import Commit, Damaged
 from chatledger.log.log import Log
 from chatledger.store.snapshot import with_packed
 from chatledger.views.sql.column_values import time_text, time_value
@@ -62,7 +62,7 @@ async def version_at(log: Log, conversation: ConversationId, at: Moment | None) 
     if not isinstance(at, datetime):
         return at
     version = 0
-    with suppress(Unreadable):  # Whoever reads that far meets it again.
+    with suppress(Damaged):  # Whoever reads that far meets it again.
         async for commit in log.read_with_tail(log.address(conversation)):
             version = last_version_by(commit, at) or version
     return version

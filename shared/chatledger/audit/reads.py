@@ -192,21 +192,16 @@ class ReadLog:
     async def _newest_first(
         self, cursor: str | None, targets: set[str] | None
     ) -> AsyncGenerator[tuple[str, Read]]:
-        """Each read, with the cursor that begins at it: its record's number, and its version."""
-        log, ends = self._log, list[int]()
-        while head := await log.head(log.address(admin_record(len(ends)))):
-            ends.append((await log.open(head)).position.version)
-        if cursor is not None:
-            record, version = map(number_in, cursor.partition(".")[::2])
-            del ends[record + 1 :]
-            if record < len(ends):
-                ends[record] = min(ends[record], version)
-        for record, end in reversed(list(enumerate(ends))):
-            async with aclosing(self._commits(admin_record(record), end, targets)) as commits:
-                async for commit in commits:
-                    event = commit.events[0]  # Each act is a commit of its own.
-                    if event.type == "ledger.read":
-                        yield f"{record}.{commit.first_version}", _read_of(commit, event)
+        """Each read, with the cursor that begins at it, which is its version."""
+        if (head := await self._log.head(self._log.address(admin_record()))) is None:
+            return
+        end = (await self._log.open(head)).position.version
+        end = end if cursor is None else min(end, number_in(cursor))
+        async with aclosing(self._commits(admin_record(), end, targets)) as commits:
+            async for commit in commits:
+                event = commit.events[0]  # Each act is a commit of its own.
+                if event.type == "ledger.read":
+                    yield str(commit.first_version), _read_of(commit, event)
 
     async def _commits(
         self, record: ConversationId, end: int, targets: set[str] | None

@@ -13,7 +13,7 @@ from chatledger.domain.ids import admin_record
 from chatledger.domain.values import canonical
 from chatledger.errors import InvalidInput, TooLarge
 from chatledger.log.address import Address, is_key_in, partition_address
-from chatledger.log.commit import Commit, Damaged, Record, TooNew, Unreadable
+from chatledger.log.commit import Commit, Damaged, Record
 from chatledger.log.damage import ReadError
 from chatledger.log.inventory import readable_commits
 from chatledger.log.log import Log
@@ -74,7 +74,7 @@ async def make_seal(
     time, heads = datetime.now(UTC), {}
     async for address, records in scan_conversations(log, on_progress, [], on_page):
         for record in reversed(records):
-            with suppress(Unreadable):  # `verify` names it, and it must not stop every later seal.
+            with suppress(Damaged):  # `verify` names it, and it must not stop every later seal.
                 heads[address.key] = Head(record.first_version, record.digest)
                 break
     seal = Seal("chatledger-seal/2", time, signer.public_key, heads)
@@ -105,13 +105,13 @@ async def redactions(log: Log, vouched: set[str] | None) -> AsyncIterator[tuple[
     """Each redaction in the log, with its conversation. Any `vouched` keys must have signed it."""
     seen, moved = set[Address](), dict[Address, None]()
     async for address, records in scan_conversations(log, skipped=[]):
-        with suppress(Unreadable):
+        with suppress(Damaged):
             is_archived = address not in seen and records[0].first_version > 1
             if is_archived or any(record.is_redaction for record in records):
                 moved[address] = None
         seen.add(address)
     for address in moved:
-        async for commit in readable_commits(log, address, without=Unreadable):
+        async for commit in readable_commits(log, address):
             if (event := commit.events[0]).type == "conversation.redacted":
                 note = redaction_note(commit, event)
                 if vouched is not None and event.signer not in vouched:
@@ -129,7 +129,7 @@ async def signer_fault(log: Log, seal: Seal, trusted: set[str] | None) -> str | 
     if fault := seal.fault(trusted):
         return fault
     admin = log.address(admin_record())
-    async for commit in readable_commits(log, admin, without=Unreadable):
+    async for commit in readable_commits(log, admin):
         details = (event.details for event in commit.events if isinstance(event, AdminEvent))
         is_recorded = any(each.get("signature") == seal.signature for each in details)
         if is_recorded and roster.admits(seal.public_key, admin.stream, commit.position.seq):
@@ -218,8 +218,6 @@ async def _explain(
                 )
             return name, change
         found = [each async for each in log.read_versions(address, version, version)]
-    except TooNew as newer:
-        return name, Finding(f"cannot be held to the seal: a commit {newer.cause}")
     except Damaged as damage:
         return name, Finding(f"has lost its sealed commit, and another {damage.cause}")
     is_kept = any(commit.position.digest == sealed.digest for commit in found)

@@ -25,7 +25,7 @@ from chatledger.errors import InvalidInput, Unavailable, UpgradeNeeded
 from chatledger.log.address import VAULT, Address, is_key_in, partition_address
 from chatledger.log.attachments import AttachmentStore, may_name_attachments
 from chatledger.log.blobs import POINTER_PREFIX, blob_chunks
-from chatledger.log.commit import Damaged, Record, TooNew
+from chatledger.log.commit import Damaged, Record
 from chatledger.log.damage import ReadError
 from chatledger.log.log import Log
 from chatledger.log.signers import EXPOSED_KEY, ROSTER
@@ -69,8 +69,6 @@ class BackupManifest(msgspec.Struct, frozen=True, kw_only=True):
     """How many records, blobs and archives the log named, and could not give."""
     erased: list[ErasedConversation]
     """The conversations whose tombstones it holds."""
-    too_new: int = 0
-    """Commits of a newer release, which were copied without whatever they may point to."""
     forged: int = 0
     """How many tombstones were left out, because the ledger had not written them."""
 
@@ -84,11 +82,6 @@ async def back_up(
     outcome = f"{file} holds only what could be read"
     details = {"commits": made.commits, "secrets": False}  # Those of release 0.1.0 held them.
     await admin_log.record_job(actor, "ledger.backed_up", details, outcome, survey)
-    if made.too_new:
-        raise UpgradeNeeded(
-            f"{file} has every commit, but maybe not all that {made.too_new:,} of them point "
-            "to, since they need a newer release: upgrade, and back up again"
-        )
     return made
 
 
@@ -217,7 +210,7 @@ class _Copier:
         self._on_page = on_page
         self._reached: Counter[Address] = Counter()
         self._ends: dict[Address, int] = {}
-        self._commits = self._missing = self._forged = self._too_new = 0
+        self._commits = self._missing = self._forged = 0
         self._whole = True
         self._skipped: list[ReadError] = []
         self._erased: list[ErasedConversation] = []
@@ -245,7 +238,6 @@ class _Copier:
             missing=self._missing + sum(gap.last - gap.seq + 1 for gap in self._skipped),
             erased=self._erased,
             forged=self._forged,
-            too_new=self._too_new,
         )
 
     async def _copy_stream(self, address: Address) -> None:
@@ -268,13 +260,6 @@ class _Copier:
 
     async def _take(self, partition: Address, record: Record) -> bool:
         """Copy what the record points to. False if the record is to be left out."""
-        try:
-            return await self._take_known(partition, record)
-        except TooNew:  # It is copied as it is, but may point to what this release cannot find.
-            self._too_new += 1
-            return True
-
-    async def _take_known(self, partition: Address, record: Record) -> bool:
         if record.is_tombstone:
             if not await self._log.is_erasure(record):  # A restore would take it for a true one.
                 self._forged += 1

@@ -32,7 +32,7 @@ from chatledger.domain.holds import HoldTarget
 from chatledger.domain.ids import ConversationId, key_of, new_id, project_record, user_id
 from chatledger.domain.projects import Project
 from chatledger.domain.values import Json
-from chatledger.errors import Held, Unavailable, UpgradeNeeded
+from chatledger.errors import Held, Unavailable
 from chatledger.log.address import Address
 from chatledger.log.commit import Damaged, Record
 from chatledger.log.inventory import Inventory, take_inventory
@@ -71,22 +71,15 @@ class Eraser:
     ) -> ErasureReceipt:
         """Erase one conversation, or all of a user's, whose browser tokens then end."""
         _, chosen = await self._targets.resolve(conversation, user)
-        await self._require_erasable(chosen)
+        await self._holds.require_none(chosen, "erasing")
         if user is not None and not dry_run:
             await _revoke_user_tokens(self._vault, user_id(user))
-            checked = set(chosen)
             _, chosen = await self._targets.resolve(None, user)  # The tokens may have begun more.
-            await self._require_erasable([each for each in chosen if each not in checked])
+            await self._holds.require_none(chosen, "erasing")
         if dry_run:
             receipt = await self._preview(chosen, actor)
         else:
             receipt = await self._erase(chosen, actor, "requested", user and key_of(user_id(user)))
-        if user is not None and (unnamed := await self._targets.unnamed()):
-            raise UpgradeNeeded(
-                f"{len(chosen):,} of the user's conversations {'would be' if dry_run else 'are'} "
-                f"erased, but only a newer release can tell whose {unnamed:,} more are: "
-                "upgrade, and erase again"
-            )
         if not (chosen or receipt.resumed):
             raise nothing_matched(user, None)
         return receipt
@@ -95,7 +88,7 @@ class Eraser:
         self, conversations: Sequence[ConversationId], actor: str, *, reason: ErasureReason
     ) -> ErasureReceipt:
         """Erase them all, or none if one is held. Interrupted erasures are finished too."""
-        await self._require_erasable(conversations)
+        await self._holds.require_none(conversations, "erasing")
         return await self._erase(conversations, actor, reason, None)
 
     async def resume(self, run: MaintenanceRun) -> None:
@@ -108,17 +101,6 @@ class Eraser:
                     await self._finish(order)
 
         await map_concurrently(take_over, await self._unfinished())
-
-    async def _require_erasable(self, conversations: Sequence[ConversationId]) -> None:
-        """Raise `Held` if a hold keeps any of them."""
-
-        async def require_unmarked(conversation: ConversationId) -> None:
-            address = self._log.address(conversation)
-            if (head := await self._log.head(address)) and await self._is_marked(address, head):
-                raise Held(f"{conversation} is under legal hold: release it before erasing")
-
-        await self._holds.require_none(conversations, "erasing")
-        await map_concurrently(require_unmarked, conversations)
 
     async def _preview(self, conversations: Sequence[ConversationId], actor: str) -> ErasureReceipt:
         addresses = map(self._log.address, conversations)
@@ -243,7 +225,7 @@ class Eraser:
         """The conversation's tombstone. The guard proves that no hold or message came since."""
         log = self._log
         while (head := await log.head(address)) is None or not await log.is_erasure(head):
-            if await self._holds.keeps(target) or (head and await self._is_marked(address, head)):
+            if await self._holds.keeps(target):
                 return None
             if order.reason == "retention" and not await self._is_overdue(address):
                 return None
@@ -263,15 +245,6 @@ class Eraser:
                 if usage := usage_on(await self._log.open(tombstone)):
                     kept[tombstone.key] = usage
         return kept
-
-    async def _is_marked(self, address: Address, head: Record) -> bool:
-        if await self._log.is_erasure(head):
-            return False
-        try:
-            commit = await self._log.open(head)
-            return (await self._loader.state(ConversationId.parse(commit.conversation))).held
-        except Damaged:  # Damage must not shield a conversation from erasure, nor lift its hold.
-            return (await take_inventory(self._log, address)).held
 
 
 async def _revoke_user_tokens(vault: Vault, user: str) -> None:

@@ -1,8 +1,7 @@
 """The register of legal holds, and what it keeps from erasure.
 
-The register is one record of the log. A conversation that is held by name or through its user also
-carries `conversation.held`, for its own readers. Until there was a register, that mark was the
-whole hold, so a mark that no registered hold explains is a hold in its own right.
+The register is one record of the log, and it alone says what is held. A conversation that is held
+by name or through its user also gets `conversation.held`, as a notice to whoever reads it.
 
 A hold and an erasure cannot miss each other. An erasure stores its order, and then reads each
 conversation's head, then the register, and appends the tombstone after that head. A hold is
@@ -10,11 +9,11 @@ registered, and then moves the head of each conversation in an order that it pro
 The same goes for a redaction and its marker.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Column, Connection, select
 
 from chatledger.custody.erasure_records import unfinished
 from chatledger.custody.redaction_records import being_redacted
@@ -22,7 +21,14 @@ from chatledger.custody.restore_list import ListedHold, ListedRelease, RestoreLi
 from chatledger.custody.targets import TargetResolver, nothing_matched
 from chatledger.domain.commands.custody import MarkHeld, PlaceHolds, RefuseErasure, ReleaseHolds
 from chatledger.domain.events import HoldPlaced, HoldReleased
-from chatledger.domain.holds import Hold, HoldTarget, covering, targets_covering
+from chatledger.domain.holds import (
+    Hold,
+    HoldEntry,
+    HoldTarget,
+    PlacedHold,
+    covering,
+    targets_covering,
+)
 from chatledger.domain.ids import (
     ConversationId,
     check_project,
@@ -44,19 +50,21 @@ from chatledger.errors import (
     Unavailable,
 )
 from chatledger.log.address import Address
-from chatledger.log.commit import Commit, Damaged, TooNew, Unreadable
+from chatledger.log.commit import Commit, Damaged
 from chatledger.log.inventory import readable_commits
 from chatledger.log.log import Log
 from chatledger.log.vault import Vault
 from chatledger.settings import Settings
 from chatledger.store.loader import Loader
 from chatledger.store.writer import Writer
-from chatledger.views.history.monitoring import aliases_among
+from chatledger.views.history.monitoring import aliases_among, marked_as_held
 from chatledger.views.reader import ViewReader
 from chatledger.views.sql.tables import conversations
 
 _HOLDS_IN_A_COMMIT = 200
 _KEYS_AT_ONCE = 500
+_ADOPTED = ("upgrade", "holds")
+"""The vault's item that says that the holds of release 0.1.0 are in the register."""
 
 
 class HoldRegister:
@@ -75,25 +83,33 @@ class HoldRegister:
         self._log, self._vault, self._loader, self._writer = log, vault, loader, writer
         self._views, self._targets, self._settings = views, targets, settings
         self._recalled: dict[Address, tuple[int, set[str]]] = {}
+        self._has_adopted = False
 
     async def standing(self) -> list[Hold]:
-        """The registered holds that have not been released, oldest first."""
-        return list((await self._loader.state(holds_record())).holds.values())
+        """The holds that have not been released, oldest first."""
+        await self.adopt_old_holds()
+        return await self._registered()
 
-    async def unregistered(self, target: HoldTarget) -> list[Hold]:
-        """The holds within `target` that only their conversation's mark records."""
-        marked = await self._targets.under(target, marked=True)
-        held, found = {hold.target for hold in await self.standing()}, []
-        for conversation in marked:
-            if not _is_covered(conversation, held):
-                found += await self._marked_hold(conversation)
-        return found
+    async def adopt_old_holds(self) -> None:
+        """Put the holds of release 0.1.0 in the register, once for each ledger.
+
+        That release had no register: a `conversation.held` was the whole hold. Every reading of
+        the register starts here, so nothing is erased before this, also after a restore.
+        """
+        if not (self._has_adopted or await self._vault.get(*_ADOPTED)):
+            marked = await self._views.read_fresh("history", marked_as_held)
+            unheld = await self._unheld(marked, await self._registered())
+            found = [hold for each in unheld if (hold := await self._marked_hold(each))]
+            await self.register(found, "ledger")
+            await self._vault.put(*_ADOPTED, {})
+        self._has_adopted = True
 
     async def flag(self, listed: Sequence[Json]) -> None:
-        """Set `held` on those of the listed conversations that a standing hold covers."""
-        held = {hold.target for hold in await self.standing()}
-        for item in listed if held else ():
-            item["held"] = item["held"] or _is_covered(ConversationId.parse(item["id"]), held)
+        """Set `held` on each of the listed conversations."""
+        named = [ConversationId.parse(item["id"]) for item in listed]
+        unheld = set(await self._unheld(named, await self.standing()))
+        for item, conversation in zip(listed, named, strict=True):
+            item["held"] = conversation not in unheld
 
     async def place(
         self,
@@ -104,7 +120,7 @@ class HoldRegister:
         actor: str,
         *,
         in_advance: bool,
-    ) -> Json:
+    ) -> PlacedHold:
         """Hold what is named, now and later. Returns the register's entry, with its counts."""
         target, covered = await self._targets.resolve(conversation, user, project)
         if not (covered or in_advance):
@@ -112,8 +128,7 @@ class HoldRegister:
                 user, project, ". To hold what is to come, give --in-advance (`in_advance`)"
             )
         reason = checked_reason(reason)
-        await self.register(await self.unregistered(target), actor)
-        before = {hold.target for hold in await self.standing()}
+        unheld = await self._unheld(covered, await self.standing())
         [hold] = await self.register(
             [Hold(new_id(), target, reason, datetime.now(UTC), actor)], actor
         )
@@ -127,12 +142,11 @@ class HoldRegister:
         if covered and not left and target.user is not None:
             await self._end([hold.id], "too late", actor)
             raise Erased("an erasure came before the hold, and left nothing to hold")
-        return hold.as_json() | {
-            "user": user_id(user) if user else conversation and covered[0].user,
-            "conversation": conversation,
-            "conversations": len(left),
-            "newly_held": sum(not _is_covered(each, before) for each in left),
-        }
+        entry = hold.as_entry()
+        entry["user"] = user_id(user) if user else conversation and covered[0].user
+        entry["conversation"] = conversation
+        newly_held = sum(each.key not in gone for each in unheld)
+        return {**entry, "conversations": len(left), "newly_held": newly_held}
 
     async def release(
         self,
@@ -146,23 +160,21 @@ class HoldRegister:
         all_: bool,
     ) -> int:
         """Lift the holds that are meant. Returns how many conversations are left with none."""
-        reason = checked_reason(reason)
+        reason, standing = checked_reason(reason), await self.standing()
         if hold is not None:
             if not (conversation is user is project is None):
                 raise InvalidInput("name either a hold or what it holds")
-            standing = [*await self.standing(), *await self.unregistered(HoldTarget())]
             if not (chosen := [each for each in standing if each.id == hold]):
                 raise NotFound(f"no standing hold has the id {hold[:80]!r}")
         else:
             target, covered = await self._targets.resolve(conversation, user, project)
-            standing = [*await self.standing(), *await self.unregistered(target)]
             if not ((chosen := _holds_meant(standing, target, reason, all_=all_)) or covered):
                 raise nothing_matched(user, project)
         return await self._lift(chosen, reason, actor)
 
     async def search(
         self, conversation: str | None, user: str | None, project: str | None, *, standing: bool
-    ) -> list[Json]:
+    ) -> list[HoldEntry]:
         """The entries that cover a conversation, or lie within a user or a project."""
         covers = conversation and targets_covering(HoldTarget.of(parse_conversation(conversation)))
         user_key = None if user is None else key_of(user_id(user))
@@ -193,36 +205,30 @@ class HoldRegister:
         """Place and release the listed holds that a backup lacks. Returns how many changed."""
         placed = {each.hold for each in entries if isinstance(each, ListedHold)}
         ends = {each.id: each for each in entries if isinstance(each, ListedRelease)}
-        if not (placed or ends):
-            return 0
         known = {entry["id"] for entry in await self.entries()}
-        standing = [*await self.standing(), *await self.unregistered(HoldTarget())]
+        standing = await self.standing()
         later = sorted((each for each in placed if each.id not in known), key=lambda h: h.placed_at)
         changed = [*(each for each in standing if each.id in ends), *later]
         for hold in changed:
+            await self.register([hold], hold.placed_by)
             if end := ends.get(hold.id):
                 await self._lift([hold], end.reason, end.actor)
-                continue
-            await self.register([*await self.unregistered(hold.target), hold], hold.placed_by)
-            if hold.target.user is not None:
-                covered = await self._targets.under(hold.target)
-                for conversation in covered:
+            elif hold.target.user is not None:
+                for conversation in await self._targets.under(hold.target):
                     await self._mark(conversation, MarkHeld(True, hold.reason), hold.placed_by)
         return len(changed)
 
     async def require_none(self, conversations: Sequence[ConversationId], doing: str) -> None:
         """Raise `Held` if a hold keeps any of them. `doing` is what it refuses, as "erasing"."""
-        targets = [*map(HoldTarget.of, conversations)]
-        users = {HoldTarget(user=target.user) for target in targets}
-        unregistered = [hold for user in users for hold in await self.unregistered(user)]
-        holds = [*await self.standing(), *unregistered]  # Last, in case one was just registered.
+        await self._views.wait_for("history")  # It fails at any commit of a newer release.
+        holds = await self.standing()
         aliased = await self.held_by_alias(holds)
-        for conversation, target in zip(conversations, targets, strict=True):
-            if why := await self._why_kept(target, holds, aliased):
+        for conversation in conversations:
+            if why := await self._why_kept(HoldTarget.of(conversation), holds, aliased):
                 raise Held(f"{conversation} {why}: release that hold before {doing}")
 
     async def keeps(self, target: HoldTarget) -> bool:
-        """Whether a hold in the register keeps the conversation that `target` names."""
+        """Whether a hold keeps the conversation that `target` names."""
         holds = await self.standing()
         return bool(await self._why_kept(target, holds, await self.held_by_alias(holds)))
 
@@ -247,14 +253,28 @@ class HoldRegister:
             self._recalled[address] = head.seq, keys
         return keys
 
-    async def entries(self) -> list[Json]:
+    async def entries(self) -> list[HoldEntry]:
         """Every hold that was ever placed, oldest first. Names come from what is not erased."""
-        unregistered = await self.unregistered(HoldTarget())
-        entries: dict[str, Json] = {hold.id: hold.as_json() for hold in unregistered}
+        await self.adopt_old_holds()
+        entries: dict[str, HoldEntry] = {}
         async for commit in self._log.read_versions(self._log.address(holds_record())):
             _update_entries(entries, commit)
         await self._views.read_fresh("history", _add_names, list(entries.values()))
         return sorted(entries.values(), key=lambda entry: entry["placed_at"])
+
+    async def _registered(self) -> list[Hold]:
+        return list((await self._loader.state(holds_record())).holds.values())
+
+    async def _unheld(
+        self, conversations: Iterable[ConversationId], holds: Sequence[Hold]
+    ) -> list[ConversationId]:
+        """Those of the conversations that none of these holds covers."""
+        held, aliased = {hold.target for hold in holds}, await self.held_by_alias(holds)
+        return [
+            each
+            for each in conversations
+            if each.key not in aliased and held.isdisjoint(targets_covering(HoldTarget.of(each)))
+        ]
 
     async def _why_kept(
         self, target: HoldTarget, holds: Sequence[Hold], aliased: Mapping[str, Hold]
@@ -272,27 +292,14 @@ class HoldRegister:
 
     async def _lift(self, holds: Sequence[Hold], reason: str | None, actor: str) -> int:
         """Lift these holds. Returns how many conversations are left with none."""
-        await self.register(holds, actor)
-        covered: set[ConversationId] = set()
-        marked: set[ConversationId] = set()
-        for target in {hold.target for hold in holds}:
-            covered.update(await self._targets.under(target))
-            marked.update(await self._targets.under(target, marked=True))
-        ids = [hold.id for hold in holds]
-
-        async def unheld(some: Iterable[ConversationId]) -> set[ConversationId]:
-            others = {hold.target for hold in await self.standing() if hold.id not in ids}
-            return {each for each in some if not _is_covered(each, others)}
-
-        # The marks go first, so that a release that is interrupted leaves its holds standing.
-        for conversation in (freed := await unheld(marked)):
+        targets = {hold.target for hold in holds}
+        covered = {each for target in targets for each in await self._targets.under(target)}
+        marked = await self._views.read_fresh("history", marked_as_held)
+        await self._end([hold.id for hold in holds], reason, actor)
+        freed = set(await self._unheld(covered, await self.standing()))
+        for conversation in freed.intersection(marked):
             await self._mark(conversation, MarkHeld(False, reason), actor)
-        await self._end(ids, reason, actor)
-        for conversation in await unheld(marked - freed):  # Its other hold has gone meanwhile.
-            await self._mark(conversation, MarkHeld(False, reason), actor)
-        for conversation in freed:
-            await self._require_unmarked(conversation)
-        return len(await unheld(covered))
+        return len(freed)
 
     async def _end(self, ids: Sequence[str], reason: str | None, actor: str) -> None:
         for start in range(0, len(ids), _HOLDS_IN_A_COMMIT):
@@ -301,39 +308,25 @@ class HoldRegister:
         ends = (ListedRelease(each, reason, actor) for each in ids)
         await add_to_list(self._settings, *ends)
 
-    async def _marked_hold(self, conversation: ConversationId) -> list[Hold]:
-        found: list[Hold] = []
-        address = self._log.address(conversation)
-        # What a newer release has written to is not erased, whatever this finds.
-        async for commit in readable_commits(self._log, address, without=Unreadable):
+    async def _marked_hold(self, conversation: ConversationId) -> Hold | None:
+        """The hold that a conversation's own events place, unless they also release it."""
+        hold = None
+        async for commit in readable_commits(self._log, self._log.address(conversation)):
             for version, event in enumerate(commit.events, commit.first_version):
                 if event.type == "conversation.held":
                     name, target = f"{conversation.key[:16]}-{version}", HoldTarget.of(conversation)
-                    found = [Hold(name, target, event.reason, commit.time, commit.actor)]
+                    hold = Hold(name, target, event.reason, commit.time, commit.actor)
                 elif event.type == "conversation.released":
-                    found = []
-        return found
-
-    async def _require_unmarked(self, conversation: ConversationId) -> None:
-        try:
-            await self._loader.state(conversation)
-        except TooNew:
-            if await self._marked_hold(conversation):
-                raise
-        except Quarantined:
-            if await self._marked_hold(conversation):
-                raise Quarantined(
-                    f"{conversation} is damaged and takes no event, so it stays under hold: "
-                    "run `chatledger verify`"
-                ) from None
+                    hold = None
+        return hold
 
     async def _mark(self, conversation: ConversationId, mark: MarkHeld, actor: str) -> bool:
-        """False if the conversation has been erased."""
+        """Append the notice of a hold or a release. False if the conversation has been erased."""
         try:
             await self._writer.execute(conversation, mark, actor)
         except Erased:
             return False
-        except (Quarantined, TooNew, NotFound):  # It takes no event, and the register is enough.
+        except (Quarantined, NotFound):  # It takes no event, and the register is enough.
             head = await self._log.head(self._log.address(conversation))
             return head is not None and not await self._log.is_erasure(head)
         return True
@@ -358,12 +351,11 @@ class HoldRegister:
     async def _stop_redactions(
         self, hold: Hold, covered: Sequence[ConversationId], actor: str
     ) -> None:
-        """Get ahead of those that have begun. A user's hold does so by its marks."""
-        if (project := hold.target.project) is not None:
-            protected = {each.key for each in covered} | await self.recalled_by(hold)
-            for key in protected & await being_redacted(self._vault):
-                address = self._log.address_by_key(project, key)
-                await self._move_head(address, hold, actor)
+        """Append an event to each held conversation that is being redacted, to fail that guard."""
+        projects = {each.key: each.project for each in covered}
+        projects |= dict.fromkeys(await self.recalled_by(hold), hold.target.project or "")
+        for key in projects.keys() & await being_redacted(self._vault):
+            await self._move_head(self._log.address_by_key(projects[key], key), hold, actor)
 
     async def _move_head(self, address: Address, hold: Hold, actor: str) -> bool:
         """False if the conversation has been erased, or is damaged."""
@@ -413,31 +405,29 @@ def _holds_meant(
     return chosen
 
 
-def _is_covered(conversation: ConversationId, held: Set[HoldTarget]) -> bool:
-    return not held.isdisjoint(targets_covering(HoldTarget.of(conversation)))
-
-
-def _update_entries(entries: dict[str, Json], commit: Commit) -> None:
+def _update_entries(entries: dict[str, HoldEntry], commit: Commit) -> None:
     for event in commit.events:
         if isinstance(event, HoldPlaced):
-            entries[event.hold] = Hold.placed(event).as_json()
+            entries[event.hold] = Hold.placed(event).as_entry()
         elif isinstance(event, HoldReleased) and event.hold in entries:
-            entries[event.hold] |= {
-                "released_at": commit.time.isoformat(timespec="microseconds")[:26] + "Z",
-                "released_by": commit.actor,
-                "release_reason": event.reason,
-            }
+            entry = entries[event.hold]
+            entry["released_at"] = commit.time.isoformat(timespec="microseconds")[:26] + "Z"
+            entry["released_by"], entry["release_reason"] = commit.actor, event.reason
 
 
-def _add_names(sql: Connection, generation: int, entries: list[Json]) -> None:
-    c = conversations.c
-    for name, column in (("user", c.user_id), ("conversation", c.conversation)):
-        key, names = c[f"{name}_key"], dict[str, str]()
-        keys = sorted({entry[key.name] for entry in entries if entry[key.name]})
+def _add_names(sql: Connection, generation: int, entries: list[HoldEntry]) -> None:
+    def names(key: Column[str], name: Column[str], wanted: set[str | None]) -> dict[object, str]:
+        keys, found = sorted(filter(None, wanted)), dict[object, str]()
         for start in range(0, len(keys), _KEYS_AT_ONCE):
-            wanted = c.generation == generation, key.in_(keys[start : start + _KEYS_AT_ONCE])
-            found = sql.execute(select(key, column).where(*wanted).distinct())
-            names |= {each[0]: each[1] for each in found}
-        for entry in entries:
-            if entry[key.name]:
-                entry[name] = names.get(entry[key.name])
+            some = c.generation == generation, key.in_(keys[start : start + _KEYS_AT_ONCE])
+            found |= {
+                row[0]: row[1] for row in sql.execute(select(key, name).where(*some).distinct())
+            }
+        return found
+
+    c = conversations.c
+    users = names(c.user_key, c.user_id, {each["user_key"] for each in entries})
+    ids = names(c.conversation_key, c.conversation, {each["conversation_key"] for each in entries})
+    for entry in entries:
+        entry["user"] = users.get(entry["user_key"])
+        entry["conversation"] = ids.get(entry["conversation_key"])

@@ -18,12 +18,11 @@ from chatledger.domain.projects import Project
 from chatledger.domain.transcripts import Transcript
 from chatledger.errors import ConfirmationNeeded, Held, Misconfigured, PastRetention
 from chatledger.log.address import partition_address
-from chatledger.log.commit import TooNew
 from chatledger.log.log import Log
 from chatledger.log.read import server_time
 from chatledger.store.maintenance import MaintenanceRun
 from chatledger.store.project_cache import ProjectCache
-from chatledger.views.history.monitoring import Cutoffs, is_read_whole
+from chatledger.views.history.monitoring import Cutoffs
 from chatledger.views.reader import ViewReader
 from chatledger.views.sql.column_values import time_value
 from chatledger.views.sql.tables import conversations
@@ -121,10 +120,7 @@ class Retention:
         self, project: str, before: Cutoffs, most: int | None = None
     ) -> list[ConversationId]:
         """The project's idle conversations that are past a cutoff, but for those that are kept."""
-        holds = [
-            *await self._holds.standing(),
-            *await self._holds.unregistered(HoldTarget(project)),
-        ]
+        holds = await self._holds.standing()
         if any(hold.target == HoldTarget(project) for hold in holds):
             return []
         kept = {key for hold in holds if (key := hold.target.conversation or hold.target.user)}
@@ -134,10 +130,7 @@ class Retention:
             owners = {(key_of(each.user), project) for each in due}
             for hold in holds:
                 if (hold.target.user, hold.target.project) in owners:
-                    try:
-                        kept |= await self._holds.recalled_by(hold)
-                    except TooNew:  # It may quote any conversation of its user.
-                        kept |= {each.key for each in due if key_of(each.user) == hold.target.user}
+                    kept |= await self._holds.recalled_by(hold)
             if kept.isdisjoint(each.key for each in due):
                 return due
 
@@ -166,8 +159,6 @@ def _expired(
         c.project == project,
         before.condition(),
         c.open_turns == 0,
-        ~c.held,
-        is_read_whole(generation),
     )
     with sql.execute(query if kept else query.limit(most)) as rows:
         free = (name for name, *keys in rows if kept.isdisjoint(keys))

@@ -274,8 +274,9 @@ async def _whole(log: Log, address: Address, message: Json) -> Json:
 
 
 def _held(sql: Connection, epoch: str) -> list[Hold]:
-    served, key = generations.served_from(sql, epoch), holds_record().key
-    snapshot = read_snapshot(sql, served.get("memory", 0), key, served.get("history", 0))
+    """The standing holds, as the memory view last saw the register."""
+    generation = generations.served_from(sql, epoch).get("memory", 0)
+    snapshot = read_snapshot(sql, generation, holds_record().key)
     return [*snapshot.state.holds.values()] if snapshot else []
 
 

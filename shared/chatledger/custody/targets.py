@@ -14,13 +14,11 @@ from chatledger.domain.ids import (
 from chatledger.domain.projects import Project
 from chatledger.errors import InvalidInput, NotFound
 from chatledger.log.address import Address
-from chatledger.log.commit import NEWER
 from chatledger.log.log import Log
 from chatledger.views.history.monitoring import (
     Cutoffs,
     conversations_under,
     is_overdue,
-    quarantined,
 )
 from chatledger.views.reader import ViewReader
 from chatledger.views.runner.store import ViewStore
@@ -58,14 +56,9 @@ class TargetResolver:
             target = HoldTarget(check_project(project))
         return target, await self.under(target)
 
-    async def under(self, target: HoldTarget, *, marked: bool = False) -> list[ConversationId]:
-        """The conversations that a target has now, or only those that are `marked` as held."""
-        return await self._views.read_fresh("history", conversations_under, target, marked=marked)
-
-    async def unnamed(self) -> int:
-        """How many conversations begin with a newer release's commit, so that no user is known."""
-        rows = await self._views.read_stale("history", quarantined)
-        return sum(not row["conversation"] and row["cause"].startswith(NEWER) for row in rows)
+    async def under(self, target: HoldTarget) -> list[ConversationId]:
+        """The conversations that a target has now."""
+        return await self._views.read_fresh("history", conversations_under, target)
 
 
 def nothing_matched(user: str | None, project: str | None, advice: str = "") -> NotFound:

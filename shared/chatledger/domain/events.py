@@ -34,22 +34,6 @@ class BaseEvent(BaseModel):
 
     turn_id: str | None = None
 
-    @property
-    def format(self) -> int:
-        """The lowest log format that can hold this event.
-
-        An event that an earlier release would misread overrides this, always or by its fields.
-        """
-        return 1
-
-
-class Format2Event(BaseEvent):
-    """Base class of the events that format 1 does not have."""
-
-    @property
-    def format(self) -> int:
-        return 2
-
 
 class MessageAdded(BaseEvent):
     """A message joined the conversation, as the child of its head."""
@@ -78,10 +62,6 @@ class TurnOpening(BaseEvent):
 
     wire: Json | None = None
     """For an API whose state the ledger holds: its name as `api`, and its facts about the turn."""
-
-    @property
-    def format(self) -> int:
-        return 2 if self.wire else 1
 
 
 class TurnQueued(TurnOpening):
@@ -170,10 +150,6 @@ class ModelRequested(BaseEvent):
     api: str | None = None
     """The API in whose shape it was sent, unless that is chat completions."""
 
-    @property
-    def format(self) -> int:
-        return 2 if self.api or self.call else 1
-
 
 class ModelFailed(BaseEvent):
     """A call that the ledger made on its own account gave nothing that could be stored."""
@@ -247,14 +223,14 @@ class TurnFailed(TurnEnding):
     type: Literal["turn.failed"] = "turn.failed"
 
 
-class ResponseDeleted(Format2Event):
+class ResponseDeleted(BaseEvent):
     """The turn `response` can no longer be fetched or continued by the Responses API."""
 
     type: Literal["response.deleted"] = "response.deleted"
     response: str
 
 
-class SideEvent(Format2Event):
+class SideEvent(BaseEvent):
     """Base class of the events of a side call, which `model.requested` began."""
 
     call: str
@@ -298,7 +274,7 @@ class MemoryCleared(BaseEvent):
     reason: Literal["requested", "expired"] = "requested"
 
 
-class MessagesWithdrawn(Format2Event):
+class MessagesWithdrawn(BaseEvent):
     """These messages leave the window, or with `media_refused` their attachments do."""
 
     type: Literal["messages.withdrawn"] = "messages.withdrawn"
@@ -306,7 +282,7 @@ class MessagesWithdrawn(Format2Event):
     reason: Withdrawal
 
 
-class ContextLimited(Format2Event):
+class ContextLimited(BaseEvent):
     """Requests for this `target` must fit `tokens`. Without `tokens`, the limit is unknown."""
 
     type: Literal["context.limited"] = "context.limited"
@@ -389,13 +365,13 @@ class ConversationClosed(BaseEvent):
     type: Literal["conversation.closed"] = "conversation.closed"
 
 
-class ConversationRemoved(Format2Event):
+class ConversationRemoved(BaseEvent):
     """Its user has deleted it. Only auditors still see it, and it takes no more writes."""
 
     type: Literal["conversation.removed"] = "conversation.removed"
 
 
-class MetadataSet(Format2Event):
+class MetadataSet(BaseEvent):
     """The application's own labels were given values. A null removes its label."""
 
     type: Literal["metadata.set"] = "metadata.set"
@@ -410,24 +386,6 @@ class ProjectSet(BaseEvent):
     pricing: int | None = None
     """The rule by which its prices match models, as in `model.requested`."""
 
-    @property
-    def format(self) -> int:
-        """Format 1 has no price for cache writes, no soft budget, and no summary without counts."""
-        prices, memory = _object(self.settings, "prices"), _object(self.settings, "memory")
-        summary = _object(memory, "summary")
-        is_newer = (
-            any("cache_write" in _object(prices, name) for name in prices)
-            or memory.get("max_tokens") == "auto"
-            or self.settings.get("erase_removed_after_days") is not None
-            or self.settings.get("upstream_ids")
-            or None in (summary.get("after", 0), summary.get("keep", 0))
-        )
-        return 2 if is_newer else 1
-
-
-def _object(parent: Json, name: str) -> Json:
-    return value if isinstance(value := parent.get(name), dict) else {}
-
 
 class ProjectDeleted(BaseEvent):
     """A project is back to the defaults. Its conversations stay."""
@@ -435,7 +393,7 @@ class ProjectDeleted(BaseEvent):
     type: Literal["project.deleted"] = "project.deleted"
 
 
-class PriceCorrected(Format2Event):
+class PriceCorrected(BaseEvent):
     """Calls that began from `since` and before `until` had this price: by default, all so far."""
 
     type: Literal["price.corrected"] = "price.corrected"
@@ -454,7 +412,7 @@ class FeedbackGiven(BaseEvent):
     comment: Annotated[str, Field(max_length=10_000)] | None = None
 
 
-class FeedbackScored(Format2Event):
+class FeedbackScored(BaseEvent):
     """A message got a named score. It stands beside those of other names."""
 
     type: Literal["feedback.scored"] = "feedback.scored"
@@ -465,7 +423,7 @@ class FeedbackScored(Format2Event):
 
 
 class ConversationHeld(BaseEvent):
-    """The conversation is under legal hold, and cannot be erased."""
+    """A notice that the conversation has come under a hold of the register."""
 
     type: Literal["conversation.held"] = "conversation.held"
     reason: str | None = None
@@ -478,7 +436,7 @@ class ConversationReleased(BaseEvent):
     reason: str | None = None
 
 
-class HoldEvent(Format2Event):
+class HoldEvent(BaseEvent):
     """Base class of the events about one hold of the register, whose id is `hold`."""
 
     hold: str
@@ -504,7 +462,7 @@ class HoldReleased(HoldEvent):
 
 
 class ErasureRefused(HoldEvent):
-    """An erasure of this conversation had begun, and a hold came before its tombstone."""
+    """An erasure or a redaction had begun here, and a hold came before it could land."""
 
     type: Literal["erasure.refused"] = "erasure.refused"
 
@@ -521,16 +479,12 @@ class ConversationArchived(BaseEvent):
     attachments: dict[str, Annotated[str, Field(pattern="^[0-9a-f]{64}$")]] | None = None
     """The hash of the file that each attachment has moved to, by the attachment's hash."""
 
-    @property
-    def format(self) -> int:
-        return 2 if self.attachments else 1
-
     def for_file(self, sha256: str) -> "ConversationArchived":
         """This marker, as if it named one of its attachments' files."""
         return self.model_copy(update={"sha256": sha256})
 
 
-class ConversationRedacted(Format2Event):
+class ConversationRedacted(BaseEvent):
     """Text has left the events with these `versions`. Whoever keeps a copy must read them again."""
 
     type: Literal["conversation.redacted"] = "conversation.redacted"
@@ -588,10 +542,6 @@ class AdminEvent(BaseEvent):
 
     type: AdminEventType
     details: Json = {}
-
-    @property
-    def format(self) -> int:
-        return 2 if self.type in ("ledger.loss_accepted", "ledger.read") else 1
 
 
 Ending = TurnCompleted | TurnCancelled | TurnFailed

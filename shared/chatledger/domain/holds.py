@@ -2,13 +2,39 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Literal, Self
+from typing import Literal, Self, TypedDict
 
 from msgspec import Struct
 
 from chatledger.domain.events import HoldPlaced
 from chatledger.domain.ids import PROFILES, ConversationId, corrected_project, key_of
-from chatledger.domain.values import Json
+
+Scope = Literal["conversation", "user", "project"]
+
+
+class HoldEntry(TypedDict):
+    """An entry in the register of holds. The names of what has been erased are null."""
+
+    id: str
+    scope: Scope
+    project: str | None
+    user: str | None
+    user_key: str | None
+    conversation: str | None
+    conversation_key: str | None
+    reason: str | None
+    placed_at: str
+    placed_by: str
+    released_at: str | None
+    released_by: str | None
+    release_reason: str | None
+
+
+class PlacedHold(HoldEntry):
+    """A new hold, with how many conversations it covers, and how many had no hold before."""
+
+    conversations: int
+    newly_held: int
 
 
 class HoldTarget(Struct, frozen=True, omit_defaults=True):
@@ -26,7 +52,7 @@ class HoldTarget(Struct, frozen=True, omit_defaults=True):
         return cls(project, key_of(conversation.user), conversation.key)
 
     @property
-    def scope(self) -> Literal["conversation", "user", "project"]:
+    def scope(self) -> Scope:
         """What kind of thing it names."""
         return "conversation" if self.conversation else "user" if self.user else "project"
 
@@ -58,7 +84,7 @@ class Hold(Struct, frozen=True):
             placed_by=self.placed_by,
         )
 
-    def as_json(self) -> Json:
+    def as_entry(self) -> HoldEntry:
         """A standing hold as every interface shows it, before names are looked up."""
         return {
             "id": self.id,

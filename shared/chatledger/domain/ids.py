@@ -87,9 +87,9 @@ def corrected_project(record: ConversationId) -> str:
     return record.session.partition(".")[0]
 
 
-def admin_record(number: int = 0) -> ConversationId:
+def admin_record() -> ConversationId:
     """Where admin events on the whole ledger are recorded."""
-    return ConversationId("ledger", ADMIN_EVENTS, f"all.{number}" if number else "all")
+    return ConversationId("ledger", ADMIN_EVENTS, "all")
 
 
 def holds_record() -> ConversationId:

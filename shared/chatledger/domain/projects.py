@@ -305,31 +305,6 @@ class CorrectPrice:
             SetProject(settings | {"prices": prices}).decide(decision)
 
 
-def with_unknown(settings: Json, stored: Json | None) -> Json:
-    """`settings`, and those of the `stored` ones that only a newer release can read.
-
-    Whoever wrote `settings` could not see those, so they stay unless they were overridden.
-    """
-    before = Project.stored(stored)
-    read = before.model_dump(mode="json", exclude_unset=True)
-    return _keep(
-        settings, Project.stored(settings).model_dump(), stored or {}, read, before.model_dump()
-    )
-
-
-def _keep(given: Json, after: Json, stored: Json, read: Json, before: Json) -> Json:
-    """`after` and `before` are `given` and `read` with their defaults."""
-    kept = dict(given)
-    for name, value in stored.items():
-        if name not in read:
-            if after.get(name) == before.get(name):
-                kept[name] = value
-        elif isinstance(value, dict) and isinstance(after.get(name), dict):
-            inner = _keep(given.get(name, {}), after[name], value, read[name], before[name])
-            kept |= {name: inner} if inner else {}
-    return kept
-
-
 @dataclass(frozen=True, slots=True)
 class SetProject:
     """Replace a project's settings, or with None, return it to the defaults."""
@@ -338,8 +313,6 @@ class SetProject:
 
     def decide(self, decision: Decision) -> bool:
         settings = self.settings
-        if settings is not None:
-            settings = with_unknown(settings, decision.state.settings)
         if settings == decision.state.settings:
             return False
         decision.emit(

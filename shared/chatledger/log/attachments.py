@@ -13,7 +13,7 @@ from chatledger.domain.values import sha256
 from chatledger.errors import Erased
 from chatledger.log.address import BLOB_STREAM, Address, subject_address
 from chatledger.log.blobs import POINTER_PREFIX, chunk_addresses, put_chunks
-from chatledger.log.commit import Commit, Damaged, PortableRecord, Record, Unreadable
+from chatledger.log.commit import Commit, Damaged, PortableRecord, Record
 from chatledger.log.log import Log
 from chatledger.log.read import last_record
 from chatledger.log.secure_delete import shred_paced
@@ -178,7 +178,7 @@ class AttachmentStore:
     async def _archived(self, reference: str) -> bytes:
         async for record in self._log.records(self._address):
             marker = None
-            with suppress(Unreadable):
+            with suppress(Damaged):
                 if may_name_attachments(record):
                     marker = (await self._log.open(record)).archive
             if marker and (file := (marker.attachments or {}).get(hash_of(reference))):

@@ -5,31 +5,27 @@ import secrets
 import zlib
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, NamedTuple
 
 from msgspec import Struct
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
-from pydantic_core import from_json
 
 from chatledger.domain.attachments import REFERENCE
 from chatledger.domain.events import ConversationArchived, Event
 from chatledger.domain.recorded import RecordedEvent, envelope
 from chatledger.domain.values import Json, sha256
-from chatledger.errors import LedgerError, Quarantined, UpgradeNeeded
+from chatledger.errors import Quarantined, UpgradeNeeded
 from chatledger.log.packing import PackedDeltas, TimedDelta, unpack
 
-FORMAT = 2
-"""The newest format that this release reads."""
+FORMAT = 3
+"""The format that this release writes. It also reads every older one."""
 HEADER = "Chatledger"
 TRACE_HEADER = "traceparent"
 CLEAR = "-"
 """The key id of a body that is not encrypted."""
-NEWER = "needs a newer release"
-"""How the cause of each `TooNew` begins."""
 REDACTION = "redaction."
 """How the commit id of a redaction's marker begins, so that it is found without being opened."""
 _NONE = "-"
-_UNKNOWN_NAME = ("union_tag_invalid", "literal_error")
 _READABLE = frozenset(str(number) for number in range(1, FORMAT + 1))
 _NUMBER = re.compile("[0-9]{1,18}").fullmatch
 
@@ -45,29 +41,14 @@ class Position(NamedTuple):
 START = Position()
 
 
-class Unreadable(LedgerError):
-    """A stored message that stops its own conversation, and must stop no other."""
-
-    remedy: ClassVar[str]
+class Damaged(Quarantined):
+    """A stored message is not the commit that belongs in its place. It stops one conversation."""
 
     def __init__(self, subject: str, seq: int, cause: str) -> None:
-        super().__init__(f"the commit at sequence {seq} of {subject} {cause}: {self.remedy}")
+        place = f"the commit at sequence {seq} of {subject}"
+        super().__init__(f"{place} {cause}: run `chatledger verify`")
         self.seq = seq
         self.cause = cause
-
-
-class Damaged(Unreadable, Quarantined):
-    """A stored message is not the commit that belongs in its place."""
-
-    remedy = "run `chatledger verify`"
-
-
-class TooNew(Unreadable, UpgradeNeeded):
-    """A commit has a format, a type of event or a value that only a newer release knows."""
-
-    remedy = "upgrade chatledger"
-    conversation: str | None = None
-    """The id that the commit names, if this release can read that much."""
 
 
 class Header(NamedTuple):
@@ -119,10 +100,6 @@ class Record(Struct, frozen=True, gc=False):
         """The error that says what is wrong with this record."""
         return Damaged(self.subject, self.seq, cause)
 
-    def too_new(self, unknown: str) -> TooNew:
-        """The error that says what this release does not know of this record."""
-        return TooNew(self.subject, self.seq, f"{NEWER} for {unknown}")
-
     @property
     def first_version(self) -> int:
         """The version of its first event. Every format has it as the header's third field."""
@@ -132,14 +109,17 @@ class Record(Struct, frozen=True, gc=False):
         return self.parse_header().first_version
 
     def parse_header(self) -> Header:
-        """The header's fields, or `Unreadable`."""
+        """The header's fields. A newer format is no damage, so nothing passes over it."""
         match self.header.split(" "):
             case [number, commit_id, first, previous, checksum, key_id] if (
                 number in _READABLE and _NUMBER(first)
             ):
                 return Header(commit_id, int(first), previous, checksum, key_id)
             case [number, _, *_] if _NUMBER(number) and int(number) > FORMAT:
-                raise self.too_new(f"format {number}")
+                raise UpgradeNeeded(
+                    f"upgrade needed: the commit at sequence {self.seq} of {self.subject} has "
+                    f"format {number}, and this release reads up to {FORMAT}"
+                )
         raise self.damaged(f"has no valid {HEADER} header")
 
 
@@ -168,12 +148,6 @@ class CommitBody(BaseModel):
     """The references that its messages hold."""
     restates: list[Json] | None = None
     """In a redaction's marker: every commit before it, each as a line of an archive."""
-
-    @property
-    def format(self) -> int:
-        """The lowest format that can hold it."""
-        lowest = 2 if self.deltas or self.tail or self.attachments else 1
-        return max(lowest, *[event.format for event in self.events])
 
 
 class Commit(Struct, frozen=True):
@@ -275,12 +249,10 @@ class Commit(Struct, frozen=True):
                     yield RecordedEvent.of(event, part.conversation, version, part.time, part.actor)
 
 
-def write_header(
-    after: Position, stored_body: bytes, key_id: str = CLEAR, *, log_format: int = 1, mark: str = ""
-) -> str:
+def write_header(after: Position, stored_body: bytes, key_id: str = CLEAR, mark: str = "") -> str:
     """The header of the commit that follows `after`."""
     commit_id, version = mark + secrets.token_urlsafe(9), after.version + 1
-    return f"{log_format} {commit_id} {version} {after.digest} {checksum(stored_body)} {key_id}"
+    return f"{FORMAT} {commit_id} {version} {after.digest} {checksum(stored_body)} {key_id}"
 
 
 def checksum(stored_body: bytes) -> str:
@@ -298,23 +270,10 @@ def read_body(record: Record, data: bytes) -> CommitBody:
     try:
         body = CommitBody.model_validate_json(data)
     except ValidationError as error:  # Its text quotes the input, which must not reach a log.
-        raise _unparsed(record, data, error) from None
+        raise record.damaged(f"does not parse ({error.errors()[0]['type']})") from None
     if not body.events:
         raise record.damaged("holds no event")
     return body
-
-
-def _unparsed(record: Record, data: bytes, error: ValidationError) -> Unreadable:
-    """The checksum holds, so a name that is not among the known ones is a newer release's."""
-    faults = error.errors()
-    for fault in faults:
-        if fault["type"] in _UNKNOWN_NAME:
-            place = ".".join(map(str, fault["loc"][2:]))
-            newer = record.too_new(f"the value of {place}" if place else "a type of event")
-            if isinstance(conversation := from_json(data).get("conversation"), str):
-                newer.conversation = conversation
-            return newer
-    return record.damaged(f"does not parse ({faults[0]['type']})")
 
 
 def assemble(

@@ -70,12 +70,6 @@ async def count_records(connection: Connection, address: Address) -> int:
     return sum((info["state"].get("subjects") or {}).values())
 
 
-async def has_gaps(connection: Connection, stream: str) -> bool:
-    """Whether any record has left the stream."""
-    state = (await connection.api(f"STREAM.INFO.{stream}"))["state"]
-    return bool(state["messages"] != state["last_seq"])
-
-
 async def is_replaced(connection: Connection, stream: str) -> bool:
     """Whether the stream stands in for one that vanished, and nobody has accepted that."""
     return REPLACED in _metadata(await connection.api(f"STREAM.INFO.{stream}"))

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from chatledger.log.address import BLOB_STREAM, Address, blobs_address
-from chatledger.log.commit import Commit, Damaged, Unreadable
+from chatledger.log.commit import Commit, Damaged
 from chatledger.log.log import Log
 from chatledger.log.secure_delete import purge, shred_paced
 
@@ -21,14 +21,6 @@ class Inventory:
     tombstones: list[int] = field(default_factory=list)
     blob_chunks: list[int] = field(default_factory=list)
     archives: list[str | None] = field(default_factory=list)
-    held: bool = False
-    """Whether the last hold that can be read is still in force."""
-
-    def note_holds(self, commit: Commit) -> None:
-        """Take in the next commit that can be read."""
-        for event in commit.events:
-            if event.type in ("conversation.held", "conversation.released"):
-                self.held = event.type == "conversation.held"
 
 
 async def take_inventory(log: Log, address: Address) -> Inventory:
@@ -41,23 +33,18 @@ async def take_inventory(log: Log, address: Address) -> Inventory:
         inventory.commits.append(record.seq)
         with suppress(Damaged):
             commit = await log.open(record)
-            inventory.note_holds(commit)
             if record.is_sealed:
                 inventory.sealed.add(record.seq)
             if commit.archive is not None:
                 inventory.archives.append(commit.archive.location)
-            async for earlier in log.archived(commit):
-                inventory.note_holds(earlier)
     inventory.blob_chunks = [chunk.seq async for chunk in log.records(blobs_address(address.key))]
     return inventory
 
 
-async def readable_commits(
-    log: Log, address: Address, *, without: type[Unreadable] = Damaged
-) -> AsyncGenerator[Commit]:
+async def readable_commits(log: Log, address: Address) -> AsyncGenerator[Commit]:
     """Every commit that can still be read, archived ones too, whether or not they chain."""
     async for record in log.records(address):
-        with suppress(without):
+        with suppress(Damaged):
             commit = await log.open(record)
             async for earlier in log.archived(commit):
                 yield earlier

@@ -133,7 +133,7 @@ class Log:
             if large:
                 stored = await put_blob(self.connection, address.key, stored)
             mark = REDACTION if body.restates else ""
-            header = write_header(after, stored, key_id, log_format=body.format, mark=mark)
+            header = write_header(after, stored, key_id, mark)
             seq = await append(self.connection, address, after.seq, header, stored, deadline, trace)
         if seq is None:
             if large:  # Its conversation may be erased by now, and then nothing would remove it.
@@ -205,7 +205,7 @@ class Log:
                     after = after._replace(version=(await self.tails.read(tail)).version)
         body = signed_tombstone(await self.signers.signer(), address.key, after, event, actor)
         data, deadline = write_body(body), asyncio.get_running_loop().time() + RETRY_FOR_SECONDS
-        header = write_header(after, data, log_format=body.format)
+        header = write_header(after, data)
         return await append(self.connection, address, after.seq, header, data, deadline) is not None
 
     async def stored(self, record: Record) -> PortableRecord:
@@ -304,10 +304,6 @@ class Log:
     async def head(self, address: Address) -> Record | None:
         """The last record of a conversation or a partition."""
         return await last_record(self.connection, address)
-
-    async def has_more(self, address: Address, after: int) -> bool:
-        """Whether any record at `address` has a sequence past `after`."""
-        return await next_record(self.connection, address, after) is not None
 
     async def record_at(self, address: Address, seq: int) -> Record:
         """The record with this sequence, or `Damaged` if it is gone."""

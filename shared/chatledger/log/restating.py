@@ -19,8 +19,7 @@ from chatledger.log.signing import Signer, redaction_bytes
 def replacement(old: Commit, body: CommitBody) -> PortableRecord:
     """It keeps the old commit's hash, but not the random id without which no guess can be tried."""
     before, data = Position(old.start_version - 1, 0, old.previous), write_body(body)
-    header = write_header(before, data, log_format=body.format)
-    return PortableRecord(header, data, replaces=old.position.digest)
+    return PortableRecord(write_header(before, data), data, replaces=old.position.digest)
 
 
 def signed_marker(

@@ -19,7 +19,7 @@ from chatledger.domain.ids import new_id
 from chatledger.domain.values import encode
 from chatledger.log.address import Address, opener_address, tail_address, tails_address
 from chatledger.log.append import append
-from chatledger.log.commit import FORMAT, HEADER, Commit, Record, Unreadable
+from chatledger.log.commit import FORMAT, HEADER, Commit, Damaged, Record
 from chatledger.log.connection import Connection, jetstream_answer
 from chatledger.log.damage import ReadError
 from chatledger.log.encryption import Cipher
@@ -225,6 +225,6 @@ def _fence(tail: Tail) -> Record:
 
 
 def _version_of(record: Record) -> int | None:
-    with suppress(Unreadable):
+    with suppress(Damaged):
         return record.first_version
     return None

@@ -1,8 +1,7 @@
 """Recording administrative events, such as a backup or a new API key."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext, suppress
-from itertools import count
+from contextlib import nullcontext
 from typing import Protocol
 
 from chatledger.domain.commands.custody import RecordAdminEvent
@@ -10,7 +9,7 @@ from chatledger.domain.events import AdminEvent, AdminEventType
 from chatledger.domain.ids import admin_record
 from chatledger.domain.values import Json, storable
 from chatledger.errors import already_done
-from chatledger.log.commit import Record, TooNew
+from chatledger.log.commit import Record
 from chatledger.store.writer import Writer
 
 OnPage = Callable[[int, list[Record]], Awaitable[None]]
@@ -47,11 +46,8 @@ class AdminLog:
         """Record something that is `done`, or else that is about to be."""
         event = AdminEvent(type=kind, details=storable(details, "an act's details"))
         outcome = f"it was done, but its `{kind}` event may be missing from the log"
-        for number in count():
-            # Where a newer release has written, go on in the next record.
-            with already_done(outcome) if done else nullcontext(), suppress(TooNew):
-                await self._writer.execute(admin_record(number), RecordAdminEvent(event), actor)
-                return
+        with already_done(outcome) if done else nullcontext():
+            await self._writer.execute(admin_record(), RecordAdminEvent(event), actor)
 
     async def record_job(
         self, actor: str, kind: AdminEventType, details: Json, if_damaged: str, survey: Survey

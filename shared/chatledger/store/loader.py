@@ -1,7 +1,7 @@
-"""Getting a conversation's state: from the cache, else from a snapshot, and then the log's tail."""
+"""Loading a conversation's state: from a cache, else a snapshot, and the rest from the log."""
 
 from collections import OrderedDict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -30,15 +30,10 @@ RETRY_PERIOD = timedelta(days=1)
 _CACHE_BYTES = 96 * 2**20
 _RECEIPT_CACHE_BYTES = 16 * 2**20
 _FIRST_STEP = 256
-_RECENT_READS = 4096
 
 
-class StoredSnapshot(Protocol):
-    """Gives a snapshot, if it has one. With `if_current`, only one that it proves is the head."""
-
-    async def __call__(
-        self, conversation: ConversationId, /, *, if_current: bool = False
-    ) -> Snapshot | None: ...
+StoredSnapshot = Callable[[ConversationId], Awaitable[Snapshot | None]]
+"""Gives the memory view's snapshot of a conversation, if it has one."""
 
 
 class LossCheck(Protocol):
@@ -65,7 +60,6 @@ class Loader:
         self._redis = redis
         self._cache: LRUCache[str, Snapshot] = size_bounded_cache(_CACHE_BYTES)
         self._receipts = ReceiptIndex(log)
-        self._read_once: LRUCache[str, bool] = LRUCache(_RECENT_READS)
 
     def cached(self, conversation: ConversationId) -> Snapshot | None:
         """What this process last knew. Other writers may have moved on."""
@@ -117,21 +111,10 @@ class Loader:
     def forget_all(self) -> None:
         """Trust nothing that was learnt before now."""
         self._cache.clear()
-        self._read_once.clear()
         self._receipts.clear()
 
     async def state(self, conversation: ConversationId) -> Conversation:
-        """`current`, for a caller that needs no position. A first read may spare the log's head.
-
-        Its snapshot is then not cached, since a writer must not chain to a hash from a view.
-        """
-        key = conversation.key
-        is_first = key not in self._cache and key not in self._read_once
-        if is_first and self._stored and not self._redis:
-            self._read_once[key] = True
-            found = await self._stored(conversation, if_current=True)
-            if found and found.state.id == str(conversation):
-                return found.state
+        """The state at the conversation's head, for a caller that needs no position."""
         return (await self.current(conversation)).state
 
     async def whole_state(self, conversation: ConversationId) -> Conversation:
@@ -186,7 +169,7 @@ class Loader:
             snapshot is not cached and snapshot.position.version <= cached.position.version
         ):
             await self.require_whole(conversation, snapshot.position)
-        if snapshot.state.running and not snapshot.tail and not head.header.startswith("1 "):
+        if snapshot.state.running and not snapshot.tail:
             snapshot = snapshot._replace(tail=Tail.opened_by(await self._log.open(head)))
         latest = self.cached(conversation)
         if latest is None or (latest is known and snapshot is not known):
@@ -198,9 +181,10 @@ class Loader:
         self._receipts.forget(key)
 
     async def _starting_snapshot(self, conversation: ConversationId) -> Snapshot | None:
-        if self._redis and (snapshot := await self._redis.load(conversation.key)):
-            return snapshot if snapshot.state.id == str(conversation) else None
-        return await self._stored(conversation) if self._stored else None
+        snapshot = await self._redis.load(conversation.key) if self._redis else None
+        if snapshot is None and self._stored:
+            snapshot = await self._stored(conversation)
+        return snapshot if snapshot and snapshot.state.id == str(conversation) else None
 
 
 async def _no_loss_check(conversation: ConversationId, head: Position | None = None) -> None:

@@ -11,7 +11,7 @@ from chatledger.domain.prompt.assembly import PromptBuilder
 from chatledger.domain.prompt.strategies import Strategy, compress
 from chatledger.domain.prompt.token_counter import TokenCounter, Tokenizer, estimate_tokens
 from chatledger.errors import InvalidInput
-from chatledger.log.commit import Unreadable
+from chatledger.log.commit import Damaged
 from chatledger.store.loader import Loader
 from chatledger.support.caches import ShortLivedCache
 
@@ -46,19 +46,17 @@ class ProjectCache(ShortLivedCache[Project]):
         strategy = self._strategies[policy.strategy] if policy.strategy else None
         return PromptBuilder(project, counter=counter, strategy=strategy, **fields)
 
-    async def survey(
-        self, names: Sequence[str]
-    ) -> tuple[dict[str, Project], dict[str, Unreadable]]:
+    async def survey(self, names: Sequence[str]) -> tuple[dict[str, Project], dict[str, Damaged]]:
         """Read these from the log: those that are configured, and those that cannot be read."""
         projects: dict[str, Project] = {}
-        unreadable: dict[str, Unreadable] = {}
+        unreadable: dict[str, Damaged] = {}
 
         async def read(name: str) -> None:
             try:
                 state = await self._loader.state(project_record(name))
                 if state.settings is not None:
                     projects[name] = Project.stored(state.settings)
-            except Unreadable as error:
+            except Damaged as error:
                 unreadable[name] = error
 
         for start in range(0, len(names), _READ_AT_ONCE):

@@ -1,6 +1,7 @@
 """Folding commits into state: the one way that writers, views and replay get a `Conversation`."""
 
 from collections.abc import Iterable
+from contextlib import aclosing
 from functools import reduce
 from itertools import chain
 from typing import NamedTuple
@@ -109,7 +110,7 @@ class Snapshot(NamedTuple):
 
 
 def _draft_weight(draft: Delta) -> int:
-    """Each delta has it weighed again, and a journal has an entry, mostly a number, per token."""
+    """Estimate a draft's bytes. This runs on every delta, so a journal's entries count as 40."""
     if JOURNAL not in (other := draft.get("other", {})):
         return memory_size(draft)
     return memory_size({**draft, "other": other | {JOURNAL: None}}) + 40 * len(other[JOURNAL])
@@ -157,12 +158,15 @@ async def fold_through(log: Log, snapshot: Snapshot, head: Record) -> Snapshot:
     return snapshot._replace(tree=None, cut_short=cut_short)
 
 
-async def fold_to(log: Log, conversation: str, version: int) -> Snapshot:
-    """The snapshot at the end of the commit that holds `version`, from the log alone."""
-    snapshot = Snapshot.empty(conversation)
-    address = log.address(ConversationId.parse(conversation))
-    async for commit in log.read_versions(address, last=version):
-        snapshot = await fold(log, snapshot, commit)
+async def fold_to(log: Log, snapshot: Snapshot, version: int) -> Snapshot:
+    """Fold commits from the log onto `snapshot`, up to the one that holds `version`."""
+    address = log.address(ConversationId.parse(snapshot.state.id))
+    if snapshot.position.version < version and (head := await log.head(address)):
+        async with aclosing(log.read(address, snapshot.position, head)) as commits:
+            async for commit in commits:
+                snapshot = await fold(log, snapshot, commit)
+                if snapshot.position.version >= version:
+                    break
     return snapshot
 
 

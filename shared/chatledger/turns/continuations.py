@@ -10,7 +10,7 @@ from contextlib import suppress
 from chatledger.domain.alignment import is_whole_branch
 from chatledger.domain.ids import ConversationId
 from chatledger.domain.values import Json
-from chatledger.errors import Quarantined, UpgradeNeeded
+from chatledger.errors import Quarantined
 from chatledger.log.encryption import Keyring
 from chatledger.store.loader import Loader
 from chatledger.support.circuit_breaker import CircuitBreaker
@@ -43,7 +43,7 @@ class Continuations:
         with self._breaker.trip_on_outage():  # No turn fails for want of the database.
             candidates, length = await self._views.read_fresh("history", longest_branches, keys)
         for candidate in candidates:
-            with suppress(Quarantined, UpgradeNeeded):
+            with suppress(Quarantined):
                 if is_whole_branch(await self._loader.state(candidate), messages[:length], params):
                     matches.append(candidate)
             if len(matches) > 1:

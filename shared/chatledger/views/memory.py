@@ -1,171 +1,144 @@
-"""The memory view: a snapshot of each conversation's state, so a cold load reads only the tail.
+"""The memory view: a snapshot of each conversation's state, so that a cold load reads little log.
 
-A snapshot lists its messages, each with a checksum. What they say is stored once, in history.
+Writing a snapshot takes time in proportion to its size. So the next is due only once the commits
+since the last would take about as long to read, which makes every commit's share the same.
+The rule counts only commits, and so a rebuild takes the same snapshots.
 """
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
-from itertools import chain
-from zlib import crc32
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 
 import msgspec
-from msgspec.structs import replace
-from sqlalchemy import Connection, Row, bindparam, select
+from sqlalchemy import Connection, select
 
-from chatledger.domain.state import Conversation, Entry
-from chatledger.domain.values import Json, encode
-from chatledger.log.commit import Commit, Position
+from chatledger.domain.state import Conversation
+from chatledger.domain.values import encode
+from chatledger.log.commit import START, Commit, Position, checksum
 from chatledger.log.log import Log
 from chatledger.store.snapshot import Snapshot, fold, fold_to
-from chatledger.views.history.queries import stored_messages
-from chatledger.views.sql.bulk import upsert
-from chatledger.views.sql.column_values import json_value
-from chatledger.views.sql.tables import memory_states
+from chatledger.views.sql.bulk import Row, insert, upsert
+from chatledger.views.sql.tables import MAX_VALUE_BYTES, memory_heads, memory_snapshots
 from chatledger.views.view import rows_of
 
-_Listed = tuple[int, int, str, bool, int, str | None, int]
-"""An entry, with the role in place of the message, and then the message's checksum."""
-_WEIGHT_PER_BYTE = 4
-"""Roughly what a byte of JSON keeps alive once it is decoded."""
-_ONE = select(memory_states).where(
-    memory_states.c.generation == bindparam("of"),
-    memory_states.c.conversation_key == bindparam("key"),
-)
+_COMMIT_BYTES = 4096
+"""Fetching a commit from the log, however small, counts as reading this much."""
+_PART_CHARACTERS = MAX_VALUE_BYTES // 4
+_SLOW_TO_LOAD = {"head.moved", "message.pinned", "conversation.archived", "conversation.redacted"}
+"""A snapshot follows each of these, since applying one may take the whole conversation."""
 
 
-class MessagesMissing(Exception):
-    """History lacks messages of the snapshot at `seq`, or has them otherwise than the log."""
-
-    def __init__(self, seq: int) -> None:
-        self.seq = seq
-
-
-class _StoredState(msgspec.Struct):
-    """A state without its entries, and then those of its preamble, `older` and `recent`."""
+class _Stored(msgspec.Struct):
+    """A snapshot as JSON."""
 
     state: Conversation
-    entries: tuple[list[_Listed], list[_Listed], list[_Listed]]
-
-    @property
-    def listed(self) -> dict[int, _Listed]:
-        return {entry[0]: entry for entry in chain(*self.entries)}
-
-    def with_messages(self, said: Mapping[int, Json]) -> Conversation:
-        """A message that is not in `said` has only its role, which is all that `evolve` reads."""
-        preamble, older, recent = (
-            tuple(
-                Entry(number, parent, said.get(number) or {"role": role}, generated, size, origin)
-                for number, parent, role, generated, size, origin, _ in part
-            )
-            for part in self.entries
-        )
-        memory = replace(self.state.memory, preamble=preamble, older=older, recent=recent)
-        return replace(self.state, memory=memory)
+    position: Position = START
 
 
 @dataclass(slots=True)
 class MemoryProjection:
-    """`snapshot` is None while the state is too large for its row, and must be refolded."""
+    """One conversation, at `position`. It keeps no state current until a snapshot is due."""
 
     generation: int
     key: str
     conversation: str
-    position: Position
-    snapshot: Snapshot | None
-    weight: int = 2000
-    """It only grows. One that is dropped from the cache comes back without its messages' text."""
-    listed: dict[int, _Listed] = field(default_factory=dict)
-    """The entries that have been saved. Only this knows the checksums of those without text."""
+    position: Position = START
+    due_in: int = 0
+    """The bytes of commits after which the next snapshot is taken."""
+    stored: str = ""
+    """The last snapshot as it is stored, for as long as `current` is not known."""
+    current: Snapshot | None = None
+    unsaved: Snapshot | None = None
 
     @property
-    def held(self) -> bool:
-        return self.snapshot is not None and self.snapshot.state.held
+    def weight(self) -> int:
+        return self.current.weight if self.current else 2000 + len(self.stored)
 
     async def apply(self, commit: Commit, log: Log) -> None:
-        before = self.snapshot or await fold_to(log, self.conversation, self.position.version)
-        after = await fold(log, before, commit)
-        self.weight += _WEIGHT_PER_BYTE * commit.size
-        if self.snapshot is None or after.tree or commit.restated:  # It has read more than this.
-            self.weight = after.weight
-        self.snapshot, self.position = after, commit.position
+        self.due_in -= _COMMIT_BYTES + commit.size
+        is_due = self.due_in < 0 or any(event.type in _SLOW_TO_LOAD for event in commit.events)
+        if is_due and self.current is None:
+            last = _decoded(self.stored) or Snapshot.empty(self.conversation)
+            self.current, self.stored = await fold_to(log, last, self.position.version), ""
+            commit.check_follows(self.current.position)
+        if self.current is not None:
+            self.current = await fold(log, self.current, commit)
+            if is_due:
+                self.unsaved, self.due_in = self.current, self.current.state.memory.size
+        self.position = commit.position
 
-    def stored(self, state: Conversation) -> _StoredState:
-        """A state of this conversation, as its row holds it."""
-        memory, known = state.memory, self.listed.get
-        preamble, older, recent = (
-            [known(entry.id) or self._list(entry) for entry in part]
-            for part in (memory.preamble, memory.older, memory.recent)
-        )
-        bare = replace(state, memory=replace(memory, preamble=(), older=(), recent=()))
-        return _StoredState(bare, (preamble, older, recent))
+    def head_row(self) -> Row:
+        """Its row of `memory_heads`."""
+        named = {"conversation": self.conversation, "snapshot_due_in": self.due_in}
+        return self._key_columns() | named | self.position._asdict()
 
-    def _list(self, entry: Entry) -> _Listed:
-        role, checksum = entry.message["role"], _checksum(entry.message)
-        listed = (entry.id, entry.parent, role, entry.generated, entry.size, entry.origin, checksum)
-        return self.listed.setdefault(entry.id, listed)
+    def snapshot_rows(self) -> Iterator[Row]:
+        """The snapshot that is not yet saved, if any, in parts that any database takes."""
+        text, self.unsaved = _encoded(self.unsaved) if self.unsaved else "", None
+        for part, at in enumerate(range(0, len(text), _PART_CHARACTERS)):
+            yield self._key_columns() | {"part": part, "text": text[at : at + _PART_CHARACTERS]}
+
+    def _key_columns(self) -> Row:
+        return {"generation": self.generation, "conversation_key": self.key}
 
 
 class MemoryView:
-    """Keeps `memory_states`."""
+    """Keeps `memory_heads` and `memory_snapshots`."""
 
     name = "memory"
     gather_seconds = 0.25
     on_demand = False
-    tables = (memory_states,)
+    tables = (memory_heads, memory_snapshots)
 
     def start(self, generation: int, key: str, first: Commit) -> MemoryProjection:
-        empty = Snapshot.empty(first.conversation)
-        return MemoryProjection(generation, key, first.conversation, empty.position, empty)
+        return MemoryProjection(generation, key, first.conversation)
 
     def load(
         self, sql: Connection, generation: int, keys: Collection[str]
     ) -> dict[str, MemoryProjection]:
-        rows = sql.execute(select(memory_states).where(rows_of(memory_states, generation, keys)))
-        return {row.conversation_key: _projection(row) for row in rows}
+        rows = sql.execute(
+            select(memory_heads).where(rows_of(memory_heads, generation, keys))
+        ).all()
+        stored = _read_stored(sql, generation, [row.conversation_key for row in rows])
+        return {
+            key: MemoryProjection(generation, key, name, Position(*at), due_in, stored[key])
+            for _, key, name, *at, due_in in rows
+        }
 
     def save(self, sql: Connection, projections: Collection[MemoryProjection]) -> None:
-        rows = [
-            {
-                "generation": each.generation,
-                "conversation_key": each.key,
-                "conversation": each.conversation,
-                "state": json_value(each.stored(each.snapshot.state)),
-                **each.position._asdict(),
-            }
-            for each in projections
-            if each.snapshot is not None
-        ]
-        upsert(sql, memory_states, rows)
+        upsert(sql, memory_heads, [each.head_row() for each in projections])
+        if parts := [row for each in projections for row in each.snapshot_rows()]:
+            keys = {row["conversation_key"] for row in parts}
+            replaced = rows_of(memory_snapshots, parts[0]["generation"], keys)
+            sql.execute(memory_snapshots.delete().where(replaced))
+            insert(sql, memory_snapshots, parts)
 
 
-def read_snapshot(sql: Connection, generation: int, key: str, history: int) -> Snapshot | None:
-    """A conversation's stored snapshot, with its messages from that generation of history."""
-    row = sql.execute(_ONE, {"of": generation, "key": key}).first()
-    if row is None or (stored := _stored(row)) is None:
-        return None
-    listed = stored.listed
-    said = stored_messages(sql, history, key, list(listed)) if listed else {}
-    if any(_checksum(said.get(number)) != entry[-1] for number, entry in listed.items()):
-        raise MessagesMissing(row.seq)
-    return Snapshot(stored.with_messages(said), Position(row.version, row.seq, row.digest))
+def read_snapshot(sql: Connection, generation: int, key: str) -> Snapshot | None:
+    """A conversation's last snapshot. None if it has none or it is damaged: the log has it all."""
+    return _decoded(_read_stored(sql, generation, [key])[key])
 
 
-def _checksum(message: Json | None) -> int:
-    return crc32(encode(message))
+def _read_stored(sql: Connection, generation: int, keys: Sequence[str]) -> defaultdict[str, str]:
+    c, stored = memory_snapshots.c, defaultdict[str, str](str)
+    query = select(c.conversation_key, c.text).where(rows_of(memory_snapshots, generation, keys))
+    for key, text in sql.execute(query.order_by(c.conversation_key, c.part)):
+        stored[key] += text
+    return stored
 
 
-def _stored(row: Row[tuple[object, ...]]) -> _StoredState | None:
-    """None if it was too large to store, or has been damaged. Either way the log has it."""
-    try:
-        return msgspec.json.decode(row.state or "", type=_StoredState)
-    except msgspec.DecodeError:
-        return None
+def _encoded(snapshot: Snapshot) -> str:
+    """A line of JSON, and a line with its checksum, so that no damaged row reaches a model."""
+    json = encode(_Stored(snapshot.state, snapshot.position))
+    return f"{json.decode()}\n{checksum(json)}"
 
 
-def _projection(row: Row[tuple[object, ...]]) -> MemoryProjection:
-    position = Position(row.version, row.seq, row.digest)
-    found = MemoryProjection(row.generation, row.conversation_key, row.conversation, position, None)
-    if stored := _stored(row):
-        found.snapshot = Snapshot(stored.with_messages({}), position)
-        found.weight, found.listed = found.snapshot.weight, stored.listed
-    return found
+def _decoded(text: str) -> Snapshot | None:
+    """An earlier release's row has no checksum. Only `accept-loss` reads those, for the holds."""
+    json, _, expected = text.encode().partition(b"\n")
+    with suppress(msgspec.DecodeError, RecursionError):
+        if expected.decode() in ("", checksum(json)):
+            stored = msgspec.json.decode(json, type=_Stored)
+            return Snapshot(stored.state, stored.position)
+    return None

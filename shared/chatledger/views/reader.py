@@ -5,15 +5,12 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Concatenate, ParamSpec, TypeVar
 
-import msgspec
 from sqlalchemy import Connection
 
 from chatledger.domain.holds import HoldTarget
 from chatledger.domain.ids import ConversationId, key_of
-from chatledger.errors import Conflict, LedgerError, NotFound, UpgradeNeeded, ViewUnavailable
-from chatledger.log.address import Address
-from chatledger.log.commit import START, Damaged, Position, Record, Unreadable
-from chatledger.log.damage import has_gaps
+from chatledger.errors import Conflict, LedgerError, UpgradeNeeded, ViewUnavailable
+from chatledger.log.commit import START, Position, Record
 from chatledger.store.snapshot import Snapshot
 from chatledger.support.circuit_breaker import CircuitBreaker
 from chatledger.support.tasks import Tasks
@@ -27,19 +24,17 @@ from chatledger.views.history.queries import (
     conversation_row,
     message_rows,
 )
-from chatledger.views.memory import MessagesMissing, read_snapshot
+from chatledger.views.memory import read_snapshot
 from chatledger.views.runner.catch_up import ViewCatchUp
 from chatledger.views.runner.store import ViewStore
 from chatledger.views.sql.bulk import Row
-from chatledger.views.sql.generations import CheckpointMoved, read_checkpoints
+from chatledger.views.sql.generations import CheckpointMoved
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 _MOST_WAITS = 5
 """A rebuild can undo one wait for the view. After this many, the row itself is wrong."""
-_SNAPSHOTS = ("memory", "history")
-_NO_SNAPSHOT = (CheckpointMoved, MessagesMissing, msgspec.DecodeError, RecursionError)
 _SNAPSHOT_SECONDS = 0.5
 _PAUSE_SECONDS = 5
 _LOOK_UP_SECONDS = 1
@@ -56,7 +51,6 @@ class ViewReader:
         self._tasks = tasks
         self._seconds = seconds
         self._is_overdue = False
-        self._with_gaps: set[str] = set()
         self._snapshots = CircuitBreaker(
             "the memory view does not answer, so conversations load from the log", _PAUSE_SECONDS
         )
@@ -116,10 +110,6 @@ class ViewReader:
         log, history = self._store.log, self._store.views["history"]
         address = log.address(conversation)
         async with self._time_limit(history.name):
-            if address.stream not in self._with_gaps:
-                found, through = await self.read_stale(history.name, _read_as_is, address, query)
-                if found is not None and await self._is_current(address, through):
-                    return found
             head, waits = await log.head(address), 0
             while head is not None and not await log.is_erasure(head):
                 found = await self.read_stale(history.name, _read_messages, head, query)
@@ -152,88 +142,35 @@ class ViewReader:
 
         return await self.read_fresh("history", query)
 
-    async def snapshot(
-        self, conversation: ConversationId, *, if_current: bool = False
-    ) -> Snapshot | None:
-        """The memory view's snapshot. Turns never wait long for it, and never fail without it.
-
-        With `if_current`, only one that is proven whole and at the head without reading the head.
-        """
+    async def snapshot(self, conversation: ConversationId) -> Snapshot | None:
+        """The memory view's snapshot. Turns never wait long for it, and never fail without it."""
         if self._is_overdue or self._snapshots.is_open or self._look_ups.is_open:
             return None
-        address = self._store.log.address(conversation)
         try:
-            async with asyncio.timeout(_SNAPSHOT_SECONDS):
-                if not if_current:
-                    return await self._snapshot_at(address)
-                if address.stream in self._with_gaps:
-                    return None
-                found, through = await self.read_stale(_SNAPSHOTS, self._undisputed, address)
-        except _NO_SNAPSHOT:
-            return None
+            return await self._read_snapshot(conversation, _SNAPSHOT_SECONDS)
         except TimeoutError:
             if not self._is_overdue:
                 self._is_overdue = True
-                self._tasks.spawn(self._wait_for_overdue(address))
+                self._tasks.spawn(self._wait_for_overdue(conversation))
             return None
-        except LedgerError as error:
-            self._snapshots.trip(error)
-            return None
-        return found if found and await self._is_current(address, through) else None
 
-    async def _wait_for_overdue(self, address: Address) -> None:
+    async def _wait_for_overdue(self, conversation: ConversationId) -> None:
         """A late answer is no outage: a new database is being migrated, or the process is busy."""
         try:
-            with suppress(*_NO_SNAPSHOT):
-                async with asyncio.timeout(_PAUSE_SECONDS):
-                    await self.read_stale(_SNAPSHOTS, self._read_snapshot, address.key)
-        except (LedgerError, TimeoutError) as error:
+            await self._read_snapshot(conversation, _PAUSE_SECONDS)
+        except TimeoutError as error:
             self._snapshots.trip(error)
         finally:
             self._is_overdue = False
 
-    async def _snapshot_at(self, address: Address) -> Snapshot | None:
+    async def _read_snapshot(self, conversation: ConversationId, seconds: float) -> Snapshot | None:
         try:
-            return await self.read_stale(_SNAPSHOTS, self._read_snapshot, address.key)
-        except MessagesMissing as missing:  # History may only be behind.
-            history = self._store.views["history"]
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_SNAPSHOT_SECONDS / 2):
-                    await self._catch_up.reach(history, address.partition, missing.seq)
-            return await self.read_stale(_SNAPSHOTS, self._read_snapshot, address.key)
-
-    def _read_snapshot(self, sql: Connection, generation: int, key: str) -> Snapshot | None:
-        return read_snapshot(sql, generation, key, self._store.served(sql, "history"))
-
-    def _undisputed(
-        self, sql: Connection, generation: int, address: Address
-    ) -> tuple[Snapshot | None, int]:
-        """A snapshot that no view has seen past or quarantined, and the view's checkpoint."""
-        snapshot = self._read_snapshot(sql, generation, address.key)
-        if snapshot is None or snapshot.state.running:  # It may have a tail.
-            return None, 0
-        copies, marks = self._store.losses.read_traces(sql, address.key)
-        at = snapshot.position
-        if marks or any(each.position.seq >= at.seq and each.position != at for each in copies):
-            return None, 0
-        with suppress(Unreadable):
-            require_not_quarantined(sql, "memory", generation, address.subject)
-            return snapshot, read_checkpoints(sql, "memory", generation)[address.partition].seq
-        return None, 0
-
-    async def _is_current(self, address: Address, checkpoint: int) -> bool:
-        """Whether a view at `checkpoint` has what the log has of a conversation.
-
-        Reading an old head makes NATS load its whole block. Asking for anything newer than the
-        checkpoint does not, and only a stream with gaps can have lost what the view has.
-        """
-        log = self._store.log
-        more, gaps = await asyncio.gather(
-            log.has_more(address, checkpoint), has_gaps(log.connection, address.stream)
-        )
-        if gaps:  # They never close.
-            self._with_gaps.add(address.stream)
-        return not (more or gaps)
+            with suppress(CheckpointMoved):
+                async with asyncio.timeout(seconds):
+                    return await self.read_stale("memory", read_snapshot, conversation.key)
+        except LedgerError as error:
+            self._snapshots.trip(error)
+        return None
 
     async def require_whole(
         self, conversation: ConversationId, head: Position | None = None
@@ -284,19 +221,6 @@ def _mismatch(conversation: ConversationId) -> Conflict:
     return Conflict(
         f"the history of {conversation} does not match the log: run `chatledger verify`"
     )
-
-
-def _read_as_is(
-    sql: Connection, generation: int, address: Address, query: MessageQuery
-) -> tuple[tuple[Row, list[Row]] | None, int]:
-    """The page, and the sequence up to which the view has taken in the conversation's partition."""
-    through = read_checkpoints(sql, "history", generation)[address.partition].seq
-    if (row := conversation_row(sql, generation, address.key)) is None:
-        return None, through
-    with suppress(NotFound, Damaged):  # The log may know better: of a new message, or an erasure.
-        require_not_quarantined(sql, "history", generation, address.subject)
-        return (row, message_rows(sql, row, query)), through
-    return None, through
 
 
 def _read_messages(

@@ -16,10 +16,6 @@ class Projection(HasWeight, Protocol):
     conversation: str
     position: Position
 
-    @property
-    def held(self) -> bool:
-        """Whether the view knows that the conversation is under legal hold."""
-
     async def apply(self, commit: Commit, log: Log) -> None:
         """Take in the next commit. How commits are batched must not change the rows."""
 

@@ -421,7 +421,6 @@ class LedgerStatus(TypedDict):
     unserved: dict[str, list[int]]
     open_turns: int | None
     quarantine: list[StoppedConversation]
-    upgrade_needed: list[StoppedConversation]
     jobs: dict[str, JobStatus]
     problems: list[str]
 

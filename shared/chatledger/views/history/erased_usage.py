@@ -10,7 +10,6 @@ from chatledger.domain.events import ENDINGS, DailyUsage, Event
 from chatledger.domain.ids import RESERVED_PROJECTS, key_of, project_record
 from chatledger.domain.usage import PRICING, TOKENS
 from chatledger.domain.values import encode
-from chatledger.errors import UpgradeNeeded
 from chatledger.log.address import Address
 from chatledger.log.commit import Commit, Damaged
 from chatledger.log.log import Log
@@ -152,7 +151,7 @@ async def _readable_events(log: Log, address: Address) -> AsyncGenerator[tuple[C
     seen = 0
     async for record in log.records(address):
         commits = []
-        with suppress(Damaged, UpgradeNeeded):
+        with suppress(Damaged):
             commits.append(last := await log.open(record))
             async for earlier in log.archived(last, seen):
                 commits.insert(-1, earlier)

@@ -1,6 +1,6 @@
 """What an operator asks of the views: open turns, idle conversations, and quarantine."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, Self
 
@@ -18,7 +18,7 @@ from chatledger.domain.ids import (
 )
 from chatledger.domain.projects import Project
 from chatledger.domain.values import Json
-from chatledger.log.commit import NEWER, Damaged, TooNew
+from chatledger.log.commit import Damaged
 from chatledger.views.history.costs import SIDE
 from chatledger.views.sql.column_values import time_value
 from chatledger.views.sql.tables import aliases, calls, conversations, messages, quarantine, turns
@@ -99,7 +99,7 @@ def is_overdue(sql: Connection, generation: int, key: str, cutoffs: Cutoffs) -> 
     """Whether a conversation is past a cutoff, and has no open turn."""
     c = conversations.c
     query = select(c.conversation_key).filter_by(generation=generation, conversation_key=key)
-    found = query.where(cutoffs.condition(), c.open_turns == 0, is_read_whole(generation))
+    found = query.where(cutoffs.condition(), c.open_turns == 0)
     return sql.scalar(found) is not None
 
 
@@ -119,38 +119,44 @@ def idle_conversations(
         else c.project == check_project(project),
         c.updated_at < time_value(before),
         c.open_turns == 0,
-        is_read_whole(generation),
     )
     return [*map(ConversationId.parse, sql.scalars(query))]
 
 
 def conversations_under(
-    sql: Connection, generation: int, target: HoldTarget, *, marked: bool = False
+    sql: Connection, generation: int, target: HoldTarget
 ) -> list[ConversationId]:
-    """All that is recorded within `target`, corrections to profiles included.
-
-    With `marked`, only what carries `conversation.held`, or is too damaged for the view to know.
-    """
+    """All that is recorded within `target`, corrections to profiles included."""
     c = conversations.c
-    query = select(c.conversation).where(c.generation == generation, *([c.held] if marked else []))
+    query = select(c.conversation).where(c.generation == generation)
     if target.conversation is not None:
         query = query.where(c.conversation_key == target.conversation)
     elif target.user is not None:
         query = query.where(c.user_key == target.user)
     elif target.project is not None:
         query = query.where(c.project.in_((target.project, PROFILES)))
-    # One that is damaged from its first commit on has no row.
-    damaged = (each["conversation"] for each in quarantined(sql, generation))
-    names = dict.fromkeys([*sql.scalars(query), *filter(None, damaged)])
     found = [
         each
-        for each in map(ConversationId.parse, names)
+        for each in _with_damaged(sql, generation, sql.scalars(query).all())
         if each.project not in (PROJECTS, ADMIN_EVENTS)
-        and (target == HoldTarget() or target in targets_covering(HoldTarget.of(each)))
+        and target in targets_covering(HoldTarget.of(each))
     ]
     if target.user is not None and target.conversation is None:
-        found += aliased_to(sql, generation, target.user, marked=marked)
+        found += aliased_to(sql, generation, target.user)
     return found
+
+
+def marked_as_held(sql: Connection, generation: int) -> list[ConversationId]:
+    """The conversations whose last notice is `conversation.held`, and the damaged ones."""
+    c = conversations.c
+    query = select(c.conversation).where(c.generation == generation, c.held)
+    return _with_damaged(sql, generation, sql.scalars(query).all())
+
+
+def _with_damaged(sql: Connection, generation: int, names: Sequence[str]) -> list[ConversationId]:
+    """These conversations, and those in quarantine, which may have no row."""
+    damaged = filter(None, (each["conversation"] for each in quarantined(sql, generation)))
+    return [*map(ConversationId.parse, dict.fromkeys([*names, *damaged]))]
 
 
 def aliases_among(sql: Connection, generation: int, user_keys: Set[str]) -> dict[str, str]:
@@ -164,9 +170,7 @@ def aliases_among(sql: Connection, generation: int, user_keys: Set[str]) -> dict
     }
 
 
-def aliased_to(
-    sql: Connection, generation: int, user_key: str, *, marked: bool = False
-) -> list[ConversationId]:
+def aliased_to(sql: Connection, generation: int, user_key: str) -> list[ConversationId]:
     """The conversations that are stored under another id, but whose requests name this user."""
     c, a = conversations.c, aliases.c
     query = select(c.conversation).where(
@@ -174,7 +178,6 @@ def aliased_to(
         a.user_key.between(user_key, user_key),  # With `=`, SQLite scans the primary key.
         c.generation == generation,
         c.conversation_key == a.conversation_key,
-        *([c.held] if marked else []),
     )
     return [*map(ConversationId.parse, sql.scalars(query.order_by(a.user_key)))]
 
@@ -187,37 +190,17 @@ def quarantined(sql: Connection, generation: int, view: str = "history") -> list
     return [row._asdict() for row in sql.execute(query)]
 
 
-def awaiting_upgrade(sql: Connection, view: str, generation: int) -> dict[str, int]:
-    """The subjects at which this view waits for a newer release, and the sequence of each stop."""
-    c = quarantine.c
-    query = select(c.subject, c.seq).where(_waits_for_upgrade(view, generation))
-    return {row.subject: row.seq for row in sql.execute(query)}
-
-
-def is_read_whole(generation: int) -> ColumnElement[bool]:
-    """Leaves out the conversations whose latest messages only a newer release can see."""
-    waiting = select(quarantine.c.conversation_key).where(_waits_for_upgrade("history", generation))
-    return conversations.c.conversation_key.not_in(waiting)
-
-
-def _waits_for_upgrade(view: str, generation: int) -> ColumnElement[bool]:
-    c = quarantine.c
-    return (c.view_name == view) & (c.generation == generation) & c.cause.startswith(NEWER)
-
-
 def require_not_quarantined(sql: Connection, view: str, generation: int, subject: str) -> None:
-    """Raise `Unreadable` if this view has stopped at the subject."""
+    """Raise `Damaged` if this view has stopped at the subject."""
     where = {"view": view, "of": generation, "subject": subject}
     keys = {"key": subject.rpartition(".")[2], "stray": key_of(subject)}
     if row := sql.execute(_STOPPED_AT, where | keys).first():
-        raise (TooNew if row.cause.startswith(NEWER) else Damaged)(*row)
+        raise Damaged(*row)
 
 
 def project_names(sql: Connection, generation: int) -> list[str]:
     """Every project that has ever been configured."""
     c = conversations.c
-    query = select(c.session_id).where(c.generation == generation, c.project == PROJECTS)
-    # One that cannot be read from its first commit on has no row.
-    names = filter(None, (row["conversation"] for row in quarantined(sql, generation)))
-    stopped = (each for each in map(ConversationId.parse, names) if each.project == PROJECTS)
-    return sorted({*sql.scalars(query), *(each.session for each in stopped)})
+    query = select(c.conversation).where(c.generation == generation, c.project == PROJECTS)
+    found = _with_damaged(sql, generation, sql.scalars(query).all())
+    return sorted(each.session for each in found if each.project == PROJECTS)

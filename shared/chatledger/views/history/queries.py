@@ -13,13 +13,12 @@ from chatledger.domain.tree import branch_ranges
 from chatledger.domain.values import Json
 from chatledger.domain.words import TextQuery
 from chatledger.errors import InvalidInput, NotFound
-from chatledger.log.commit import NEWER
 from chatledger.log.encryption import Keyring
 from chatledger.views.history.search import Search
 from chatledger.views.history.view import label_keys, read_forks, read_labels
 from chatledger.views.pages import Page, bad_cursor, check_limit, number_in
 from chatledger.views.sql.bulk import Row
-from chatledger.views.sql.column_values import message_value, time_text, time_value
+from chatledger.views.sql.column_values import time_text, time_value
 from chatledger.views.sql.tables import (
     conversations,
     feedback,
@@ -102,7 +101,6 @@ def _damage(sql: Connection, generation: int, rows: Sequence[Row]) -> dict[str, 
         q.view_name == "history",
         q.generation == generation,
         q.conversation_key.in_([row["conversation_key"] for row in rows]),
-        ~q.cause.startswith(NEWER),
     )
     found = sql.execute(query)
     return {key: {"damage": f"the commit at sequence {seq} {cause}"} for key, seq, cause in found}
@@ -181,13 +179,6 @@ _THIS_ONE = (
 )
 _CONVERSATION = select(conversations, _SCORED.label("scored")).where(*_THIS_ONE)
 _PLAIN_TEXT = case((messages.c.body == "", messages.c.text)).label("text")
-_SAID = select(messages.c.id, messages.c.role, _PLAIN_TEXT, messages.c.body).where(
-    messages.c.generation == bindparam("generation"),
-    messages.c.conversation_key == bindparam("key"),
-    messages.c.body.is_not(None),
-)
-_SAID_BY_ID = _SAID.where(messages.c.id.in_(bindparam("ids")))
-_SAID_IN_RANGE = _SAID.where(messages.c.id.between(bindparam("first"), bindparam("last")))
 _MESSAGES = (
     select(*(column for column in messages.columns if column.name != "text"))
     .add_columns(_PLAIN_TEXT, feedback.c.rating, feedback.c.comment)
@@ -252,21 +243,6 @@ def conversation_row(sql: Connection, generation: int, key: str) -> Row | None:
     """A conversation's row, with its forks parsed."""
     row = sql.execute(_CONVERSATION, {"generation": generation, "key": key}).first()
     return row._asdict() | {"forks": read_forks(row.forks)} if row else None
-
-
-def stored_messages(
-    sql: Connection, generation: int, key: str, ids: Sequence[int]
-) -> dict[int, Json]:
-    """Those of these messages that fitted in a row, and perhaps some between them. `ids` rise.
-
-    The latest mostly follow each other, and a range is much cheaper to ask for than a list.
-    """
-    ours, last = {"generation": generation, "key": key}, ids[-1]
-    dense = next(at for at, number in enumerate(ids) if last - number < 1.5 * (len(ids) - at))
-    rows = [*sql.execute(_SAID_IN_RANGE, ours | {"first": ids[dense], "last": last}).all()]
-    if dense:
-        rows += sql.execute(_SAID_BY_ID, ours | {"ids": ids[:dense]}).all()
-    return {number: message_value(role, text, body) for number, role, text, body in rows}
 
 
 def answering_turns(sql: Connection, generation: int, key: str) -> dict[int, str]:

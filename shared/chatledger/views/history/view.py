@@ -172,10 +172,6 @@ class HistoryProjection:
         self.calls = CallRows(self._account())
 
     @property
-    def held(self) -> bool:
-        return bool(self.row["held"])
-
-    @property
     def weight(self) -> int:
         return 2000 + 100 * len(self.forks) + 1000 * (len(self.open_turns) + len(self.prices))
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import BindParameter, Connection, Select, Table, bindparam, select
 
 from chatledger.domain.ids import ConversationId, key_of, user_id
-from chatledger.errors import Quarantined, UpgradeNeeded, ViewUnavailable
+from chatledger.errors import Quarantined, ViewUnavailable
 from chatledger.log.address import (
     BLOB_STREAM,
     VAULT,
@@ -187,10 +187,6 @@ class LossDetector:
         """The views' copies of a conversation, and the quarantine rows that may concern it."""
         return await self._traces.get(conversation.key)
 
-    def read_traces(self, sql: Connection, key: str) -> Traces:
-        """`look_up`, within a transaction."""
-        return self._traces_of(sql, [key])[key]
-
     def _traces_of(self, sql: Connection, keys: list[str]) -> dict[str, Traces]:
         marks = self._marks(sql, keys)  # `require_whole` picks out those of its conversation.
         traces: dict[str, Traces] = {key: ([], marks) for key in keys}
@@ -347,7 +343,7 @@ class Survey:
         """Take a partition's next records."""
         log, scan = self._log, self._scans[partition]
         for record in page:
-            with suppress(Damaged, UpgradeNeeded):  # The projector reports these.
+            with suppress(Damaged):  # The projector reports it.
                 before = scan.heads.setdefault(record.subject, START.digest)
                 follows = record.parse_header().previous == before
                 scan.heads[record.subject] = digest = record.digest
@@ -455,7 +451,7 @@ async def _is_doubtful(log: Log, record: Record, follows: bool, thorough: bool) 
 
 
 async def _replay(log: Log, address: Address, last: int | None = None) -> Position | Damaged | None:
-    """Where reading a conversation ends, or why it fails. None if it is erased, or too new."""
+    """Where reading a conversation ends, or why it fails. None if it is erased."""
     reached = START
     try:
         async with aclosing(log.read_versions(address, last=last)) as commits:
@@ -466,8 +462,6 @@ async def _replay(log: Log, address: Address, last: int | None = None) -> Positi
                 reached = commit.position
     except Damaged as damage:
         return damage
-    except UpgradeNeeded:
-        return None
     return reached
 
 

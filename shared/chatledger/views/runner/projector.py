@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,14 +10,13 @@ from sqlalchemy import Connection, select
 
 from chatledger.domain.holds import Hold, HoldTarget, covering
 from chatledger.domain.ids import ConversationId, holds_record, key_of
-from chatledger.log.address import Address, is_key_in, partition_address, subject_address
-from chatledger.log.commit import NEWER, Commit, Record, TooNew, Unreadable
+from chatledger.log.address import is_key_in, partition_address
+from chatledger.log.commit import Commit, Damaged, Record
 from chatledger.log.damage import ReadError
 from chatledger.log.inventory import readable_commits
 from chatledger.log.log import Log
 from chatledger.support.caches import size_bounded_cache
 from chatledger.views.history.erased_usage import erased_rows
-from chatledger.views.history.monitoring import awaiting_upgrade
 from chatledger.views.runner.erase import barred_subjects, delete_rows
 from chatledger.views.runner.loss import unreadable_row
 from chatledger.views.sql.bulk import Row, insert, upsert
@@ -59,9 +57,6 @@ class PartitionWriter:
         c = quarantine.c
         ours = (c.view_name == view.name) & (c.generation == generation)
         self._quarantined = set(sql.scalars(select(c.subject).where(ours)))
-        self._passed_over = awaiting_upgrade(sql, view.name, generation)
-        self._skipped: dict[str, int] = {}
-        self._resumed: str | None = None
         self._cache: LRUCache[str, Projection] = size_bounded_cache(_CACHE_BYTES)
         self._open: dict[str, Projection] = {}
         self._unsaved_quarantine: list[Row] = []
@@ -75,17 +70,6 @@ class PartitionWriter:
         """The last record that it has saved."""
         return self.checkpoint.seq
 
-    def resume(self, subject: str) -> int | None:
-        """Take this subject's records again, from the sequence returned, if it was passed over."""
-        if (seq := self._passed_over.pop(subject, None)) is not None:
-            self._quarantined.discard(subject)
-            self._resumed, self._skipped[subject] = subject, seq
-        return seq
-
-    def is_quarantined_at(self, subject: str) -> bool:
-        """Whether it skips this subject's records."""
-        return text_value(subject) in self._quarantined
-
     def open_cached(self, keys: Collection[str]) -> list[str]:
         """Get ready for commits of these conversations. Returns those that need `open_stored`."""
         self._open = {key: self._cache[key] for key in keys if key in self._cache}
@@ -96,27 +80,25 @@ class PartitionWriter:
         if keys:
             self._open |= self.view.load(sql, self.generation, keys)
 
-    async def apply(self, record: Record, commit: Commit | Unreadable, log: Log) -> None:
+    async def apply(self, record: Record, commit: Commit | Damaged, log: Log) -> None:
         """Take in a record. One that is unreadable stops its own conversation, and no other."""
-        if record.seq <= self.checkpoint.seq and record.subject != self._resumed:
+        if record.seq <= self.checkpoint.seq:
             return
         if isinstance(commit, Commit) and commit.is_tombstone:
             if (forged := await self._erase(record, commit, log)) is None:
                 return
             commit = forged
         is_restated = isinstance(commit, Commit) and commit.restated
-        if self._quarantined and self.is_quarantined_at(record.subject) and not is_restated:
-            if (seq := self._passed_over.get(record.subject, self.seq + 1)) <= self.seq:
-                self._skipped.setdefault(record.subject, seq)
-        elif isinstance(commit, Commit):
+        if text_value(record.subject) in self._quarantined and not is_restated:
+            return
+        if isinstance(commit, Commit):
             await self._project(record, commit, log)
         elif not await log.is_being_removed(record):  # Else a marker or tombstone replaces it.
-            name = commit.conversation if isinstance(commit, TooNew) else None
-            name = known.conversation if (known := self._open.get(record.key)) else name
+            name = known.conversation if (known := self._open.get(record.key)) else None
             at_home = name and log.is_own_subject(record.subject, name)
             self._quarantine(record, name if at_home else None, commit.cause)
 
-    async def _erase(self, record: Record, tombstone: Commit, log: Log) -> Unreadable | None:
+    async def _erase(self, record: Record, tombstone: Commit, log: Log) -> Damaged | None:
         """Forget a conversation, also one that stopped at a gap that its erasure made.
 
         Returns what is wrong with a tombstone that must not be obeyed.
@@ -142,9 +124,9 @@ class PartitionWriter:
                 async for taking in log.archived(commit, known.position.version if known else 0):
                     await self._take(key, taking, log)
             await self._take(key, commit, log)
-        except Unreadable as unreadable:
+        except Damaged as damage:
             if not await log.is_being_removed(record):
-                self._quarantine(record, commit.conversation, unreadable.cause)
+                self._quarantine(record, commit.conversation, damage.cause)
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             if not (is_malformed(commit) or is_malformed(taking)):
                 raise  # The fault is in the view's code, and the conversation is sound.
@@ -154,10 +136,6 @@ class PartitionWriter:
     def save(self, sql: Connection, checkpoint: Checkpoint) -> None:
         """Write the rows and the checkpoint. After a failure the writer must be thrown away."""
         advance(sql, self.view.name, self.generation, self._partition, self.seq, checkpoint)
-        if self._skipped:
-            self._require_still_passed_over(sql)
-        if self._resumed:
-            self._lift_quarantine(sql, self._resumed)
         if self._is_rebuilding:
             for key, subject in barred_subjects(sql, self.view, self.generation).items():
                 if key not in self._restarted:
@@ -177,13 +155,11 @@ class PartitionWriter:
     def saved(self, checkpoint: Checkpoint) -> None:
         """Note that `save` has been committed."""
         self.checkpoint = checkpoint
-        self._skipped, self._resumed = {}, None
         self._cache.update(self._open)
         self._open = {}
         for row in self._unsaved_quarantine:  # Not before: an overtaken writer sees false damage.
             details = {name: row[name] for name in ("subject", "seq", "cause")}
-            what = "passed over" if row["cause"].startswith(NEWER) else "quarantined"
-            logger.error("%s a conversation", what, extra={"view": self.view.name, **details})
+            logger.error("quarantined a conversation", extra={"view": self.view.name, **details})
         self._unsaved_quarantine = []
         self._unsaved_tombstones = []
         self._unsaved_usage = []
@@ -199,17 +175,10 @@ class PartitionWriter:
         self._open[key] = projection
         await projection.apply(commit, log)
 
-    def _require_still_passed_over(self, sql: Connection) -> None:
-        """A newer release may have caught up with a conversation, which moves no checkpoint."""
-        waiting = awaiting_upgrade(sql, self.view.name, self.generation)
-        if not self._skipped.items() <= waiting.items():
-            raise CheckpointMoved(f"another worker has resumed a conversation in {self.view.name}")
-
     def _start_over(self, key: str, subject: str) -> str:
         """Returns the subject as a column holds it."""
         self._forget(key, subject := text_value(subject))
         self._quarantined.discard(subject)
-        self._passed_over.pop(subject, None)
         return subject
 
     def _forget(self, key: str, subject: str) -> None:
@@ -225,8 +194,6 @@ class PartitionWriter:
     def _quarantine(self, record: Record, conversation: str | None, cause: str) -> None:
         subject = text_value(record.subject)
         self._quarantined.add(subject)
-        if cause.startswith(NEWER):
-            self._passed_over[subject] = record.seq
         self._unsaved_quarantine.append(
             {
                 "view_name": self.view.name,
@@ -322,47 +289,10 @@ class Projector:
         return taken
 
 
-class Resumer:
-    """Takes in the conversations that an older release passed over. It tries each stop once."""
-
-    def __init__(self, log: Log, database: Database) -> None:
-        self._log = log
-        self._database = database
-        self._tried: set[tuple[str, int, str, int]] = set()
-
-    async def catch_up(self, view: AnyView, generation: int, partition: int | None = None) -> None:
-        """Bring them up to the checkpoints of a generation, in one partition or in all."""
-        stops = await self._database.read(awaiting_upgrade, view.name, generation)
-        for subject, seq in stops.items():
-            address, stop = subject_address(subject), (view.name, generation, subject, seq)
-            if address and partition in (None, address.partition) and stop not in self._tried:
-                with suppress(
-                    CheckpointMoved
-                ):  # A consumer is at work, and does this at its start.
-                    await self._resume(view, generation, address)
-                    self._tried.add(stop)
-
-    async def _resume(self, view: AnyView, generation: int, address: Address) -> None:
-        writer = await self._database.read(PartitionWriter, view, generation, address.partition)
-        if (seq := writer.resume(address.subject)) is None:
-            return
-        if is_key_in(address.partition, self._log.layout.partitions, address.key):
-            await self._database.read(writer.open_stored, [address.key])
-        async for page in self._log.scan(address, seq - 1, writer.seq):
-            for record in page:
-                await writer.apply(record, await _open(self._log, record), self._log)
-            if writer.is_quarantined_at(address.subject):
-                break
-        await self._database.write(writer.save, writer.checkpoint)
-        writer.saved(writer.checkpoint)
-
-
 async def _is_held(known: Projection, log: Log) -> bool:
-    """A hold on a project marks no conversation, so only the register tells of it."""
-    if known.held:
-        return True
+    """Whether the register has a hold on the conversation. It is read from the log."""
     standing: dict[str, Hold] = {}
-    async for commit in readable_commits(log, log.address(holds_record()), without=Unreadable):
+    async for commit in readable_commits(log, log.address(holds_record())):
         for event in commit.events:
             if event.type == "hold.placed":
                 standing[event.hold] = Hold.placed(event)
@@ -372,12 +302,12 @@ async def _is_held(known: Projection, log: Log) -> bool:
     return bool(covering(standing.values(), target))
 
 
-async def _open(log: Log, record: Record) -> Commit | Unreadable:
+async def _open(log: Log, record: Record) -> Commit | Damaged:
     try:
         commit = await log.open(record)
         check_columns(commit)
-    except Unreadable as unreadable:
-        return unreadable
+    except Damaged as damage:
+        return damage
     return commit
 
 

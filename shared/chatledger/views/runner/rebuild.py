@@ -4,12 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 
 from sqlalchemy import Connection
 
-from chatledger.errors import UpgradeNeeded
 from chatledger.log.commit import START
 from chatledger.log.damage import UNREADABLE
 from chatledger.log.log import Log
 from chatledger.support.tasks import map_concurrently
-from chatledger.views.history.monitoring import awaiting_upgrade, quarantined
+from chatledger.views.history.monitoring import quarantined
 from chatledger.views.runner.loss import Incomplete, ViewCopy, describe, read_copies
 from chatledger.views.runner.projector import PARTITIONS_AT_ONCE, Projector, ViewGeneration
 from chatledger.views.runner.store import ViewStore
@@ -59,14 +58,6 @@ async def rebuild(
         await store.sweep(view, generation)
     if skipped:
         raise Incomplete("the views were rebuilt from only a part of the log", describe(skipped))
-    waiting = set[str]()
-    for view, generation in targets:
-        waiting.update(await database.read(awaiting_upgrade, view.name, generation))
-    if waiting:
-        raise UpgradeNeeded(
-            f"the views were rebuilt, but for {len(waiting):,} of the conversations, which "
-            "need a newer release: `chatledger status` lists them"
-        )
     return done
 
 

@@ -12,7 +12,7 @@ from chatledger.log.damage import is_replaced, reports_loss
 from chatledger.log.log import Log
 from chatledger.log.restore import is_restored
 from chatledger.views.runner.loss import REMEDY, Damage, LossDetector, holds_checkpoint, read_copies
-from chatledger.views.runner.projector import Projector, Resumer
+from chatledger.views.runner.projector import Projector
 from chatledger.views.sql import generations
 from chatledger.views.sql.database import Database
 from chatledger.views.sql.generations import Checkpoint, CheckpointMoved, GenerationPointer
@@ -39,7 +39,6 @@ class ViewStore:
         self._trusted: set[GenerationPointer] = set()
         self._own_log: str | None = None
         self._checking = asyncio.Lock()
-        self._resumer = Resumer(log, database)
         self.losses = LossDetector(log, database, views)
         self.invalidations = 0
         """How many times `invalidate` has been called."""
@@ -98,7 +97,6 @@ class ViewStore:
                 if found and self._fits(*found):
                     if found[0] not in self._trusted:
                         await self._look_for_loss(found[1])
-                        await self._resumer.catch_up(view, found[0].generation)
                         self._trusted.add(found[0])
                 else:
                     try:
@@ -139,8 +137,6 @@ class ViewStore:
     async def projector(self, partition: int, views: Sequence[AnyView]) -> Projector:
         """A projector that fills the served generations."""
         targets = [(view, (await self.progress(view))[0].generation) for view in views]
-        for target in targets:
-            await self._resumer.catch_up(*target, partition)
         return await Projector.at_checkpoint(self.log, self.database, partition, targets)
 
     async def sweep(self, view: AnyView, below: int) -> None:

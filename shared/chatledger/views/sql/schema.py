@@ -14,7 +14,7 @@ from chatledger.errors import UpgradeNeeded, ViewUnavailable
 from chatledger.support.files import LockFile
 from chatledger.views.sql.engines import for_writing, open_engine, prepare_sqlite
 
-REVISION = 17
+REVISION = 18
 VERSION_TABLE = "chatledger_schema"
 _LOCK = 0x636C6467
 _IS_DDL = re.compile(r"\s*(CREATE|ALTER|DROP)\b", re.IGNORECASE).match

@@ -176,12 +176,19 @@ quarantine = table(
     Column("cause", Text, nullable=False),
 )
 
-memory_states = table(
-    "memory_states",
+memory_heads = table(
+    "memory_heads",
     *conversation_key_columns(),
     Column("conversation", Text, nullable=False),
     *position(),
-    Column("state", EncryptedText),
+    Column("snapshot_due_in", BigInteger, nullable=False),
+)
+
+memory_snapshots = table(
+    "memory_snapshots",
+    *conversation_key_columns(),
+    Column("part", Integer, primary_key=True),
+    Column("text", EncryptedText, nullable=False),
 )
 
 _LIST_ORDER = "updated_at", "conversation_key"

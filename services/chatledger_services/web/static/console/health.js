@@ -15,7 +15,7 @@ export function Health({ api }) {
     return html`
       <${Problem} error=${error} retry=${reload} />
     `;
-  const stopped = [...status.quarantine, ...status.upgrade_needed];
+  const stopped = status.quarantine;
   const named = ({ conversation, subject }) =>
     conversation
       ? html`

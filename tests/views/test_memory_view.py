@@ -1,4 +1,4 @@
-"""Memory and the analysts' `body` both come from history's one row for a message."""
+"""The memory view needs no other, writes seldom, and never changes what a model gets."""
 
 import json
 import threading
@@ -37,13 +37,33 @@ async def test_sql_and_a_snapshot_give_each_message_exactly(ledger, chat):
 
 
 @pytest.mark.usefixtures("patient_snapshots")
-async def test_a_snapshot_that_is_ahead_of_history_has_it_catch_up(ledger, chat):
+async def test_memory_alone_has_the_messages(ledger, chat):
     await chat.add("one")
-    await ledger.catch_up()
     await chat.add("two")
     await ledger.catch_up(["memory"])
     snapshot = await ledger._parts.views.snapshot(chat.conversation)
     assert [entry.message["content"] for entry in snapshot.state.memory.entries] == ["one", "two"]
+    assert await run(ledger, "UPDATE history_messages SET id = id") == 0
+
+
+@pytest.mark.usefixtures("patient_snapshots")
+async def test_a_long_conversation_is_written_seldom_and_a_rebuild_agrees(nats_url, database_url):
+    async with connect(nats_url, database_url=database_url) as ledger:
+        chat, versions = ledger.conversation("ada:shop:long"), set()
+        await chat.add("long " * 20_000)
+        for number in range(60):
+            await chat.add(str(number))
+            await ledger.catch_up(["memory"])  # Each time from its rows, with nothing cached.
+            versions.add((await ledger._parts.views.snapshot(chat.conversation)).position.version)
+        assert len(versions) == 3
+        assert len(await loaded_cold(ledger, chat)) == 61
+        assert (await ledger.verify()).problems == []
+
+        await ledger.archive(chat.id)
+        await chat.add("later")
+        await ledger.catch_up()
+        assert len(await loaded_cold(ledger, chat)) == 62
+        assert (await ledger.verify()).problems == []
 
 
 EDITS = [
@@ -56,27 +76,27 @@ EDITS = [
     "UPDATE history_messages SET body = 'no JSON' WHERE id = 3",
     f"UPDATE history_messages SET body = '{'[' * 50_000}' WHERE id = 3",
     "UPDATE history_messages SET text = CASE id WHEN 1 THEN 'two' ELSE 'one' END WHERE id < 3",
+    "UPDATE memory_snapshots SET text = replace(text, 'one', 'ten')",
+    "UPDATE memory_snapshots SET text = substr(text, 1, 100)",
+    "DELETE FROM memory_snapshots",
 ]
 THREE = [{"role": "user", "content": "one"}, {"role": "user", "content": "two"}, SAID[-1]]
 
 
 async def run(ledger, statement):
-    await ledger._parts.store.database.write(lambda sql: sql.execute(text(statement)).rowcount)
+    return await ledger._parts.store.database.write(
+        lambda sql: sql.execute(text(statement)).rowcount
+    )
 
 
 async def loaded_cold(ledger, chat):
-    """As a writer loads it, and as a first reader does."""
-    loader, states = ledger._parts.loader, []
-    for load in (lambda _: chat.load(), loader.state):
-        loader.forget_all()
-        states.append(await load(chat.conversation))
-    first, second = (spelled(entry.message for entry in each.memory.entries) for each in states)
-    assert first == second
-    return first
+    ledger._parts.loader.forget_all()
+    state = await ledger._parts.loader.state(chat.conversation)
+    return spelled(entry.message for entry in state.memory.entries)
 
 
 @pytest.mark.usefixtures("patient_snapshots")
-async def test_the_model_gets_what_the_log_holds_whatever_is_done_to_history(ledger, chat):
+async def test_the_model_gets_what_the_log_holds_whatever_is_done_to_the_views(ledger, chat):
     for message in THREE:
         await chat.add(message)
     for edit in EDITS:
@@ -86,7 +106,7 @@ async def test_the_model_gets_what_the_log_holds_whatever_is_done_to_history(led
         assert await loaded_cold(ledger, chat) == spelled(THREE), edit
 
 
-async def test_rows_of_an_encrypted_history_cannot_be_edited_into_a_window(nats_url, monkeypatch):
+async def test_rows_of_an_encrypted_view_cannot_be_edited_into_a_window(nats_url, monkeypatch):
     monkeypatch.setattr("chatledger.views.reader._SNAPSHOT_SECONDS", 30)
     async with connect(nats_url, encryption_key=MASTER) as ledger:
         chat = ledger.conversation("ada:shop:1")
@@ -101,7 +121,7 @@ async def test_rows_of_an_encrypted_history_cannot_be_edited_into_a_window(nats_
 
 
 @pytest.mark.usefixtures("patient_snapshots")
-async def test_a_snapshot_keeps_its_checksums_when_another_process_adds_to_it(ledger, instance):
+async def test_a_snapshot_keeps_its_messages_when_another_process_adds_to_it(ledger, instance):
     chat = ledger.conversation("ada:shop:1")
     await chat.add(SAID)
     await ledger.catch_up()
@@ -118,12 +138,14 @@ async def test_a_snapshot_keeps_its_checksums_when_another_process_adds_to_it(le
 
 
 @pytest.mark.usefixtures("patient_snapshots")
-async def test_a_message_too_large_for_a_row_comes_whole_from_the_log(ledger, chat):
+async def test_a_message_too_large_for_a_row_comes_whole(ledger, chat):
     said = [{"role": "user", "content": "long " * size} for size in (60_000, 300_000)]
     for count, message in enumerate(said, 1):
         await chat.add(message)
         await ledger.catch_up()
         assert await loaded_cold(ledger, chat) == spelled(said[:count])
+        snapshot = await ledger._parts.views.snapshot(chat.conversation)
+        assert len(snapshot.state.memory.entries) == count
 
 
 async def test_a_database_that_is_slow_to_start_is_not_taken_for_down(

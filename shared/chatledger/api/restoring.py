@@ -1,7 +1,7 @@
 """Filling an empty ledger from a backup.
 
 No ledger can be opened on a log that is being restored. So `restore` is an entry point, like
-`connect`: it opens the wiring itself, and nothing in this package imports it.
+`connect`, and opens the wiring itself.
 
 A list's redactions are made again from where the text stood, since it holds no text. Its holds and
 longer retention periods are in force before retention can run. A shorter period is not repeated.

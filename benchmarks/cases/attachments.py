@@ -9,6 +9,7 @@ import chatledger
 from benchmarks.figures import Figure, Run
 from benchmarks.timing import interleaved, milliseconds
 from chatledger import Chat, Ledger
+from chatledger.api.internals import load
 
 Read = Callable[[Chat], Awaitable[object]]
 
@@ -51,7 +52,7 @@ async def _switch_and_back(chat: Chat) -> None:
 
 
 _READS: dict[str, Read] = {
-    "a cold load": lambda chat: chat.load(),
+    "a cold load": load,
     "a page of history, with links": lambda chat: chat.history(attachments="links"),
     "a switch to an old branch and back": _switch_and_back,
 }

@@ -10,6 +10,7 @@ from benchmarks.figures import Figure, Run
 from benchmarks.stores.ledger import PROJECT
 from benchmarks.timing import interleaved, milliseconds
 from chatledger import Chat
+from chatledger.api.internals import load
 
 _PAGE = 50
 
@@ -20,7 +21,7 @@ async def measure(run: Run) -> AsyncIterator[Figure]:
         await ledger.projects.put(PROJECT, {"memory": {"max_messages": 20, "summary": False}})
         chat, versions = ledger.conversation(f"ada:{PROJECT}:long"), []
         for question, answer in exchanges("long", turns):
-            versions.append((await chat.load()).version)
+            versions.append((await load(chat)).version)
             async with chat.turn(question, system_prompt="Be brief.") as turn:
                 await turn.complete(answer)
         await ledger.catch_up()

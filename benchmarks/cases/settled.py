@@ -15,6 +15,7 @@ from benchmarks.stock import conversation_id
 from benchmarks.timing import interleaved
 from chatledger import Chat, Ledger
 from chatledger.domain.deltas import CallMetadata
+from tests.rig.turns import start_external_turn
 
 Job = Callable[[Ledger, int], Awaitable[object]]
 
@@ -46,8 +47,7 @@ async def _converse(chat: Chat, turns: int, streams: bool) -> None:
     await chat.add({"role": "assistant", "content": "Good day"})
     for number in range(turns):
         words = tokens(f"{chat.id}{number}", _DELTAS * _TOKENS_IN_A_DELTA)
-        started = await chat.start_external_turn(f"Question {number}", {})
-        turn = chat.external_turn(started.turn_id)
+        turn = await start_external_turn(chat, f"Question {number}")
         for seq in range(_DELTAS if streams else 0):
             text = "".join(words[seq * _TOKENS_IN_A_DELTA :][:_TOKENS_IN_A_DELTA])
             await turn.delta(seq, [text])

@@ -6,10 +6,12 @@ from pathlib import Path
 import pyarrow.parquet
 import pytest
 
+from chatledger.analytics.export import ExportQuery
 from chatledger.domain.deltas import CallMetadata
 from chatledger.errors import InvalidInput
 from tests.analytics.shop import fill, talk
 from tests.log.ledgers import address_of, forge, publish
+from tests.rig.turns import start_external_turn
 
 
 async def export(ledger, **query):
@@ -86,7 +88,8 @@ async def test_a_filtered_export_misses_nothing_that_is_archived_meanwhile(ledge
     for text in "abc":
         await chat.add(text)
         await ledger.conversation(f"bob:blog:{text}").add(text)
-    overtaken, file = await ledger.start_export(**only), io.BytesIO()
+    overtaken = await ledger._parts.analytics.start_export(ExportQuery(**only), ledger.actor)
+    file = io.BytesIO()
     await ledger.archive(chat.id)
     await overtaken.write(file, None)
     later, _ = await export(ledger, after=overtaken.result.cursor, **only)
@@ -96,7 +99,7 @@ async def test_a_filtered_export_misses_nothing_that_is_archived_meanwhile(ledge
 
 
 async def test_settled_deltas_are_exported_as_they_are_read(ledger, chat):
-    turn = chat.external_turn((await chat.start_external_turn("Count", {})).turn_id)
+    turn = await start_external_turn(chat, "Count")
     for seq, piece in enumerate(("One", " two", " three", " four")):
         await turn.delta(seq, [piece])
     await turn.end("completed", None, CallMetadata(), None)

@@ -29,7 +29,7 @@ class Imported:
 
 
 async def test_each_selects_the_conversations_that_have_a_message_in_the_period(ledger):
-    await ledger.conversation("ada:shop:old").execute(Imported(1, 5))
+    await ledger.conversation("ada:shop:old")._execute(Imported(1, 5))
     await ledger.conversation("ada:shop:new").add("Hi")
 
     for period, sessions in [
@@ -49,7 +49,7 @@ async def test_each_selects_the_conversations_that_have_a_message_in_the_period(
 
 
 async def test_a_period_never_cuts_an_exported_conversation(ledger):
-    await ledger.conversation("ada:shop:old").execute(Imported(1, 2, 3, 4))
+    await ledger.conversation("ada:shop:old")._execute(Imported(1, 2, 3, 4))
 
     await ledger.export("out.jsonl", table="conversations", since=month(2), until=month(3))
 

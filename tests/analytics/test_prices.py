@@ -197,7 +197,9 @@ async def test_erasure_leaves_the_totals_under_no_user(ledger, chat):
 
 async def test_a_side_call_is_a_priced_chore(ledger, chat):
     await ledger.projects.put("shop", {"prices": {"big": {"input": 10, "output": 0}}})
-    owner = await chat.prepare_side_call({"model": "big"}, [{"role": "user", "content": "Title?"}])
+    owner = chat._parts.turns.prepare_side_call(
+        chat.conversation, chat.actor, {"model": "big"}, [{"role": "user", "content": "Title?"}]
+    )
     await owner.admit()
     await owner.end(call=CallMetadata("big", MILLION))
     assert (await ledger.usage())["totals"]["chore_cost"] == 10

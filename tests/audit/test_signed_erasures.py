@@ -185,8 +185,8 @@ async def test_a_seal_trusts_no_key_that_enrolled_itself(ledger, nats_url, close
     seal = await ledger.seal("seal.json")
     await enrol(ledger, STRANGER)
     if closes:
-        roster, revision = await ledger.vault.get(*ROSTER)
-        await ledger.vault.put(*ROSTER, STRANGER.sign_json("signers", roster), revision)
+        roster, revision = await ledger._parts.vault.get(*ROSTER)
+        await ledger._parts.vault.put(*ROSTER, STRANGER.sign_json("signers", roster), revision)
     await forge(nats_url, chat, signed_by(STRANGER))
     (problem,) = (await ledger.verify(seal=seal)).problems
     assert STRANGER.public_key in problem.cause

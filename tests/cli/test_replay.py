@@ -65,7 +65,7 @@ async def test_a_transcript_shows_what_changed_memory(chat):
     await chat.add("I am vegan")
     await chat.pin(1)
     await chat.set_state({"diet": "vegan"})
-    await chat.execute(Record(SummaryCreated(text="A vegan.", first=1, through=1, messages=[1])))
+    await chat._execute(Record(SummaryCreated(text="A vegan.", first=1, through=1, messages=[1])))
     await chat.clear()
     await chat.close()
     assert (await narrated(chat))[2:] == [

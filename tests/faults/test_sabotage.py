@@ -6,6 +6,7 @@ from contextlib import aclosing, suppress
 import pytest
 
 import chatledger
+from chatledger.api.internals import external_turn
 from chatledger.errors import LedgerError
 from chatledger.log.tail import Tails
 from chatledger.store.maintenance import MaintenanceRun
@@ -13,6 +14,7 @@ from tests.faults.checker import check
 from tests.faults.records import Delta, Evidence, Journal, Shown
 from tests.faults.sabotage import SABOTAGES
 from tests.faults.script import answer_to, question_of
+from tests.rig.turns import start_external_turn
 from tests.rig.waiting import eventually
 
 CHAT = "ada:default:first"
@@ -30,7 +32,7 @@ class Story:
         for seq in numbers:
             text = answer_to(question_of(TURN))[seq]
             with suppress(LedgerError):
-                await self.chat.external_turn(TURN).delta(seq, [text])
+                await external_turn(self.chat, TURN).delta(seq, [text])
                 self.journal.deltas.append(Delta(CHAT, TURN, seq, text))
 
     async def trim(self):
@@ -80,7 +82,7 @@ async def test_a_broken_protocol_is_caught(ledger, nats_url, monkeypatch, name, 
         SABOTAGES[name](monkeypatch.setattr)
     async with chatledger.connect(nats_url=nats_url) as other:
         story = Story(ledger, other, monkeypatch)
-        await story.chat.start_external_turn(question_of(TURN), {"turn_id": TURN})
+        await start_external_turn(story.chat, question_of(TURN), turn_id=TURN)
         await story.send(0)
         await getattr(story, name)()
         log = {CHAT: [event.model_dump(mode="json") async for event in story.elsewhere.events()]}

@@ -15,6 +15,7 @@ from agents import (
     function_tool,
 )
 
+from chatledger.api.internals import load
 from chatledger.domain.memory import MAX_RECENT
 from chatledger.errors import InvalidInput
 from chatledger.integrations.openai_agents import LedgerSession
@@ -183,7 +184,7 @@ async def test_a_summary_takes_the_place_of_old_items(ledger, chat, provider):
     await (session := LedgerSession(chat)).add_items(items := exchanges(3))
 
     async def summarised():
-        return (await chat.load()).memory.summary
+        return (await load(chat)).memory.summary
 
     await eventually(summarised)
     first, *rest = await session.get_items()

@@ -8,6 +8,7 @@ import pytest
 
 import chatledger
 from chatledger import restore
+from chatledger.api.internals import load
 from chatledger.audit.bundle_check import verify_bundle
 from chatledger.domain import decide
 from chatledger.domain.attachments import detached, references
@@ -16,6 +17,7 @@ from chatledger.log.address import BLOB_STREAM, blobs_address
 from chatledger.log.attachments import AttachmentStore
 from chatledger.log.secure_delete import shred_paced
 from tests.audit.second_verifier import read_bundle
+from tests.rig.turns import proxy
 
 
 def picture(seed, size=600_000):
@@ -98,7 +100,7 @@ async def test_loading_listing_and_switching_read_no_attachment(ledger, chat, re
     await ledger.catch_up()
     ledger._parts.loader.forget_all()
 
-    state = await chat.load(whole_tree=True)
+    state = await load(chat, whole_tree=True)
     page = await chat.history(attachments="links")
     await chat.replay(attachments="links")
     assert [event async for event in chat.events(attachments="links")]
@@ -133,7 +135,7 @@ async def test_a_fork_keeps_its_images_when_its_source_is_erased(ledger, chat):
 async def test_a_client_that_resends_its_history_stores_each_image_once(ledger, chat, provider):
     history = [question(1)]
     for _ in range(2):
-        response = await chat.proxy({"model": "scripted", "messages": history}, "client")
+        response = await proxy(chat, {"model": "scripted", "messages": history})
         await response.start()
         async for _ in response.chunks:
             pass
@@ -199,7 +201,7 @@ async def test_a_commit_that_holds_its_image_inline_still_works(chat, provider, 
         await chat.add([question(1), {"role": "assistant", "content": "A cat"}])
     history = [question(1), {"role": "assistant", "content": "A cat"}, question(2)]
 
-    response = await chat.proxy({"model": "scripted", "messages": history}, "client")
+    response = await proxy(chat, {"model": "scripted", "messages": history})
     await response.start()
     async for _ in response.chunks:
         pass

@@ -8,6 +8,7 @@ import pytest
 
 import chatledger
 from chatledger import restore
+from chatledger.api.internals import external_turn
 from chatledger.errors import Busy, Quarantined, TurnEnded, Unavailable
 from chatledger.log import tail as tail_module
 from chatledger.log.tail import Tails
@@ -48,7 +49,7 @@ async def test_a_lost_delta_fails_the_turn_and_keeps_the_others_at_their_version
     before = await events_of(chat)
     await lose(ledger, chat, slice(1, 2))
     with pytest.raises(TurnEnded):
-        await other.conversation(chat.id).external_turn(turn.turn_id).delta(len(WORDS), ["more"])
+        await external_turn(other.conversation(chat.id), turn.turn_id).delta(len(WORDS), ["more"])
     *after, ending = await events_of(chat)
     assert failed_with(ending) == "".join(WORDS).replace(WORDS[2], "")
     assert [was.text for was, now in zip(before, after, strict=True) if was != now] == [WORDS[2]]

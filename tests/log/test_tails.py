@@ -7,11 +7,13 @@ from datetime import timedelta
 import pytest
 
 import chatledger
+from chatledger.api.internals import external_turn
 from chatledger.errors import Erased, TurnEnded
 from chatledger.log.tail import Tails
 from chatledger.store import trimmer
 from chatledger.store.maintenance import MaintenanceRun
 from tests.audit.second_verifier import read_bundle
+from tests.rig.turns import start_external_turn
 from tests.rig.waiting import eventually
 
 WORDS = [f"w{number} " for number in range(6)]
@@ -25,8 +27,7 @@ async def other(nats_url, ledger):
 
 async def begun(chat, words=WORDS):
     """An external turn, since its caller decides where each delta ends."""
-    started = await chat.start_external_turn("Hi", {})
-    turn = chat.external_turn(started.turn_id)
+    turn = await start_external_turn(chat, "Hi")
     for seq, word in enumerate(words):
         await turn.delta(seq, [word])
     return turn
@@ -107,7 +108,7 @@ async def test_a_follower_elsewhere_gets_each_delta_at_once_and_once(chat, other
 
 async def test_two_gateways_take_one_turns_deltas_in_order(chat, other):
     turn = await begun(chat, [])
-    gateways = [turn, other.conversation(chat.id).external_turn(turn.turn_id)]
+    gateways = [turn, external_turn(other.conversation(chat.id), turn.turn_id)]
     for seq, word in enumerate(WORDS):
         await asyncio.gather(*(gateway.delta(seq, [word]) for gateway in gateways))
     await chat.cancel()

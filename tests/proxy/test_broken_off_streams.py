@@ -5,6 +5,7 @@ from chatledger.models.sse import MAX_JOINED_CHUNKS
 from chatledger.turns.intake import MAX_WAITING_CHUNKS
 from chatledger_services.gateway.auth import middleware
 from tests.rig.provider import Gate
+from tests.rig.turns import proxy
 from tests.rig.waiting import eventually
 
 ASKED = {"model": "m", "stream": True, "messages": [{"role": "user", "content": "Hi"}]}
@@ -29,7 +30,7 @@ async def test_a_stream_whose_key_is_revoked_ends_with_an_error(
 async def test_a_client_that_reads_nothing_holds_up_its_answer_and_then_gets_all(chat, provider):
     count = 6 * MAX_WAITING_CHUNKS
     provider.queue(*["x"] * count)
-    answer = await chat.proxy(ASKED, "client", is_retry=False)
+    answer = await proxy(chat, ASKED)
     await answer.start()
 
     await eventually(lambda: provider.requests and provider.requests[0].finished)

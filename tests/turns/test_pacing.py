@@ -8,6 +8,7 @@ import pytest
 from chatledger.support import pacing
 from chatledger.support.pacing import tick_seconds
 from tests.rig.provider import Gate, Pause, chunk, sse
+from tests.rig.turns import proxy
 from tests.rig.waiting import eventually
 from tests.turns.reading import endings, events_of, streamed
 
@@ -65,7 +66,7 @@ async def test_neither_the_first_token_nor_the_end_waits_for_a_tick(
 async def test_a_paced_stream_reaches_its_client_as_the_provider_sent_it(chat, provider, ticks):
     ticks(0.1)
     provider.queue(*spaced(WORDS))
-    answer = await chat.proxy(ASKED | {"stream": True}, "client", is_retry=False)
+    answer = await proxy(chat, ASKED | {"stream": True})
     await answer.start()
     groups = [group async for group in answer.chunks]
 
@@ -103,7 +104,7 @@ async def test_an_answer_that_comes_whole_is_one_commit_with_no_tail(
     ledger, chat, provider, stream
 ):
     provider.queue(sse(chunk({"content": "Hello"}, "stop"), "[DONE]") if stream else "Hello")
-    answer = await chat.proxy(ASKED | {"stream": stream}, "client", is_retry=False)
+    answer = await proxy(chat, ASKED | {"stream": stream})
     await answer.start()
     assert [group async for group in answer.chunks]
 

@@ -9,6 +9,7 @@ from fastapi import Depends, Header, Path, Query, Request
 from chatledger import Chat, Ledger
 from chatledger.access.authenticator import Authenticator
 from chatledger.access.grant import Grant
+from chatledger.api.internals import parts_of
 from chatledger.domain.values import Json
 from chatledger.domain.wire.responses import stored_ids
 from chatledger.views.pages import MAX_PAGE
@@ -43,7 +44,7 @@ async def require_own_files(request: Request, chat: Chat, said: Iterable[Json]) 
     if request.auth.projects is not None or await state.authenticator.ownership.is_owned(project):
         parts = [each.get(name) for each in said for name in ("content", "output")]
         if ids := set(stored_ids(parts)):
-            await state.ledger.responses.require_own(project, ids)
+            await parts_of(chat).responses.require_own(project, ids)
 
 
 async def _ledger(request: Request) -> Ledger:

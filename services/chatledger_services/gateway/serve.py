@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from chatledger import Ledger, Settings, connect
+from chatledger.api.internals import parts_of
 from chatledger.errors import Misconfigured
 from chatledger.support.tasks import until_first_ends
 from chatledger_services.gateway.app import create_app
@@ -43,7 +44,7 @@ async def serve_gateway(
     with listen(host, port) as listener, on_signals(note_signal, *STOP_SIGNALS):
         async with connect(settings, actor="gateway", serving=True) as ledger:
             with suppress(Misconfigured):  # With no model, every route but a turn still works.
-                ledger.model()  # Its import would stall the first turn.
+                parts_of(ledger).providers.named(None)  # Its import would stall the first turn.
             async with serving(ledger, listener, hurry) as base_url:
                 if ready is not None:
                     ready(base_url)

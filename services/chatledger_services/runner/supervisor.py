@@ -14,7 +14,9 @@ from pydantic import SecretStr
 
 from chatledger import Settings, connect
 from chatledger.access.sessions import issue_code
+from chatledger.api.internals import parts_of
 from chatledger.api.ledger import migrate_database
+from chatledger.log.notices import announce_starting
 from chatledger.support.files import make_data_dir
 from chatledger.support.tasks import until_all_end, until_first_ends
 from chatledger_services.gateway.serve import serve_gateway
@@ -59,10 +61,14 @@ async def run_everything(
         # This connection outlasts the others, so the embedded server stops last, and only once.
         async with connect(settings, actor="up") as ledger:
             await migrate_database(settings)
-            codes = [await issue_code(ledger.vault) for _ in ("chat", "console")]
-            children = map(consume, plan_children(ledger.view_names()))
+            parts, views = parts_of(ledger), ledger.view_names()
+            codes = [await issue_code(parts.vault) for _ in ("chat", "console")]
+            children = map(consume, plan_children(views))
+            starting = announce_starting(  # `status` then waits for the consumers.
+                parts.log.connection, views, lambda: asyncio.sleep(_START_SECONDS)
+            )
             await until_first_ends(
-                until_all_end(ledger.expect_consumers(_START_SECONDS), *children),
+                until_all_end(starting, *children),
                 serve_gateway(settings, host, port, announce),
             )
 

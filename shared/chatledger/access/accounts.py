@@ -9,6 +9,7 @@ from argon2.exceptions import VerificationError
 
 from chatledger.access.grant import Forbidden, Grant, Unauthorized
 from chatledger.access.vault_cache import VaultCache
+from chatledger.api.internals import parts_of
 from chatledger.api.ledger import Ledger
 from chatledger.custody.restore_list import (
     AccountRemoved,
@@ -17,7 +18,7 @@ from chatledger.custody.restore_list import (
     password_stamp,
     revoking,
 )
-from chatledger.domain.ids import check_project, new_id
+from chatledger.domain.ids import check_project, new_id, project_record
 from chatledger.domain.values import Json
 from chatledger.errors import Conflict, InvalidInput, NotFound
 
@@ -63,8 +64,8 @@ class Accounts:
     """The accounts in the vault. Names are compared without regard to case."""
 
     def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._vault_cache = VaultCache(ledger.vault, "account")
+        self._parts = parts_of(ledger)
+        self._vault_cache = VaultCache(self._parts.vault, "account")
         self._passwords = Passwords()
 
     async def add(self, name: str, password: str, *, by: str, stranger: bool = False) -> Json:
@@ -81,9 +82,7 @@ class Accounts:
         }
         if not await self._vault_cache.add(name, account):
             raise Conflict(f"the name {name} is taken")
-        await self._ledger.acting_as(by).record_admin_event(
-            "account.created", {"id": account["id"]}
-        )
+        await self._parts.admin_log.record(by, "account.created", {"id": account["id"]})
         return account
 
     async def get(self, name: str, *, fresh: bool = False) -> Json | None:
@@ -115,7 +114,7 @@ class Accounts:
         account = await self.require(name)
         new = {"password": await self._passwords.hash(password)}
         replaced = PasswordChanged(password_stamp(account))
-        async with revoking(self._ledger.settings, replaced):
+        async with revoking(self._parts.settings, replaced):
             await self._vault_cache.change(account["name"], lambda old: old | new)
             await self._record_change(account, by)
         return account | new
@@ -128,7 +127,7 @@ class Accounts:
 
     async def remove(self, account: Json, *, by: str) -> None:
         """Shred its name and its password's hash."""
-        async with revoking(self._ledger.settings, AccountRemoved(account["id"])):
+        async with revoking(self._parts.settings, AccountRemoved(account["id"])):
             await self._vault_cache.remove(account["name"])
             await self._record_change(account, by, removed=True)
 
@@ -142,8 +141,7 @@ class Accounts:
         await self._vault_cache.change(name, edit)
 
     async def _record_change(self, account: Json, by: str, **details: bool) -> None:
-        ledger = self._ledger.acting_as(by)
-        await ledger.record_admin_event("account.changed", {"id": account["id"], **details})
+        await self._parts.admin_log.record(by, "account.changed", {"id": account["id"], **details})
 
 
 def account_grant(account: Json) -> Grant:
@@ -160,8 +158,9 @@ class Ownership:
 
     def __init__(self, ledger: Ledger, accounts: Accounts) -> None:
         self._ledger = ledger
+        self._parts = parts_of(ledger)
         self._accounts = accounts
-        self._vault_cache = VaultCache(ledger.vault, "owner")
+        self._vault_cache = VaultCache(self._parts.vault, "owner")
 
     async def claim(self, name: str, project: str) -> None:
         """Give an account a project that nobody has used in any way."""
@@ -183,12 +182,10 @@ class Ownership:
         """Take a project from its account, and from that account's keys, for the operator."""
         if (name := (await self._vault_cache.fresh(project) or {}).get("account")) is None:
             raise NotFound(f"no account owns a project named {project[:80]!r}")
-        async with revoking(self._ledger.settings, ProjectReleased(project)):
+        async with revoking(self._parts.settings, ProjectReleased(project)):
             await self._accounts.set_owns(name, project, owns=False)
             await self._vault_cache.change(project, lambda _: {})
-            await self._ledger.acting_as(by).record_admin_event(
-                "account.changed", {"released": project}
-            )
+            await self._parts.admin_log.record(by, "account.changed", {"released": project})
 
     async def is_owned(self, project: str) -> bool:
         """Whether it is an account's, and so may use no provider that it was not given."""
@@ -203,6 +200,8 @@ class Ownership:
             )
 
     async def _is_unused(self, project: str) -> bool:
-        if project == "default" or await self._ledger.projects.was_ever_set(project):
+        if project == "default":
             return False
+        if (await self._parts.loader.current(project_record(project))).state.version:
+            return False  # It was configured once, even if it has been deleted since.
         return not (await self._ledger.conversations(project=project, removed=None, limit=1)).items

@@ -11,6 +11,7 @@ from chatledger.access.keys import Keys, digest
 from chatledger.access.sessions import JwtSigner, Sessions
 from chatledger.access.vault_cache import VaultCache
 from chatledger.access.visitors import VISITOR_PREFIX
+from chatledger.api.internals import parts_of
 from chatledger.api.ledger import Ledger
 from chatledger.custody.erasure import USER_STAMPS
 from chatledger.custody.erasure_records import ErasureReceipt
@@ -32,9 +33,10 @@ class Authenticator:
         self.accounts = Accounts(ledger)
         self.ownership = Ownership(ledger, self.accounts)
         self.keys = Keys(ledger, self.accounts, self.ownership)
-        self.sessions = Sessions(ledger.vault)
-        self.signer = JwtSigner(ledger.vault)
-        self._user_stamps = VaultCache(ledger.vault, USER_STAMPS)
+        vault = parts_of(ledger).vault
+        self.sessions = Sessions(vault)
+        self.signer = JwtSigner(vault)
+        self._user_stamps = VaultCache(vault, USER_STAMPS)
         self._admin_digest = digest(admin_key(ledger.settings))
 
     async def authenticate_key(self, key: str) -> Grant | None:
@@ -58,7 +60,7 @@ class Authenticator:
                 return None
             account = maker.account
         elif user.startswith(VISITOR_PREFIX):
-            project = await self._ledger.projects.cached(claims["project"])
+            project = await parts_of(self._ledger).projects.get(claims["project"])
             if not project.anonymous:
                 return None
         token_id = f"{user}:{claims['project']}"

@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 from chatledger.access.accounts import Accounts, Ownership
 from chatledger.access.grant import ADMIN, KEY_ROLES, Forbidden, Grant
 from chatledger.access.vault_cache import VaultCache
+from chatledger.api.internals import parts_of
 from chatledger.api.ledger import Ledger
 from chatledger.custody.restore_list import KeyRevoked, revoking
 from chatledger.domain.ids import USER, check_name, check_project, new_id
@@ -34,10 +35,10 @@ class Keys:
     """An admin makes, sees and revokes only the keys that lie within its own projects."""
 
     def __init__(self, ledger: Ledger, accounts: Accounts, ownership: Ownership) -> None:
-        self._ledger = ledger
+        self._parts = parts_of(ledger)
         self._accounts = accounts
         self._ownership = ownership
-        self._vault_cache = VaultCache(ledger.vault, "apikey")
+        self._vault_cache = VaultCache(self._parts.vault, "apikey")
         self._next_note: dict[str, float] = {}
 
     async def create(
@@ -54,14 +55,14 @@ class Keys:
         for project in projects or ():
             await self._ownership.reserve(project)
         key = f"clk_{item['id']}_{secrets.token_hex(24)}"
-        await self._ledger.acting_as(by.actor).record_admin_event("key.created", item, done=False)
+        await self._parts.admin_log.record(by.actor, "key.created", item, done=False)
         await self._vault_cache.add(item["id"], item | {"hash": digest(key), "account": by.account})
         return item | {"key": key}
 
     async def all(self, *, by: Grant) -> list[Json]:
         """Their descriptions, oldest first. `last_used_at` may be ten minutes early."""
         items = [item for item in await self._vault_cache.all() if by.covers(_scope(item))]
-        used = {use["id"]: use["at"] async for use, _ in self._ledger.vault.items(_USES)}
+        used = {use["id"]: use["at"] async for use, _ in self._parts.vault.items(_USES)}
         return [
             {field: item[field] for field in _SHOWN} | {"last_used_at": used.get(item["id"])}
             for item in items
@@ -97,18 +98,18 @@ class Keys:
         if time.monotonic() < self._next_note.get(key_id, 0):
             return
         self._next_note[key_id] = time.monotonic() + _USE_PERIOD_SECONDS
-        vault = self._ledger.vault
+        vault = self._parts.vault
         with suppress(LedgerError, TimeoutError):  # A key works during an outage too.
             async with asyncio.timeout(_NOTE_SECONDS):
                 _, revision = await vault.get(_USES, key_id) or ({}, 0)
                 await vault.put(_USES, key_id, {"id": key_id, "at": _now()}, revision)
 
     async def _end(self, item: Json, actor: str) -> None:
-        async with revoking(self._ledger.settings, KeyRevoked(item["id"])):
+        async with revoking(self._parts.settings, KeyRevoked(item["id"])):
             await self._vault_cache.remove(item["id"])
             details = {"id": item["id"], "name": item["name"]}
-            await self._ledger.acting_as(actor).record_admin_event("key.revoked", details)
-        await self._ledger.vault.delete(_USES, item["id"])
+            await self._parts.admin_log.record(actor, "key.revoked", details)
+        await self._parts.vault.delete(_USES, item["id"])
 
     async def _grant(self, item: Json) -> Grant:
         projects, owner = _scope(item), item["account"]

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 
 from chatledger.access.grant import Forbidden, Grant
 from chatledger.api.chat import Chat
+from chatledger.api.internals import load
 from chatledger.domain.messages import MessagesLike, as_messages
 from chatledger.domain.values import Json
 
@@ -36,7 +37,7 @@ async def allowed_parent(grant: Grant, chat: Chat, parent_id: int | None) -> int
     """An edit of the first question stays below the system messages, which its author never saw."""
     if parent_id is None or not grant.is_browser:
         return parent_id
-    preamble = (await chat.load()).memory.preamble
+    preamble = (await load(chat)).memory.preamble
     return max(parent_id, preamble[-1].id) if preamble else parent_id
 
 

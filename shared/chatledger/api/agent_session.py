@@ -1,26 +1,26 @@
-"""`chat.agent_session`: what a framework's session needs, in items of the Responses API."""
+"""A conversation's memory as an agent framework's session, in items of the Responses API."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from chatledger.api.chat import Chat
+from chatledger.api.internals import parts_of
 from chatledger.domain.commands.agent_session import (
     AddSessionItems,
     PopSessionItem,
     latest_items,
     window_items,
 )
-from chatledger.domain.ids import ConversationId
 from chatledger.domain.values import Json
-from chatledger.wiring import Parts
 
 
 class AgentSession:
     """Items come back as they went in. An answer that the proxy recorded is not added again."""
 
-    def __init__(self, parts: Parts, conversation: ConversationId, actor: str) -> None:
-        self._parts = parts
-        self._conversation = conversation
-        self._actor = actor
+    def __init__(self, chat: Chat) -> None:
+        self._parts = parts_of(chat)
+        self._conversation = chat.conversation
+        self._actor = chat.actor
 
     async def window(self, question: Sequence[Json] = ()) -> list[Json]:
         """What the project's policy gives a model. Recall is for `question`, or the last stored."""

@@ -1,7 +1,7 @@
 """One conversation as a program uses it: `Chat`, and the `Reply` and `Turn` that it gives out."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,13 +11,10 @@ from typing import Any, Literal, Self, TypeVar, Unpack
 
 from pydantic import BaseModel
 
-from chatledger.api.agent_session import AgentSession
 from chatledger.api.history import HistoryReader
-from chatledger.api.items import ConversationItems
 from chatledger.audit.past import Moment, version_at
 from chatledger.audit.prompts import RecordedPrompt
 from chatledger.audit.replay import ConversationCheck, Replay, check, read_prompts, read_replay
-from chatledger.domain.alignment import Client
 from chatledger.domain.attachments import Attachment, AttachmentForm, wants_links
 from chatledger.domain.commands.application import Remove, SetMetadata, check_labels
 from chatledger.domain.commands.branches import Fork, Pop, Switch
@@ -34,17 +31,13 @@ from chatledger.domain.ids import ConversationId, check_name, new_id, session_id
 from chatledger.domain.messages import MessageLike, MessagesLike, as_answer, as_messages
 from chatledger.domain.prompt.requests import params_of
 from chatledger.domain.recorded import RecordedEvent
-from chatledger.domain.state import Conversation
 from chatledger.domain.transcripts import MAX_TITLE, Transcript
 from chatledger.domain.values import Json, clone, storable
 from chatledger.errors import InvalidInput, NotFound, TurnExists
-from chatledger.settings import Settings
 from chatledger.store.events import ConversationEvents
-from chatledger.turns.external import ExternalStart, ExternalTurn, start_external
 from chatledger.turns.intake import Chunks
 from chatledger.turns.outcomes import outcome_of
 from chatledger.turns.owner import TurnOwner
-from chatledger.turns.proxy import History, ProxyResponse, forward, messages_in
 from chatledger.turns.service import TurnOptions, check_variables
 from chatledger.views.history.queries import Branch, MessageQuery, Order
 from chatledger.views.pages import Page
@@ -82,21 +75,6 @@ class Chat:
         """The conversation's id, `user:project:session`."""
         return str(self.conversation)
 
-    @property
-    def settings(self) -> Settings:
-        """The settings of its ledger."""
-        return self._parts.settings
-
-    @property
-    def items(self) -> ConversationItems:
-        """Its active branch as items of the Responses API: `add`, `page`, `get` and `delete`."""
-        return ConversationItems(self._parts, self.conversation, self.actor)
-
-    @property
-    def agent_session(self) -> AgentSession:
-        """Its memory as the session of an agent framework: `window`, `latest`, `add` and `pop`."""
-        return AgentSession(self._parts, self.conversation, self.actor)
-
     async def reply(
         self, question: MessagesLike = (), *, detached: bool = False, **options: Unpack[TurnOptions]
     ) -> AsyncGenerator[RecordedEvent]:
@@ -123,63 +101,8 @@ class Chat:
 
     def turn(self, question: MessagesLike = (), **options: Unpack[TurnOptions]) -> "Turn":
         """A turn whose model you call yourself: `async with chat.turn("Hi") as turn`."""
-        return Turn(partial(self.prepare_turn, question, options))
-
-    async def prepare_turn(self, question: MessagesLike, options: TurnOptions) -> TurnOwner:
-        """Like `turn`, for a framework whose hooks cannot hold a `with` block open."""
-        return await self._parts.turns.prepare(self.conversation, self.actor, question, options)
-
-    async def prepare_side_call(self, params: Json, messages: list[Json]) -> TurnOwner:
-        """Like `prepare_turn`, for a model call that is no part of history, and waits for none."""
-        return self._parts.turns.prepare_side_call(self.conversation, self.actor, params, messages)
-
-    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """Run `work`, such as the ending of a prepared turn, in a task that shutdown waits for."""
-        return self._parts.turns.spawn(work)
-
-    async def start_external_turn(
-        self, question: MessagesLike, options: TurnOptions
-    ) -> ExternalStart:
-        """Start a turn whose model runs in another program. It is safe to repeat."""
-        return await start_external(
-            self._parts.turns, self.conversation, self.actor, question, options
-        )
-
-    def external_turn(self, turn_id: str) -> ExternalTurn:
-        """A turn that `start_external_turn` began, in this process or another."""
-        return ExternalTurn(self._parts.turns, self.conversation, self.actor, turn_id)
-
-    async def proxy(
-        self,
-        body: Json,
-        history: History,
-        *,
-        messages: list[Json] | None = None,
-        is_retry: bool = False,
-        client: Client | None = None,
-    ) -> ProxyResponse:
-        """Prepare to pass a chat completions request on to the provider, and record it.
-
-        `messages` are the body's own, if the caller has checked them already.
-        """
-        turns, checked = self._parts.turns, messages or messages_in(body)
-        return await forward(
-            turns,
-            self.conversation,
-            self.actor,
-            body,
-            checked,
-            history,
-            is_retry=is_retry,
-            client=client,
-        )
-
-    async def extended_by(
-        self, messages: Sequence[Json], params: Json, caller: str
-    ) -> "Chat | None":
-        """The conversation of this user and project that a caller's request repeats and extends."""
-        found = await self._parts.continuations.find(self.conversation, caller, messages, params)
-        return None if found is None else Chat(self._parts, found, self.actor)
+        prepare = self._parts.turns.prepare
+        return Turn(partial(prepare, self.conversation, self.actor, question, options))
 
     async def attach(self, turn_id: str) -> "Reply":
         """Find an open or recent turn, to read its events."""
@@ -188,7 +111,7 @@ class Chat:
 
     async def cancel(self, turn_id: str | None = None) -> str | None:
         """Cancel the running turn, or the one named. Returns its id, or None if none was open."""
-        ending = await self.execute(EndTurn(turn_id, "cancelled", "requested"))
+        ending = await self._execute(EndTurn(turn_id, "cancelled", "requested"))
         return ending.turn_id if ending else None
 
     async def add(
@@ -204,21 +127,17 @@ class Chat:
         if idempotency_key is not None:
             check_name(idempotency_key, "the idempotency key", allow="/")
         project = await self._parts.projects.get(self.conversation.project)
-        version = await self.execute(
+        version = await self._execute(
             AddMessages(checked, expected_version, idempotency_key, project)
         )
         self._parts.jobs.schedule(self.conversation, project)
         return version
 
-    async def require_within_retention(self, transcript: Transcript) -> None:
-        """Raise `PastRetention` if the project would erase `transcript` as soon as it is merged."""
-        await self._parts.custody.retention.require_importable(self.conversation, transcript)
-
     async def merge(self, transcript: Transcript) -> int:
         """Import the messages of `transcript` that are not here yet. Returns how many."""
-        await self.require_within_retention(transcript)
+        await self._parts.custody.retention.require_importable(self.conversation, transcript)
         try:
-            return await self.execute(Merge(transcript.checked()))
+            return await self._execute(Merge(transcript.checked()))
         finally:  # An import would push live conversations out of the cache, and fill it.
             self._parts.loader.forget(self.conversation.key)
 
@@ -242,36 +161,36 @@ class Chat:
         omissions = list(request.left_out), request.shortened
         messages = request.messages
         if request.has_references:
-            messages = await self.with_attachments(messages)
+            messages = await self._parts.loader.with_attachments(self.conversation, messages)
         return Window(messages, request.tokens or 0, state.version, *omissions)
 
     async def clear(self) -> None:
         """Make the model forget the conversation so far. History and state slots stay."""
-        await self.execute(Clear())
+        await self._execute(Clear())
 
     async def close(self) -> None:
         """Cancel open turns, end memory, and refuse further messages. History stays."""
-        await self.execute(Close())
+        await self._execute(Close())
 
     async def remove(self) -> None:
         """A user's "delete chat". It leaves lists, memory, recall and profile. The record stays."""
-        await self.execute(Remove())
+        await self._execute(Remove())
 
     async def metadata(self) -> Json:
         """The application's own labels."""
-        return dict((await self.load()).metadata)
+        return dict((await self._parts.loader.state(self.conversation)).metadata)
 
     async def set_metadata(self, values: Mapping[str, Any], *, replace: bool = False) -> Json:
         """Set some labels; None removes one, and `replace` all the others. Returns them all."""
-        return await self.execute(SetMetadata(check_labels(values), replace))
+        return await self._execute(SetMetadata(check_labels(values), replace))
 
     async def pin(self, message_id: int) -> None:
         """Keep a message in the window, however old it gets."""
-        await self.execute(Pin(message_id, pinned=True))
+        await self._execute(Pin(message_id, pinned=True))
 
     async def unpin(self, message_id: int) -> None:
         """Let a message age like any other."""
-        await self.execute(Pin(message_id, pinned=False))
+        await self._execute(Pin(message_id, pinned=False))
 
     async def state(self, *, at: int | None = None) -> Json:
         """The state slots, now or as of a version."""
@@ -284,13 +203,13 @@ class Chat:
         self, values: Mapping[str, Any], *, expected_version: int | None = None
     ) -> int:
         """Set some state slots; None removes one. Returns the new version."""
-        return await self.execute(SetState(storable(dict(values), "state"), expected_version))
+        return await self._execute(SetState(storable(dict(values), "state"), expected_version))
 
     async def set_title(self, title: str) -> None:
         """Name the conversation."""
         if not 0 < len(title) <= MAX_TITLE:
             raise InvalidInput(f"a title has from 1 to {MAX_TITLE} characters")
-        await self.execute(SetTitle(storable(title, "the title")))
+        await self._execute(SetTitle(storable(title, "the title")))
 
     async def feedback(
         self,
@@ -304,15 +223,16 @@ class Chat:
 
         With a `name` it is a score, which may be a fraction, beside those of other names.
         """
-        return await self.execute(GiveFeedback(message_id, rating, comment, name))
+        return await self._execute(GiveFeedback(message_id, rating, comment, name))
 
     async def pop(self) -> Json | None:
         """Take the newest message off the active branch, and return it."""
-        return await self.with_attachments(await self.execute(Pop()))
+        message = await self._execute(Pop())
+        return await self._parts.loader.with_attachments(self.conversation, message)
 
     async def switch(self, message_id: int) -> int:
         """Make the branch through this message active. Returns the id of its last message."""
-        return await self.execute(Switch(message_id))
+        return await self._execute(Switch(message_id))
 
     async def siblings(
         self, message_id: int, *, attachments: AttachmentForm = "inline"
@@ -330,7 +250,7 @@ class Chat:
         require_not_removed(state)
         path = state.path_to(require_message(state, state.head if at is None else at))
         forked = Chat(self._parts, target, self.actor)
-        await forked.execute(Fork(source.key, path, state.slots))
+        await forked._execute(Fork(source.key, path, state.slots))
         return forked
 
     async def history(
@@ -390,17 +310,7 @@ class Chat:
         """A moment as a version. For a time, it is the last one that is dated no later."""
         return await version_at(self._parts.log, self.conversation, at)
 
-    async def load(self, *, whole_tree: bool = False) -> Conversation:
-        """The domain's state of it. With `whole_tree`, that has every message of every branch."""
-        if whole_tree:
-            return await self._parts.loader.whole_state(self.conversation)
-        return await self._parts.loader.state(self.conversation)
-
-    async def with_attachments(self, value: Answer) -> Answer:
-        """Messages from `load`, with data in place of their references to attachments."""
-        return await self._parts.loader.with_attachments(self.conversation, value)
-
-    async def execute(self, command: Command[Answer]) -> Answer:
+    async def _execute(self, command: Command[Answer]) -> Answer:
         """Decide a command of the domain, and commit its events."""
         return await self._parts.turns.execute(self.conversation, command, self.actor)
 

@@ -11,6 +11,7 @@ from shutil import copyfileobj
 from tempfile import TemporaryDirectory
 
 from chatledger.api.chat import Chat
+from chatledger.api.internals import parts_of
 from chatledger.api.ledger import Ledger
 from chatledger.domain.commands.import_ import SourceUserMismatch
 from chatledger.domain.ids import ConversationId, check_project
@@ -62,13 +63,14 @@ class Importer:
 
     async def _require_kept(self, ledger: Ledger, path: Path, on_progress: OnProgress) -> None:
         """Refuse the whole file if the project's retention would erase any of it at once."""
+        retention = parts_of(ledger).custody.retention
         async with aclosing(_read_in_thread(path, on_progress)) as batches:
             async for batch in batches:
                 for record in batch:
                     with suppress(InvalidInput):  # A bad record is reported when its turn comes.
                         if isinstance(record, Imported):
-                            chat = self._chat(ledger, record)
-                            await chat.require_within_retention(record.transcript)
+                            conversation = self._chat(ledger, record).conversation
+                            await retention.require_importable(conversation, record.transcript)
 
     def _chat(self, ledger: Ledger, record: Imported) -> Chat:
         session = record.transcript.session

@@ -1,12 +1,13 @@
-"""`chat.items`: a conversation's active branch, as the items of OpenAI's Conversations API."""
+"""A conversation's active branch, as the items of OpenAI's Conversations API."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from chatledger.api.chat import Chat
+from chatledger.api.internals import parts_of
 from chatledger.domain.commands.application import check_labels
 from chatledger.domain.commands.items import AddItems, DeleteItem, listed_entries, stored_form
-from chatledger.domain.ids import ConversationId
 from chatledger.domain.prompt.wire import items_of
 from chatledger.domain.state import Entry
 from chatledger.domain.values import Json
@@ -15,7 +16,6 @@ from chatledger.domain.wire.responses import API, as_listed, kind_of
 from chatledger.errors import NotFound
 from chatledger.models.responses.events import own_item_id
 from chatledger.views.history.queries import answering_turns
-from chatledger.wiring import Parts
 
 
 class _Listed(NamedTuple):
@@ -27,10 +27,10 @@ class _Listed(NamedTuple):
 class ConversationItems:
     """Items go in and come out as the Responses API spells them, and are stored as messages."""
 
-    def __init__(self, parts: Parts, conversation: ConversationId, actor: str) -> None:
-        self._parts = parts
-        self._conversation = conversation
-        self._actor = actor
+    def __init__(self, chat: Chat) -> None:
+        self._parts = parts_of(chat)
+        self._conversation = chat.conversation
+        self._actor = chat.actor
 
     async def add(
         self, items: Sequence[Json], *, metadata: Mapping[str, Any] | None = None

@@ -1,6 +1,5 @@
 """The ledger as a whole."""
 
-import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext
 from datetime import datetime
@@ -8,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from chatledger.analytics.export import Export, ExportQuery, ExportResult
+from chatledger.analytics.export import ExportQuery, ExportResult
 from chatledger.analytics.feed import Feed
 from chatledger.analytics.formats import format_for
 from chatledger.analytics.reader import EventFilter, EventReader
@@ -25,7 +24,7 @@ from chatledger.custody.receipts import check_receipts, reissue_receipt
 from chatledger.custody.redaction_records import RedactionReceipt
 from chatledger.domain.commands.application import check_labels
 from chatledger.domain.commands.profiles import CorrectProfile
-from chatledger.domain.events import AdminEventType, Status
+from chatledger.domain.events import Status
 from chatledger.domain.holds import HoldEntry, PlacedHold
 from chatledger.domain.ids import (
     ConversationId,
@@ -42,12 +41,9 @@ from chatledger.domain.recorded import RecordedEvent
 from chatledger.domain.values import Json
 from chatledger.domain.words import TextQuery
 from chatledger.errors import InvalidInput, Misconfigured, NotFound
-from chatledger.log.notices import announce_starting
-from chatledger.log.vault import Vault
 from chatledger.models.providers import Model
 from chatledger.recall.view import RECALL, Scope
 from chatledger.settings import Settings, load_settings
-from chatledger.support.telemetry import Metrics
 from chatledger.views.history.queries import (
     ConversationQuery,
     MessageQuery,
@@ -65,8 +61,6 @@ from chatledger.wiring import Parts, open_parts
 
 if TYPE_CHECKING:
     from chatledger.custody.salvage import AcceptedLoss
-    from chatledger.turns.anthropic import AnthropicMessages
-    from chatledger.turns.responses.service import Responses
 
 Types = Iterable[str] | str | None
 
@@ -84,29 +78,9 @@ class Ledger:
         return Projects(self._parts, self.actor)
 
     @property
-    def anthropic(self) -> "AnthropicMessages":
-        """Anthropic's Messages API, for a gateway."""
-        return self._parts.anthropic
-
-    @property
-    def responses(self) -> "Responses":
-        """The Responses API, for a gateway."""
-        return self._parts.responses
-
-    @property
     def settings(self) -> Settings:
         """The settings that it was opened with."""
         return self._parts.settings
-
-    @property
-    def metrics(self) -> Metrics:
-        """This process's Prometheus counters."""
-        return self._parts.metrics
-
-    @property
-    def vault(self) -> Vault:
-        """The store of keys, accounts and other secrets, for `chatledger.access`."""
-        return self._parts.vault
 
     @property
     def read_log(self) -> ReadLog:
@@ -367,14 +341,16 @@ class Ledger:
         if (keyring := self._parts.log.keyring) is None:
             raise Misconfigured("this ledger is not encrypted: set CHATLEDGER_ENCRYPTION_KEY")
         count = await keyring.rotate()
-        await self.record_admin_event("ledger.key_rotated", {"keys": count})
+        await self._parts.admin_log.record(self.actor, "ledger.key_rotated", {"keys": count})
         return count
 
     async def rotate_signing_key(self) -> str:
         """Retire every signing key but this process's, whose public half is returned."""
         log = self._parts.log
         public_key = await log.signers.retire_others(log.layout)
-        await self.record_admin_event("ledger.key_rotated", {"public_key": public_key})
+        await self._parts.admin_log.record(
+            self.actor, "ledger.key_rotated", {"public_key": public_key}
+        )
         return public_key
 
     async def verify(
@@ -453,12 +429,6 @@ class Ledger:
         query = ReadQuery(named, None if user is None else user_id(user), actor, since, until)
         return await self._parts.read_log.page(query, limit, cursor)
 
-    async def record_admin_event(
-        self, kind: AdminEventType, details: Json, *, done: bool = True
-    ) -> None:
-        """Record an administrative act: one that is `done`, or else one that is about to be."""
-        await self._parts.admin_log.record(self.actor, kind, details, done=done)
-
     def feed(
         self,
         name: str,
@@ -494,10 +464,6 @@ class Ledger:
         check_limit(limit)
         return await self.reader(cursor=cursor, project=project, types=types).next_page(limit)
 
-    async def start_export(self, **query: Any) -> Export:
-        """Check an `ExportQuery`, and record the act. The result's `chunks` are the file."""
-        return await self._parts.analytics.start_export(ExportQuery(**query), self.actor)
-
     async def export(
         self,
         to: str | PathLike[str] | BinaryIO,
@@ -512,7 +478,7 @@ class Ledger:
         """
         if isinstance(to, str | PathLike):
             query["format"] = format_for(to, query.get("format"))
-        export = await self.start_export(**query)
+        export = await self._parts.analytics.start_export(ExportQuery(**query), self.actor)
         await export.write(to, on_progress)
         return export.result
 
@@ -556,20 +522,6 @@ class Ledger:
         """Health, each view's lag, open turns and quarantine. An outage is reported, not raised."""
         return await read_status(self._parts.store, self._parts.views)
 
-    def require_connected(self) -> None:
-        """Raise `Unavailable` if the connection to the log is known to be down."""
-        self._parts.log.connection.require_up()
-
-    async def require_writable(self) -> None:
-        """Raise unless every partition of the log answers, and the log has room for a turn."""
-        log = self._parts.log
-        await asyncio.gather(*map(log.end, log.partitions))
-        await log.require_writable()
-
-    def model(self, provider: str | None = None) -> Model:
-        """The client of a named provider, or of the default one."""
-        return self._parts.providers.named(provider)
-
     async def drain(self, seconds: float | None = None) -> None:
         """Let this process's turns finish, by default for `drain_seconds`, and end the rest."""
         await self._parts.turns.close(self.settings.drain_seconds if seconds is None else seconds)
@@ -593,11 +545,6 @@ class Ledger:
         recalls = views is None or RECALL in views
         with self._parts.recall.embedding(partitions) if recalls else nullcontext():
             await consume(store, store.named(views), partitions)
-
-    async def expect_consumers(self, seconds: float) -> None:
-        """For this long, have `status` wait for consumers that are starting in other processes."""
-        connection, views = self._parts.log.connection, self.view_names()
-        await announce_starting(connection, views, lambda: asyncio.sleep(seconds))
 
     async def rebuild(
         self, views: Sequence[str] | None = None, on_progress: OnProgress | None = None

@@ -38,14 +38,6 @@ class Projects:
         """The project's settings. One that nobody has configured has the defaults."""
         return Project.stored(await self._settings(name))
 
-    async def cached(self, name: str) -> Project:
-        """Like `get`, but from the cache that turns use, so it seldom costs a read."""
-        return await self._parts.projects.get(name)
-
-    async def was_ever_set(self, name: str) -> bool:
-        """Whether the project has ever been configured, even if it was deleted since."""
-        return bool((await self._parts.loader.current(project_record(name))).state.version)
-
     async def put(
         self, name: str, settings: Project | Mapping[str, Any], *, confirm: bool = False
     ) -> Project:

@@ -8,6 +8,7 @@ from agents.memory.session import SessionABC, await_session_mutation
 from agents.memory.session_settings import coerce_session_settings, resolve_session_limit
 from agents.run import CallModelData, ModelInputData
 
+from chatledger.api.agent_session import AgentSession
 from chatledger.api.chat import Chat
 from chatledger.api.sync import SyncChat
 from chatledger.api.sync.handles import LoopRunner
@@ -37,18 +38,18 @@ class LedgerSession(SessionABC):
         """The window under the project's policy. With a `limit`, the latest items as stored."""
         limit = resolve_session_limit(limit, self.session_settings)
         if limit is None:
-            return cast(Items, await self._runner.call(lambda chat: chat.agent_session.window()))
+            return cast(Items, await self._runner.call(lambda chat: AgentSession(chat).window()))
         most = None if limit < 0 else limit  # As in SQLite.
-        return cast(Items, await self._runner.call(lambda chat: chat.agent_session.latest(most)))
+        return cast(Items, await self._runner.call(lambda chat: AgentSession(chat).latest(most)))
 
     async def add_items(self, items: Items) -> None:
         """Add all of the items, or none."""
         if copies := _checked(items):
-            await self._write(lambda chat: chat.agent_session.add(copies))
+            await self._write(lambda chat: AgentSession(chat).add(copies))
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Take out the newest item, and return it."""
-        item = await self._write(lambda chat: chat.agent_session.pop())
+        item = await self._write(lambda chat: AgentSession(chat).pop())
         return cast(TResponseInputItem | None, item)
 
     async def clear_session(self) -> None:
@@ -63,7 +64,7 @@ class LedgerSession(SessionABC):
         items = without_quotations(cast(list[Json], call.model_data.input))
         if asked := [at for at, item in enumerate(items) if item.get("role") == "user"]:
             question = messages_of([items[asked[-1]]])
-            window = await self._runner.call(lambda chat: chat.agent_session.window(question))
+            window = await self._runner.call(lambda chat: AgentSession(chat).window(question))
             for at in quotations_among(window):
                 items[asked[-1] : asked[-1]] = window[at : at + 2]
         return ModelInputData(cast(Items, items), call.model_data.instructions)
@@ -71,7 +72,7 @@ class LedgerSession(SessionABC):
     async def _atomic_replace_items(self, items: Items) -> bool:
         """The SDK's compaction calls this, where a session has it, in place of clear and add."""
         copies = _checked(items)
-        await self._write(lambda chat: chat.agent_session.add(copies, replaces=True))
+        await self._write(lambda chat: AgentSession(chat).add(copies, replaces=True))
         return True
 
     async def _write(self, write: Callable[[Chat], Awaitable[Answer]]) -> Answer:

@@ -72,9 +72,7 @@ async def forward(
     body: Json,
     messages: list[Json],
     history: History,
-    *,
-    is_retry: bool,
-    client: Client | None,
+    client: Client | None = None,
 ) -> ProxyResponse:
     """Prepare the turn for a request, or find the one that has answered it."""
     params = params_of(body)
@@ -95,6 +93,7 @@ async def forward(
     else:
         owner = await _with_memory(turns, conversation, actor, project, model, params, messages)
     owner.send = replace(owner.send, client=client)
+    is_retry = client is not None and client.is_retry
     if is_retry and (earlier := await turns.earlier_attempt(conversation, owner.send)):
         ending = await turns.ending(conversation, earlier.key)
         if ending.status == "completed":

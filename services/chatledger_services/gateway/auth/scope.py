@@ -7,6 +7,7 @@ from starlette.requests import Request
 from chatledger import Project
 from chatledger.access.authenticator import Authenticator
 from chatledger.access.grant import Forbidden, Grant, out_of_scope
+from chatledger.api.internals import parts_of
 from chatledger.domain.ids import ConversationId, parse_conversation
 from chatledger.errors import NotFound
 from chatledger_services.gateway.auth.reads import note_named
@@ -31,7 +32,7 @@ async def require_conversation_scope(
     await require_scope(request, named.project, named.user, produces=produces)
     if (
         request.auth.is_browser
-        and (await request.app.state.ledger.record(str(named)).load()).removed
+        and (await parts_of(request.app.state.ledger).loader.state(named)).removed
     ):
         raise NotFound(f"there is no conversation {named}")
     await note_named(request, named)

@@ -11,11 +11,12 @@ from msgspec import Raw
 from pydantic_core import to_json
 
 from chatledger import Page
-from chatledger.analytics.export import Export
+from chatledger.analytics.export import Export, ExportQuery
 from chatledger.analytics.formats import FormatName
 from chatledger.analytics.reader import EventReader
 from chatledger.analytics.tables import TableName
 from chatledger.analytics.usage import Bucket, GroupBy
+from chatledger.api.internals import parts_of
 from chatledger.audit.reads import ReadRange
 from chatledger.errors import Quarantined
 from chatledger_services.gateway.auth.reads import extend_read, record_read
@@ -70,7 +71,7 @@ async def export(
     With `incomplete` it ends as usual, for a caller who knows of the damage and wants the rest.
     `score=accuracy>=0.8` and `metadata.KEY=VALUE` choose among `conversations`.
     """
-    started = await ledger.start_export(
+    query = ExportQuery(
         format=file_format,
         table=table,
         project=project,
@@ -81,6 +82,7 @@ async def export(
         scores=scores or (),
         metadata=labels_in(request),
     )
+    started = await parts_of(ledger).analytics.start_export(query, ledger.actor)
     await record_read(request, ReadRange.of(project, user, conversation, since, until))
     headers = {"Content-Disposition": f'attachment; filename="{table}.{file_format}"'}
     chunks = _download(started, incomplete=incomplete)

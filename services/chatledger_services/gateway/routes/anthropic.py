@@ -9,6 +9,7 @@ from fastapi import APIRouter, Depends, Header, Request, Response
 from pydantic import BaseModel, ConfigDict
 
 from chatledger import LedgerError
+from chatledger.api.internals import parts_of
 from chatledger.domain.values import Json
 from chatledger.models.errors import ProviderError
 from chatledger.turns.anthropic import MessagesRequest
@@ -55,7 +56,7 @@ async def create_message(
     """Pass a request on to the provider, and record it as a turn."""
     chat = await choose_conversation(request, ledger, asked.body, asked.messages)
     is_owned = await authenticator.ownership.is_owned(chat.conversation.project)
-    call = await ledger.anthropic.prepare(
+    call = await parts_of(ledger).anthropic.prepare(
         asked, chat.conversation, chat.actor, client_of(request), may_borrow=not is_owned
     )
     async with lifecycle_of(request).admitting():
@@ -79,7 +80,8 @@ async def count_tokens(
     """The provider's count of a request's tokens. Nothing is recorded."""
     project = (await choose_conversation(request, ledger, asked.body, ())).conversation.project
     is_owned = await authenticator.ownership.is_owned(project)
-    return _whole(await ledger.anthropic.count_tokens(asked, project, may_borrow=not is_owned), {})
+    anthropic = parts_of(ledger).anthropic
+    return _whole(await anthropic.count_tokens(asked, project, may_borrow=not is_owned), {})
 
 
 async def _message(groups: AsyncGenerator[list[Json]]) -> Json:

@@ -9,12 +9,13 @@ from fastapi import APIRouter, Header, Path, Request, Response
 from pydantic import BaseModel, ConfigDict
 
 from chatledger import Ledger, LedgerError
+from chatledger.api.internals import parts_of
 from chatledger.domain.values import Json, one_line
 from chatledger.errors import NotFound
 from chatledger.models.chunks import JoinedChunks
 from chatledger.models.errors import ProviderError
 from chatledger.models.sse import WholeCompletion
-from chatledger.turns.proxy import History, ProxyResponse, messages_in
+from chatledger.turns.proxy import History, ProxyResponse, forward, messages_in
 from chatledger_services.gateway.auth.scope import require_scope
 from chatledger_services.gateway.dependencies import LedgerDep, lifecycle_of, require_own_files
 from chatledger_services.gateway.http.bodies import (
@@ -58,9 +59,8 @@ async def chat_completions(
     chat = await choose_conversation(request, ledger, body, messages)
     await require_own_files(request, chat, messages)
     client = client_of(request)
-    answer = await chat.proxy(
-        body, x_chatledger_history, messages=messages, is_retry=client.is_retry, client=client
-    )
+    turns, history = parts_of(chat).turns, x_chatledger_history
+    answer = await forward(turns, chat.conversation, chat.actor, body, messages, history, client)
     async with lifecycle_of(request).admitting():
         await answer.start()
     structlog.contextvars.bind_contextvars(turn_id=answer.turn_id)
@@ -81,7 +81,8 @@ async def embeddings(request: Request, ledger: LedgerDep, project: str | None = 
     """Pass a request on to the project's provider. It is no conversation, and is not recorded."""
     project = project or request.auth.home
     await require_scope(request, project, None, produces=True)
-    model = ledger.model((await ledger.projects.cached(project)).provider)
+    parts = parts_of(ledger)
+    model = parts.providers.named((await parts.projects.get(project)).provider)
     answer = await while_connected(request.receive, model.embeddings(await read_object(request)))
     return Response(answer, media_type="application/json")
 
@@ -109,7 +110,7 @@ async def read_model(
 async def _catalogue(request: Request, ledger: Ledger, project: str | None) -> list[Json]:
     project = project or request.auth.home
     await require_scope(request, project, None, produces=False)
-    model = ledger.model((await ledger.projects.get(project)).provider)
+    model = parts_of(ledger).providers.named((await ledger.projects.get(project)).provider)
     try:
         return await model.catalogue()
     except ProviderError as error:

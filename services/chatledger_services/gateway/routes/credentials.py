@@ -8,6 +8,7 @@ from chatledger import Ledger, Page
 from chatledger.access.authenticator import TOKEN_SECONDS, Authenticator
 from chatledger.access.grant import Grant, KeyRole, Unauthorized
 from chatledger.access.visitors import new_visitor, returning_visitor
+from chatledger.api.internals import parts_of
 from chatledger.audit.reads import ReadRange
 from chatledger.domain.ids import check_project
 from chatledger.domain.values import Json
@@ -99,7 +100,7 @@ async def visit_project(
 ) -> Response:
     """A token for whoever is logged in, or else for a visitor, if the project allows them."""
     grant: Grant | None = request.auth
-    is_open = (await ledger.projects.cached(check_project(project))).anonymous
+    is_open = (await parts_of(ledger).projects.get(check_project(project))).anonymous
     if grant is not None and await _may_chat(authenticator, grant, project, is_open=is_open):
         return await _admit(authenticator, grant.own_user, project, grant)
     if not is_open:

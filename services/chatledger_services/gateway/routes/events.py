@@ -10,13 +10,13 @@ from pydantic_core import to_json
 
 from chatledger import Page, RecordedEvent
 from chatledger.access.visibility import visible_events
+from chatledger.api.internals import parts_of
 from chatledger.domain.attachments import AttachmentForm
 from chatledger.views.pages import number_in
 from chatledger_services.gateway.dependencies import (
     CONVERSATION,
     ChatDep,
     LastVersion,
-    LedgerDep,
     Limit,
 )
 from chatledger_services.gateway.http.bodies import JsonResponse
@@ -30,7 +30,6 @@ _PAGE_BYTES = 8 * 2**20
 @router.get("/events")
 async def read_events(
     request: Request,
-    ledger: LedgerDep,
     chat: ChatDep,
     after: Annotated[int, Query(ge=0)] = 0,
     limit: Limit = 100,
@@ -44,7 +43,7 @@ async def read_events(
     if MEDIA_TYPE not in request.headers.get("accept", ""):
         events = chat.events(after, attachments=attachments)
         return JsonResponse(await _page(visible_events(request.auth, events), limit))
-    ledger.require_connected()  # A follower would wait the outage out in silence.
+    parts_of(chat).log.connection.require_up()  # A follower would wait the outage out in silence.
     events = chat.events(after if seen is None else seen, follow=True, attachments=attachments)
     return EventStream(event_frames(visible_events(request.auth, events)))
 

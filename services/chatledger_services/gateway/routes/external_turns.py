@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
+from chatledger.api.internals import external_turn
 from chatledger.domain.deltas import CallMetadata
 from chatledger.domain.events import Status
 from chatledger.domain.values import Json
@@ -64,20 +65,20 @@ async def record_delta(request: Request, chat: ChatDep, turn: str) -> Response:
     body = await DeltaBody.read(request, json.loads)
     if (body.text is None) == (body.chunk is None):
         raise InvalidInput("give either `text` or `chunk`")
-    await chat.external_turn(turn).delta(body.seq, [body.chunk or body.text or ""])
+    await external_turn(chat, turn).delta(body.seq, [body.chunk or body.text or ""])
     return JsonResponse({"seq": body.seq})
 
 
 @router.post("/heartbeat", status_code=204)
 async def renew_lease(chat: ChatDep, turn: str) -> None:
     """Keep the turn alive while the model is silent. 409 once it has ended."""
-    await chat.external_turn(turn).heartbeat()
+    await external_turn(chat, turn).heartbeat()
 
 
 @router.post("/request", status_code=204, openapi_extra=openapi_body(CompletionsRequest))
 async def declare_request(request: Request, chat: ChatDep, turn: str) -> None:
     """Declare the body that you really sent to the model, so that replay can show it."""
-    await chat.external_turn(turn).declare(await read_object(request))
+    await external_turn(chat, turn).declare(await read_object(request))
 
 
 @router.post("/end", openapi_extra=openapi_body(EndBody))
@@ -86,5 +87,5 @@ async def end_turn(request: Request, chat: ChatDep, turn: str) -> Response:
     body = await EndBody.read(request)
     call = CallMetadata(body.model, body.usage, body.finish_reason)
     error = ProviderError(body.error, status=body.error_status) if body.error else None
-    ending = await chat.external_turn(turn).end(body.status, body.answer(), call, error)
+    ending = await external_turn(chat, turn).end(body.status, body.answer(), call, error)
     return JsonResponse(outcome(ending))

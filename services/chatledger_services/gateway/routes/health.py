@@ -1,8 +1,11 @@
 """Health, readiness, status and metrics."""
 
+import asyncio
+
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from chatledger.api.internals import parts_of
 from chatledger_services.gateway.dependencies import LedgerDep, lifecycle_of
 from chatledger_services.gateway.http.bodies import JsonResponse
 from chatledger_services.monitoring import gateway_gauges
@@ -13,7 +16,7 @@ router = APIRouter(tags=["operations"])
 @router.get("/metrics")
 async def metrics(ledger: LedgerDep) -> Response:
     """Prometheus's text format. What an outage keeps from being measured is left out."""
-    registries = (ledger.metrics.registry, gateway_gauges(await ledger.status()))
+    registries = (parts_of(ledger).metrics.registry, gateway_gauges(await ledger.status()))
     return Response(b"".join(map(generate_latest, registries)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
@@ -27,7 +30,9 @@ async def liveness() -> Response:
 async def readiness(request: Request, ledger: LedgerDep) -> Response:
     """200 while a turn can be recorded, whatever the health of the database and the provider."""
     lifecycle_of(request).require_serving()
-    await ledger.require_writable()
+    log = parts_of(ledger).log
+    await asyncio.gather(*map(log.end, log.partitions))
+    await log.require_writable()
     return JsonResponse({"status": "ready"})
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 
 from chatledger import Chat, Ledger
+from chatledger.api.items import ConversationItems
 from chatledger.domain.values import Json
 from chatledger.domain.wire.conversations import item_page, new_conversation_id
 from chatledger_services.gateway.dependencies import LedgerDep, require_own_files, scoped_chat
@@ -54,7 +55,7 @@ async def create_openai_conversation(request: Request, ledger: LedgerDep) -> Res
     api_id, conversation = new_conversation_id(user, request.auth.home)
     chat = await scoped_chat(request, ledger.conversation(str(conversation)))
     await require_own_files(request, chat, body.items or [])
-    await chat.items.add(body.items or [], metadata=body.metadata or {})
+    await ConversationItems(chat).add(body.items or [], metadata=body.metadata or {})
     return await _shown(ledger, chat, api_id)
 
 
@@ -87,7 +88,7 @@ async def create_items(request: Request, chat: Existing) -> Response:
     """Add items, with no model call."""
     items = (await NewItems.read(request)).items
     await require_own_files(request, chat, items)
-    added = await chat.items.add(items)
+    added = await ConversationItems(chat).add(items)
     return JsonResponse(item_page(added, len(added)))
 
 
@@ -99,19 +100,20 @@ async def list_items(
     order: Literal["asc", "desc"] = "desc",
 ) -> Response:
     """A page of the active branch's items."""
-    return JsonResponse(await chat.items.page(after=after, limit=limit, descending=order == "desc"))
+    page = await ConversationItems(chat).page(after=after, limit=limit, descending=order == "desc")
+    return JsonResponse(page)
 
 
 @router.get("/{id}/items/{item}")
 async def read_item(chat: Existing, item: str) -> Response:
     """One item."""
-    return JsonResponse(await chat.items.get(item))
+    return JsonResponse(await ConversationItems(chat).get(item))
 
 
 @router.delete("/{id}/items/{item}")
 async def delete_item(ledger: LedgerDep, chat: Existing, api_id: ApiId, item: str) -> Response:
     """Take an item out of the list, and out of what the model gets. The record keeps it."""
-    await chat.items.delete(item)
+    await ConversationItems(chat).delete(item)
     return await _shown(ledger, chat, api_id)
 
 

@@ -7,6 +7,7 @@ from urllib.parse import quote, unquote_to_bytes
 from fastapi import Request
 
 from chatledger import Chat, Ledger
+from chatledger.api.internals import load, parts_of
 from chatledger.domain.alignment import Client
 from chatledger.domain.ids import ANONYMOUS, user_id
 from chatledger.domain.values import Json
@@ -35,8 +36,9 @@ async def choose_conversation(
         chat = ledger.conversation(user=user, project=project, session=session)
         return await scoped_chat(request, chat)
     chat = await scoped_chat(request, ledger.new_conversation(user=user, project=project))
-    if extended := await chat.extended_by(messages, body, request.auth.holder):
-        return await scoped_chat(request, extended)
+    continuations, caller = parts_of(ledger).continuations, request.auth.holder
+    if extended := await continuations.find(chat.conversation, caller, messages, body):
+        return await scoped_chat(request, ledger.conversation(str(extended)))
     return chat
 
 
@@ -46,7 +48,7 @@ async def existing_conversation(request: Request, ledger: Ledger, api_id: str) -
     # A `conv_` id out of reach is an unknown one, as at OpenAI. A whole id is refused as ever.
     if named is not None and (":" in api_id or request.auth.covers(frozenset({named.project}))):
         chat = await scoped_chat(request, ledger.conversation(str(named)))
-        state = await chat.load()
+        state = await load(chat)
         if state.version and not (state.removed or state.erased):
             return chat
     raise NotFound("there is no such conversation")

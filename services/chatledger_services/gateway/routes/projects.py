@@ -4,6 +4,7 @@ from fastapi import APIRouter, Request, Response
 from msgspec import to_builtins
 
 from chatledger import Page
+from chatledger.api.internals import parts_of
 from chatledger.domain.projects import PriceCorrection, Project
 from chatledger.domain.values import storable
 from chatledger_services.gateway.auth.scope import require_project_change_scope
@@ -35,7 +36,7 @@ async def read_project(ledger: LedgerDep, project: str) -> Response:
 @router.get("/{project}/page")
 async def read_project_page(ledger: LedgerDep, project: str) -> Response:
     """What the chat page shows of a project. Anyone may read it."""
-    settings = await ledger.projects.cached(project)
+    settings = await parts_of(ledger).projects.get(project)
     shown = {"title", "opening", "closing", "theme", "anonymous"}
     return JsonResponse(settings.model_dump(mode="json", include=shown))
 

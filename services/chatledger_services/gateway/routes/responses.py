@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 from chatledger import Chat, Ledger, LedgerError
 from chatledger.access.grant import Grant
+from chatledger.api.internals import parts_of
 from chatledger.domain.ids import ConversationId
 from chatledger.domain.values import Json
 from chatledger.turns.responses.call import RepeatedCall, ResponseCall
@@ -86,22 +87,25 @@ async def read_response(
 ) -> Response:
     """A response as it is now. With `stream`, its events after a sequence number, to its end."""
     stored = await _find(request, ledger, response_id)
+    responses = parts_of(ledger).responses.stored
     if not stream:
-        return JsonResponse(await ledger.responses.stored.read(stored))
-    return _Frames([], ledger.responses.stored.replay(stored, starting_after)).response({})
+        return JsonResponse(await responses.read(stored))
+    return _Frames([], responses.replay(stored, starting_after)).response({})
 
 
 @router.post("/{id}/cancel")
 async def cancel_response(request: Request, ledger: LedgerDep, response_id: ResponseId) -> Response:
     """Stop a response. It keeps its output so far."""
-    await ledger.responses.stored.cancel(await _find(request, ledger, response_id), ledger.actor)
+    stored = await _find(request, ledger, response_id)
+    await parts_of(ledger).responses.stored.cancel(stored, ledger.actor)
     return await read_response(request, ledger, response_id)
 
 
 @router.delete("/{id}")
 async def delete_response(request: Request, ledger: LedgerDep, response_id: ResponseId) -> Response:
     """The response can no longer be fetched or continued. Its messages stay in the record."""
-    await ledger.responses.stored.delete(await _find(request, ledger, response_id), ledger.actor)
+    stored = await _find(request, ledger, response_id)
+    await parts_of(ledger).responses.stored.delete(stored, ledger.actor)
     return JsonResponse({"id": response_id, "object": "response.deleted", "deleted": True})
 
 
@@ -116,7 +120,7 @@ async def list_input_items(
 ) -> Response:
     """The items that led up to a response."""
     stored = await _find(request, ledger, response_id)
-    page = await ledger.responses.stored.input_items(
+    page = await parts_of(ledger).responses.stored.input_items(
         stored, after=after, limit=limit, descending=order == "desc"
     )
     return JsonResponse(page)
@@ -125,9 +129,10 @@ async def list_input_items(
 async def _prepare(
     request: Request, ledger: Ledger, *, compact: bool
 ) -> tuple[ResponseRequest, ResponseCall | RepeatedCall, dict[str, str]]:
-    asked = await ledger.responses.read(await read_object(request), partial(_reaches, request.auth))
+    responses = parts_of(ledger).responses
+    asked = await responses.read(await read_object(request), partial(_reaches, request.auth))
     chat = await _chat_of(request, ledger, asked)
-    call = await ledger.responses.prepare(
+    call = await responses.prepare(
         asked, chat.conversation, chat.actor, client_of(request), compact=compact
     )
     structlog.contextvars.bind_contextvars(turn_id=call.turn_id)
@@ -147,7 +152,9 @@ async def _chat_of(request: Request, ledger: Ledger, asked: ResponseRequest) -> 
 
 
 async def _find(request: Request, ledger: Ledger, response_id: str) -> StoredResponse:
-    stored = await ledger.responses.stored.find(response_id, partial(_reaches, request.auth))
+    stored = await parts_of(ledger).responses.stored.find(
+        response_id, partial(_reaches, request.auth)
+    )
     await scoped_chat(request, ledger.conversation(str(stored.conversation)))
     return stored
 

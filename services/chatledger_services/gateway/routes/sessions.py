@@ -5,6 +5,7 @@ from fastapi import APIRouter, Request, Response
 from chatledger.access.authenticator import Authenticator
 from chatledger.access.grant import ADMIN, Forbidden, Grant, Unauthorized
 from chatledger.access.sessions import SESSION_SECONDS, redeem_code
+from chatledger.api.internals import parts_of
 from chatledger.domain.ids import USER, key_of
 from chatledger.domain.values import Json
 from chatledger.errors import InvalidInput
@@ -77,7 +78,7 @@ async def log_in(
         case LoginBody(name=None, password=None, key=str(key), code=None):
             who = await authenticator.authenticate_key(key.strip())
         case LoginBody(name=None, password=None, key=None, code=str(code)):
-            who = ADMIN if await redeem_code(ledger.vault, code.strip()) else None
+            who = ADMIN if await redeem_code(parts_of(ledger).vault, code.strip()) else None
         case _:
             raise InvalidInput("give `name` and `password`, or `key`, or `code`")
     if who is None:

@@ -13,11 +13,13 @@ from chatledger.access.write_policy import (
     require_browser_options,
     require_user_messages,
 )
+from chatledger.api.internals import parts_of
 from chatledger.domain.commands.start_turn import OnBusy
 from chatledger.domain.ids import key_of
 from chatledger.domain.messages import MessagesLike
 from chatledger.domain.values import Json
 from chatledger.errors import InvalidInput
+from chatledger.turns.external import start_external
 from chatledger.turns.service import TurnOptions
 from chatledger_services.gateway.dependencies import (
     CONVERSATION,
@@ -121,7 +123,8 @@ async def send_turn(
     turn_id = body.turn_id if body.turn_id is not None else _as_turn_id(key)
     if body.external:
         lifecycle_of(request).require_serving()
-        starting = chat.start_external_turn(body.question(), body.options(turn_id))
+        turns, options = parts_of(chat).turns, body.options(turn_id)
+        starting = start_external(turns, chat.conversation, chat.actor, body.question(), options)
         async with lifecycle_of(request).reading():
             return JsonResponse(await while_connected(request.receive, starting))
     if seen is None:

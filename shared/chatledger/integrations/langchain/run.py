@@ -8,6 +8,7 @@ from typing import NamedTuple
 from langchain_core.messages import AIMessage, BaseMessage
 
 from chatledger.api.chat import Chat
+from chatledger.api.internals import load, parts_of
 from chatledger.domain.deltas import merge_deltas
 from chatledger.domain.values import Json
 from chatledger.errors import LedgerError
@@ -40,6 +41,7 @@ class Run:
 
     def __init__(self, chat: Chat, options: TurnOptions, forget: Callable[["Run"], None]) -> None:
         self._chat = chat
+        self._turns = parts_of(chat).turns
         self._options = options
         self._forget = forget
         self._owner: TurnOwner | None = None
@@ -66,7 +68,8 @@ class Run:
         self._calls -= 1
         if not self._calls:
             self._idle = asyncio.get_running_loop().call_later(
-                self._chat.settings.lease_seconds, lambda: self._chat.spawn(self.end_quietly(None))
+                self._turns.host.settings.lease_seconds,
+                lambda: self._turns.spawn(self.end_quietly(None)),
             )
 
     async def add(self, new: list[Json], held: Sequence[BaseMessage] = ()) -> list[Json]:
@@ -132,7 +135,7 @@ class Run:
 
     async def fail(self, outcome: TurnOutcome) -> None:
         """End the turn, even if the calling task is being cancelled."""
-        await asyncio.shield(self._chat.spawn(self.end_quietly(outcome)))
+        await asyncio.shield(self._turns.spawn(self.end_quietly(outcome)))
 
     async def _record(self, answer: AIMessage, streamed: str) -> None:
         assert self._owner is not None
@@ -148,7 +151,7 @@ class Run:
     async def _start(self, new: list[Json], held: Sequence[BaseMessage]) -> TurnOwner:
         """What an earlier attempt has recorded must not be in memory twice."""
         chat, options = self._chat, self._options
-        state = await chat.load()
+        state = await load(chat)
         parents = {_id(entry.message): entry.parent for entry in state.memory.entries}
         parents.pop(None, None)
         head = (
@@ -162,7 +165,7 @@ class Run:
             new = unrecorded
         elif new:
             options = options | {"parent_id": parents[_id(new[0])]}
-        owner = await chat.prepare_turn(new, options)
+        owner = await self._turns.prepare(chat.conversation, chat.actor, new, options)
         await owner.admit()
         self._owner = owner
         await owner.wait()
@@ -184,7 +187,8 @@ class SideRun(Run):
         """A model call begins. One before it was given up, as for a retry."""
         await self._stop_recording()
         await self.end(ABANDONED)
-        owner = await self._chat.prepare_side_call(params, messages)
+        chat = self._chat
+        owner = self._turns.prepare_side_call(chat.conversation, chat.actor, params, messages)
         await owner.admit()
         self._owner = owner
 

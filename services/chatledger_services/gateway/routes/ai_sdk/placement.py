@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field
 from chatledger import Chat, Reply
 from chatledger.access.grant import Grant
 from chatledger.access.write_policy import require_user_messages
+from chatledger.api.internals import load
 from chatledger.domain.alignment import normalise_message
 from chatledger.domain.idempotency import fingerprint
 from chatledger.domain.messages import MAX_MESSAGES, has_content
@@ -63,7 +64,7 @@ class Placement:
 
 async def start_turn(grant: Grant, chat: Chat, body: ChatBody) -> Reply:
     """Start the turn. It interrupts a running one, since `stop()` tells the server nothing."""
-    state = await chat.load()
+    state = await load(chat)
     asked = fingerprint([body.trigger, body.message_id, body.messages[-1].model_dump()])
     earlier = None if body.regenerates else await _earlier_turn(chat, state, asked)
     if earlier and body.message_id is None:
@@ -71,7 +72,7 @@ async def start_turn(grant: Grant, chat: Chat, body: ChatBody) -> Reply:
     try:
         placement = place(state, body)
     except TreeNeeded:
-        placement = place(await chat.load(whole_tree=True), body)
+        placement = place(await load(chat, whole_tree=True), body)
     # An edit may go back to an earlier text, and a request whose answer failed may come again.
     if earlier and not placement.edits and await _is_still_current(state, earlier):
         return earlier
@@ -89,7 +90,7 @@ async def start_turn(grant: Grant, chat: Chat, body: ChatBody) -> Reply:
 
 async def answer_id(chat: Chat, reply: Reply) -> str:
     """The id that history gives the answer, so that a resumed one takes its place on the page."""
-    state = await chat.load()
+    state = await load(chat)
     if state.open_turn(reply.turn_id):
         return str(state.last_id + 1)
     return str((await reply.ending()).data.get("id", reply.turn_id))

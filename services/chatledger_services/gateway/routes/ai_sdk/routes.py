@@ -11,6 +11,7 @@ from chatledger import Chat, Ledger, RecordedEvent, Reply
 from chatledger.access.grant import Grant
 from chatledger.access.visibility import visible_event, visible_history
 from chatledger.access.write_policy import require_browser_options
+from chatledger.api.internals import load
 from chatledger.domain.values import Json, decode, encode
 from chatledger.models.chunks import clean_escapes
 from chatledger_services.gateway.dependencies import LedgerDep, Limit, lifecycle_of, scoped_chat
@@ -58,7 +59,7 @@ async def resume_ui_message(
     """The running turn's answer from its start, or 204 if no turn is running."""
     named = conversation_of(ledger, grant := request.auth, chat_id, user, project)
     chat = await scoped_chat(request, named, produces=False)
-    if (running := (await chat.load()).running) is None:
+    if (running := (await load(chat)).running) is None:
         return Response(status_code=204)
     reply = await chat.attach(running.id)
     return _stream(grant, reply, await answer_id(chat, reply))

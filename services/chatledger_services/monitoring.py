@@ -12,7 +12,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from chatledger import Ledger
-from chatledger.domain.values import Json
+from chatledger.api.status import LedgerStatus
 
 
 def consumer_probes(ledger: Ledger, views: Sequence[str]) -> Starlette:
@@ -35,7 +35,7 @@ def consumer_probes(ledger: Ledger, views: Sequence[str]) -> Starlette:
     return Starlette(routes=[Route(f"/{it.__name__}", it) for it in (healthz, readyz, metrics)])
 
 
-def gateway_gauges(status: Json) -> CollectorRegistry:
+def gateway_gauges(status: LedgerStatus) -> CollectorRegistry:
     """Everything that a status measures."""
     gauges = _view_gauges(status, status["views"])
     gauges.add("healthy", "1 while the status names no problem.").set(status["healthy"])
@@ -46,11 +46,11 @@ def gateway_gauges(status: Json) -> CollectorRegistry:
         gauges.add("log_used_bytes", "What the log stores.").set(disk["used_bytes"])
         if disk["free_bytes"] is not None:
             gauges.add("log_free_bytes", "The room left for new turns.").set(disk["free_bytes"])
-    if _is_connected(status):
+    if (open_turns := status["open_turns"]) is not None:
         unserved = gauges.add("view_unserved_partitions", "Those with no consumer.", "view")
         for view in status["views"]:
             unserved.labels(view).set(len(status["unserved"].get(view, ())))
-        gauges.add("open_turns", "Turns that are queued or running.").set(status["open_turns"])
+        gauges.add("open_turns", "Turns that are queued or running.").set(open_turns)
     return gauges
 
 
@@ -59,7 +59,7 @@ class _Gauges(CollectorRegistry):
         return Gauge(f"chatledger_{name}", meaning, labels, registry=self)
 
 
-def _view_gauges(status: Json, views: Iterable[str]) -> _Gauges:
+def _view_gauges(status: LedgerStatus, views: Iterable[str]) -> _Gauges:
     gauges = _Gauges()
     lag = gauges.add("view_lag", "Commits that a view has yet to take in.", "view")
     for view in views:
@@ -71,6 +71,6 @@ def _view_gauges(status: Json, views: Iterable[str]) -> _Gauges:
     return gauges
 
 
-def _is_connected(status: Json) -> bool:
+def _is_connected(status: LedgerStatus) -> bool:
     """Whether the log and the database both answered. A quarantine stops no consumer."""
     return status["open_turns"] is not None

@@ -169,7 +169,7 @@ async def test_the_library_lists_a_users_reads_on_every_database(nats_url, datab
     async with chatledger.connect(nats_url=nats_url, database_url=database_url) as ledger:
         for each in (ID, "bob:shop:first"):
             await ledger.conversation(each).add("Hi")
-            await ledger.read_log.record(reads.Reader("tool", "its page"), [key_of(each)])
+            await ledger._parts.read_log.record(reads.Reader("tool", "its page"), [key_of(each)])
 
         (read,) = (await ledger.reads(user="ada")).items
 
@@ -192,7 +192,7 @@ async def test_reads_are_found_without_opening_the_others(nats_url, database_url
         return [read.actor for read in (*first.items, *(rest.items if rest else ()))]
 
     async def read(actor, what):
-        await ledger.read_log.record(reads.Reader(actor, "its page"), what)
+        await ledger._parts.read_log.record(reads.Reader(actor, "its page"), what)
 
     monkeypatch.setattr(reads, "_LOOKED_UP", 2)
     async with chatledger.connect(nats_url=nats_url, database_url=database_url) as ledger:

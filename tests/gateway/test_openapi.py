@@ -6,7 +6,6 @@ from fnmatch import fnmatch
 import pytest
 from jsonschema import Draft202012Validator
 
-from chatledger_services.gateway.openapi.document import ANSWERS
 from tests.access.callers import PASSWORD, ok, token
 from tests.anthropic_api.conftest import http, provider
 from tests.gateway.client import CHAT, client_of, said
@@ -83,9 +82,8 @@ async def test_every_operation_says_what_it_answers_with(http):
         if status != "204" and not any(b["schema"] for b in response.get("content", {}).values())
     ]
 
-    assert untyped == [], "describe these in the gateway's openapi/document.py"
+    assert untyped == [], "give these routes a return annotation"
     assert len(set(names)) == len(names)
-    assert ANSWERS.keys() - set(names) == set()
     assert ok(await http.get("/openapi.json")) == document
 
 
@@ -102,7 +100,12 @@ async def test_real_responses_hold_what_the_document_says_and_nothing_else(http,
         await keep_and_erase(http)
 
     assert validator.faults == []
-    assert ANSWERS.keys() - validator.succeeded == set()
+    with_a_body = {
+        operation["operationId"]
+        for *_, operation in operations_of(document)
+        if operation["responses"].keys() - {"204", "default"}
+    }
+    assert with_a_body - validator.succeeded == set()
 
 
 async def configure(http, browser):

@@ -173,7 +173,7 @@ async def test_a_task_cancelled_at_any_step_ends_its_turn(ledger, chat):
             await asyncio.sleep(0)
         finished, steps = not task.cancel(), steps + 1 + steps // 8
         await asyncio.wait([task])
-        await ledger.drain()
+        await ledger._parts.turns.close(ledger.settings.drain_seconds)
         await chat.add("Refused if a turn is open")
     assert len(await endings(chat)) == len(await events_of(chat, "turn.started"))
     assert {reason for _, reason, _ in await endings(chat)} == {None, "abandoned"}

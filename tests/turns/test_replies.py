@@ -100,7 +100,7 @@ async def test_only_a_turn_with_no_reader_anywhere_is_disconnected(open_ledger, 
 
 async def test_drain_lets_a_turn_finish(ledger, chat):
     await chat.send("Hi")
-    await ledger.drain()
+    await ledger._parts.turns.close(ledger.settings.drain_seconds)
     assert await endings(chat) == [("completed", None, "re: Hi")]
 
 
@@ -111,7 +111,7 @@ async def test_drain_ends_the_turns_that_take_too_long(open_ledger, conversation
     await chat.send("Hi")
     await chat.send("Queued")
     await streamed(chat, "Hel")
-    await ledger.drain()
+    await ledger._parts.turns.close(ledger.settings.drain_seconds)
     assert set(await endings(chat)) == {
         ("failed", "interrupted", "Hel"),
         ("failed", "interrupted", None),

@@ -6,6 +6,7 @@ import threading
 import pytest
 from sqlalchemy import text
 
+from chatledger.api.internals import load
 from chatledger.views.sql import database
 from chatledger.views.sql.schema import migrate
 from tests.custody.conftest import MASTER
@@ -174,4 +175,4 @@ async def test_a_snapshot_has_the_instructions_and_pins_from_long_before_the_res
     memory = (await ledger._parts.views.snapshot(chat.conversation)).state.memory
     assert [entry.message["content"] for entry in memory.entries[:2]] == ["Be brief", "Remember"]
     assert memory.recent[0].id > 1000
-    assert memory.entries == (await chat.load()).memory.entries
+    assert memory.entries == (await load(chat)).memory.entries

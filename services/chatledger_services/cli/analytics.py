@@ -16,7 +16,7 @@ from chatledger_services.cli.terminal import pluralise, print_error, print_json,
 if TYPE_CHECKING:
     from chatledger import Ledger, Page, RecordedEvent
     from chatledger.analytics.reader import EventReader
-    from chatledger.domain.values import Json
+    from chatledger.views.history.search import SearchHit
 
 T = TypeVar("T")
 
@@ -164,7 +164,7 @@ def search(
     q = str(as_text(" ".join(words)))
     where: dict[str, Any] = {"project": project, "user": user, "since": since, "until": until}
 
-    async def find(ledger: "Ledger") -> "Page[Json]":
+    async def find(ledger: "Ledger") -> "Page[SearchHit]":
         page = await ledger.search(q, removed=None, limit=limit, cursor=cursor, **where)
         await record_read(ledger, "search", (key_of(hit["conversation"]) for hit in page.items))
         return page

@@ -10,7 +10,7 @@ from chatledger_services.cli.terminal import print_error, print_json, say
 
 if TYPE_CHECKING:
     from chatledger import Ledger, Page
-    from chatledger.domain.values import Json
+    from chatledger.views.history.queries import ConversationSummary
 
 
 def conversations(
@@ -31,7 +31,7 @@ def conversations(
 
     labels = labels_of(label)
 
-    async def read(ledger: "Ledger") -> "Page[Json]":
+    async def read(ledger: "Ledger") -> "Page[ConversationSummary]":
         page = await ledger.conversations(
             project=project,
             user=as_text(user),

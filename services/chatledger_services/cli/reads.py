@@ -71,6 +71,7 @@ def reads(
 
 async def record_read(ledger: "Ledger", command: str, what: "Iterable[str] | ReadRange") -> None:
     """Record that a command is about to show a range, or the conversations with these keys."""
+    from chatledger.api.internals import parts_of
     from chatledger.audit.reads import Reader
 
-    await ledger.read_log.record(Reader(ledger.actor, f"chatledger {command}"), what)
+    await parts_of(ledger).read_log.record(Reader(ledger.actor, f"chatledger {command}"), what)

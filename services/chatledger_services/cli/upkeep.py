@@ -1,13 +1,16 @@
 """The commands that look after the stores: `status`, `rebuild`, `migrate` and `drop-node`."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit
 
 from chatledger.errors import Unavailable
 from chatledger_services.cli.options import AsJson, DatabaseUrl, DataDir, run_command, with_ledger
 from chatledger_services.cli.terminal import pluralise, print_json, progress_bar, say
+
+if TYPE_CHECKING:
+    from chatledger.api.status import JobStatus, LedgerStatus
 
 
 def status(as_json: AsJson = False) -> None:
@@ -17,7 +20,7 @@ def status(as_json: AsJson = False) -> None:
     except Unavailable as error:
         from chatledger.api.status import unknown_status
 
-        found = {"healthy": False, **unknown_status(), "problems": [str(error)]}
+        found = unknown_status() | {"problems": [str(error)]}
     if as_json:
         print_json(found)
     else:
@@ -57,13 +60,13 @@ def drop_node(name: Annotated[str, Argument(metavar="NODE", help="Its server nam
     say(f"dropped {name}: its replicas go to any node that lacks them")
 
 
-def _outcomes(job: dict[str, Any]) -> str:
+def _outcomes(job: "JobStatus") -> str:
     success, error = job["last_success"], job["last_error"]
     said = f"last succeeded at {success}" if success else "has not succeeded yet"
     return f"{said}; last failed at {error['time']} ({error['error']})" if error else said
 
 
-def _rows(found: dict[str, Any]) -> Iterator[tuple[str, object]]:
+def _rows(found: "LedgerStatus") -> Iterator[tuple[str, object]]:
     yield "health", "healthy" if found["healthy"] else "unhealthy"
     if log := found["log"]:
         commits = pluralise(log["commits"], "commit")
@@ -79,7 +82,7 @@ def _rows(found: dict[str, Any]) -> Iterator[tuple[str, object]]:
         yield name, f"{pluralise(view['lag'], 'commit')} behind" if view["lag"] else idle
     for name, numbers in found["unserved"].items():
         some = f" in partitions {','.join(map(str, numbers))}"
-        yield "no consumer", f"for {name}{some * (len(numbers) < log['partitions'])}"
+        yield "no consumer", f"for {name}{some if log and len(numbers) < log['partitions'] else ''}"
     if found["open_turns"] is not None:
         yield "open turns", found["open_turns"]
     for name, job in found["jobs"].items():

@@ -55,9 +55,9 @@ class Gateway(FastAPI):
 
     def openapi(self) -> Json:
         """FastAPI's document, with that added. It is made when it is first asked for."""
-        from chatledger_services.gateway.openapi.document import complete
+        from chatledger_services.gateway.openapi import complete
 
-        return self.openapi_schema or complete(super().openapi())
+        return self.openapi_schema or complete(super().openapi(), _ROUTERS)
 
 
 _ROUTERS = (

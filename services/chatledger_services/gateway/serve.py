@@ -56,14 +56,14 @@ async def serving(
     ledger: Ledger, listener: socket.socket, hurry: asyncio.Event
 ) -> AsyncIterator[str]:
     """Serve inside the block, which gets the base URL. Leaving it drains, until `hurry` is set."""
-    app = create_app(ledger)
+    app, turns = create_app(ledger), parts_of(ledger).turns
     async with serve_http(app, listener) as base_url:
         try:
             yield base_url
         finally:
             await app.state.lifecycle.refuse_turns()
-            await until_first_ends(ledger.drain(), hurry.wait())
-            await ledger.drain(0)
+            await until_first_ends(turns.close(ledger.settings.drain_seconds), hurry.wait())
+            await turns.close()
             app.state.lifecycle.disconnect_followers()
 
 

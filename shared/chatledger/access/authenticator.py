@@ -4,6 +4,7 @@ import hmac
 import time
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import TypedDict
 
 from chatledger.access.accounts import Accounts, Ownership, account_grant
 from chatledger.access.grant import ADMIN, Grant
@@ -17,12 +18,19 @@ from chatledger.custody.erasure import USER_STAMPS
 from chatledger.custody.erasure_records import ErasureReceipt
 from chatledger.custody.restore_list import password_stamp
 from chatledger.domain.ids import USER, check_name
-from chatledger.domain.values import Json
+from chatledger.domain.values import Json, Timestamp
 from chatledger.embedded import admin_key
 from chatledger.errors import InvalidInput, NotFound
 
 TOKEN_SECONDS = 3600
 MAX_TOKEN_SECONDS = 86_400
+
+
+class Token(TypedDict):
+    """A browser token."""
+
+    token: str
+    expires_at: Timestamp
 
 
 class Authenticator:
@@ -82,7 +90,7 @@ class Authenticator:
 
     async def issue_token(
         self, user: str, project: str, ttl: int = TOKEN_SECONDS, *, by: Grant | None
-    ) -> Json:
+    ) -> Token:
         """A browser token for one user in one project."""
         check_name(user, "user")
         if not 1 <= ttl <= MAX_TOKEN_SECONDS:

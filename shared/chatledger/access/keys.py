@@ -9,15 +9,16 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import TypedDict
 
 from chatledger.access.accounts import Accounts, Ownership
-from chatledger.access.grant import ADMIN, KEY_ROLES, Forbidden, Grant
+from chatledger.access.grant import ADMIN, KEY_ROLES, Forbidden, Grant, KeyRole
 from chatledger.access.vault_cache import VaultCache
 from chatledger.api.internals import parts_of
 from chatledger.api.ledger import Ledger
 from chatledger.custody.restore_list import KeyRevoked, revoking
 from chatledger.domain.ids import USER, check_name, check_project, new_id
-from chatledger.domain.values import Json
+from chatledger.domain.values import Json, Timestamp
 from chatledger.errors import InvalidInput, LedgerError, NotFound
 
 MAX_KEYS_OF_AN_ACCOUNT = 50
@@ -28,7 +29,28 @@ _USE_PERIOD_SECONDS = 600
 _NOTE_SECONDS = 2
 _KEY = re.compile(r"clk_(?P<id>[0-9a-f]{16})_[0-9a-f]{48}")
 _ACTORS = re.compile(rf"{ADMIN.name}|{USER}|ledger|library|retention|cli:.*")
-_SHOWN = ("id", "name", "roles", "projects", "created_at")
+
+
+class Key(TypedDict):
+    """An API key. Null `projects` are all of them."""
+
+    id: str
+    name: str
+    roles: list[KeyRole]
+    projects: list[str] | None
+    created_at: Timestamp
+
+
+class ListedKey(Key):
+    """A key, with its last use to within ten minutes."""
+
+    last_used_at: Timestamp | None
+
+
+class NewKey(Key):
+    """A key with its secret, which is never shown again."""
+
+    key: str
 
 
 class Keys:
@@ -43,7 +65,7 @@ class Keys:
 
     async def create(
         self, name: str, roles: Collection[str], projects: Collection[str] | None, *, by: Grant
-    ) -> Json:
+    ) -> NewKey:
         """The new key's description, with the `key` itself, which is never shown again."""
         item = _describe(name, roles, projects)
         if not by.covers(_scope(item)):
@@ -55,16 +77,25 @@ class Keys:
         for project in projects or ():
             await self._ownership.reserve(project)
         key = f"clk_{item['id']}_{secrets.token_hex(24)}"
-        await self._parts.admin_log.record(by.actor, "key.created", item, done=False)
-        await self._vault_cache.add(item["id"], item | {"hash": digest(key), "account": by.account})
-        return item | {"key": key}
+        await self._parts.admin_log.record(by.actor, "key.created", dict(item), done=False)
+        await self._vault_cache.add(
+            item["id"], {**item, "hash": digest(key), "account": by.account}
+        )
+        return {**item, "key": key}
 
-    async def all(self, *, by: Grant) -> list[Json]:
+    async def all(self, *, by: Grant) -> list[ListedKey]:
         """Their descriptions, oldest first. `last_used_at` may be ten minutes early."""
         items = [item for item in await self._vault_cache.all() if by.covers(_scope(item))]
         used = {use["id"]: use["at"] async for use, _ in self._parts.vault.items(_USES)}
         return [
-            {field: item[field] for field in _SHOWN} | {"last_used_at": used.get(item["id"])}
+            {
+                "id": item["id"],
+                "name": item["name"],
+                "roles": item["roles"],
+                "projects": item["projects"],
+                "created_at": item["created_at"],
+                "last_used_at": used.get(item["id"]),
+            }
             for item in items
         ]
 
@@ -134,11 +165,11 @@ def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def _scope(item: Json) -> frozenset[str] | None:
+def _scope(item: Key | Json) -> frozenset[str] | None:
     return None if item["projects"] is None else frozenset(item["projects"])
 
 
-def _describe(name: str, roles: Collection[str], projects: Collection[str] | None) -> Json:
+def _describe(name: str, roles: Collection[str], projects: Collection[str] | None) -> Key:
     if _ACTORS.fullmatch(check_name(name, "a key's name")):
         raise InvalidInput(f"events already use `{name}` as an actor: give the key another name")
     if not roles or not set(roles) <= set(KEY_ROLES):
@@ -148,7 +179,7 @@ def _describe(name: str, roles: Collection[str], projects: Collection[str] | Non
     return {
         "id": new_id(),
         "name": name,
-        "roles": sorted(set(roles)),
+        "roles": [role for role in sorted(KEY_ROLES) if role in roles],
         "projects": None if projects is None else sorted(set(map(check_project, projects))),
         "created_at": _now(),
     }

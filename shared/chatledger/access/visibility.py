@@ -3,12 +3,14 @@
 Reasoning, tool calls and a provider's errors stay out, since each may quote the instructions.
 """
 
-from collections.abc import AsyncGenerator, Collection, Iterable
+from collections.abc import AsyncGenerator, Collection, Iterable, Mapping
 from contextlib import aclosing
+from typing import Any, cast
 
 from chatledger.access.grant import Grant
 from chatledger.domain.events import STATUS_OF
 from chatledger.domain.ids import USER
+from chatledger.domain.messages import HistoryMessage
 from chatledger.domain.recorded import RecordedEvent
 from chatledger.domain.values import Json
 from chatledger.models.errors import ProviderError
@@ -75,9 +77,9 @@ def visible_events(
     return shown() if grant.is_browser else events
 
 
-def visible_history(grant: Grant, items: list[Json]) -> list[Json]:
-    """The items of history that are shown."""
-    return _messages(items, _HISTORY) if grant.is_browser else items
+def visible_history(grant: Grant, items: list[HistoryMessage]) -> list[HistoryMessage]:
+    """The items of history that are shown. Each keeps all the fields that its type requires."""
+    return cast(list[HistoryMessage], _messages(items, _HISTORY)) if grant.is_browser else items
 
 
 def _kind_of_failure(ending: Json) -> str:
@@ -95,14 +97,14 @@ def _kind_of_failure(ending: Json) -> str:
     return "rate_limited" if error.status == 429 else "unavailable"
 
 
-def _messages(messages: Iterable[Json], fields: Collection[str]) -> list[Json]:
+def _messages(messages: Iterable[Mapping[str, Any]], fields: Collection[str]) -> list[Json]:
     return [_message(message, fields) for message in messages if message["role"] in _ROLES]
 
 
-def _message(message: Json, fields: Collection[str]) -> Json:
+def _message(message: Mapping[str, Any], fields: Collection[str]) -> Json:
     metadata = _only(message.get("metadata") or {}, _PAGE_METADATA)
     return _only(message, fields) | ({"metadata": metadata} if metadata else {})
 
 
-def _only(value: Json, names: Collection[str]) -> Json:
+def _only(value: Mapping[str, Any], names: Collection[str]) -> Json:
     return {name: value[name] for name in names if name in value}

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from chatledger.analytics.export import Export, ExportQuery
 from chatledger.analytics.feed import Feed
 from chatledger.analytics.reader import EventFilter
-from chatledger.analytics.usage import UsageQuery, read_usage
-from chatledger.domain.values import Json
+from chatledger.analytics.usage import Usage, UsageQuery, read_usage
 from chatledger.log.log import Log
 from chatledger.store.admin_log import AdminLog
 from chatledger.support.tasks import Tasks
@@ -39,7 +38,7 @@ class Analytics:
         await self._admin_log.record(actor, "ledger.exported", await export.prepare(), done=False)
         return export
 
-    async def usage(self, query: UsageQuery) -> Json:
+    async def usage(self, query: UsageQuery) -> Usage:
         """Usage and cost, once history has caught up."""
         await self._views.wait_for("history")  # The time limit is on the wait, not the query.
         return await self._views.read_stale("history", read_usage, query)

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NotRequired, TypedDict, get_args
 
 from sqlalchemy import (
     ColumnElement,
@@ -26,10 +26,10 @@ from sqlalchemy import (
     table,
 )
 
-from chatledger.domain.events import ENDINGS
+from chatledger.domain.events import ENDINGS, Status
 from chatledger.domain.ids import check_project, key_of, parse_conversation, user_id
 from chatledger.domain.usage import TOKENS, undated
-from chatledger.domain.values import Json
+from chatledger.domain.values import Timestamp
 from chatledger.errors import InvalidInput
 from chatledger.views.history.costs import TURN
 from chatledger.views.pages import Page, check_limit, number_in
@@ -42,8 +42,6 @@ GroupBy = Literal["project", "model", "user"]
 Sums = Counter[str]
 
 _TIME_PREFIX = {"hour": len("2027-01-02 09"), "day": len("2027-01-02")}
-_COUNTS = ("turns", *ENDINGS, "timeouts", "calls", "unpriced_calls", *TOKENS)
-_SHOWN = ("turn_id", "status", "reason", "model", "created_at", "first_token_ms", "duration_ms")
 
 
 def _priced(name: str, rows: Table, *counts: str) -> TableClause:
@@ -84,7 +82,50 @@ class UsageQuery:
             user_id(self.user)
 
 
-def read_usage(sql: Connection, generation: int, query: UsageQuery) -> Json:
+class UsageTotals(TypedDict):
+    """Turns, outcomes, tokens and cost."""
+
+    turns: int
+    completed: int
+    cancelled: int
+    failed: int
+    timeouts: int
+    calls: int
+    unpriced_calls: int
+    prompt_tokens: int
+    completion_tokens: int
+    cached_tokens: int
+    cache_write_tokens: int
+    first_token_ms: float | None
+    cost: float | None
+    chore_cost: float | None
+
+
+class _Group(TypedDict, total=False):
+    project: str | None
+    model: str | None
+    user: str | None
+
+
+class UsageGroup(_Group, UsageTotals):
+    """The totals of one value of `group_by`, which stands under that name."""
+
+
+class UsageBucket(UsageGroup):
+    """The totals of an hour or a day."""
+
+    start: Timestamp
+
+
+class Usage(TypedDict):
+    """Usage over time."""
+
+    items: list[UsageBucket]
+    totals: UsageTotals
+    groups: NotRequired[list[UsageGroup]]
+
+
+def read_usage(sql: Connection, generation: int, query: UsageQuery) -> Usage:
     """`items`, oldest first, and their `totals`. With `group_by`, also `groups`, dearest first."""
     items: defaultdict[tuple[str, str | None], Sums] = defaultdict(Counter)
     groups: defaultdict[str | None, Sums] = defaultdict(Counter)
@@ -99,10 +140,13 @@ def read_usage(sql: Connection, generation: int, query: UsageQuery) -> Json:
                 for each in (items[start, group], groups[group], totals):
                     each.update(sums)
 
-    def named(group: str | None) -> Json:
-        return {query.group_by: group} if query.group_by else {}
+    def named(group: str | None) -> _Group:
+        name = _Group()
+        if query.group_by:
+            name[query.group_by] = group
+        return name
 
-    usage: Json = {
+    usage: Usage = {
         "items": [
             {"start": time_text(datetime.fromisoformat(start)), **named(group), **_figures(sums)}
             for (start, group), sums in sorted(
@@ -113,23 +157,38 @@ def read_usage(sql: Connection, generation: int, query: UsageQuery) -> Json:
     }
     if query.group_by:
         dearest = sorted(groups, key=lambda group: (-groups[group]["cost"], group or ""))
-        usage["groups"] = [named(group) | _figures(groups[group]) for group in dearest]
+        usage["groups"] = [{**named(group), **_figures(groups[group])} for group in dearest]
     return usage
+
+
+class TurnSummary(TypedDict):
+    """A turn, with its timings, tokens and cost."""
+
+    turn_id: str
+    version: int
+    status: Literal["queued", "streaming"] | Status
+    reason: str | None
+    model: str | None
+    created_at: Timestamp
+    first_token_ms: int | None
+    duration_ms: int | None
+    prompt_tokens: int | None
+    completion_tokens: int | None
+    cached_tokens: int | None
+    cache_write_tokens: int | None
+    cost: float | None
+    unpriced_calls: int | None
 
 
 def turn_page(
     sql: Connection, generation: int, key: str, limit: int, cursor: str | None
-) -> Page[Json]:
+) -> Page[TurnSummary]:
     """A page of one conversation's turns, oldest first."""
     c, after = priced_turns.c, 0 if cursor is None else number_in(cursor)
     query = select(priced_turns).where(c.generation == generation, c.conversation_key == key)
     query = query.where(c.version > after).order_by(c.version).limit(check_limit(limit) + 1)
     rows = [row._asdict() for row in sql.execute(query)]
-    items = [
-        {name: row[name] for name in (*_SHOWN, "version", *TOKENS, "cost", "unpriced_calls")}
-        | {"created_at": time_text(row["created_at"])}
-        for row in rows[:limit]
-    ]
+    items = [_turn_summary(row) for row in rows[:limit]]
     return Page(items, str(rows[limit - 1]["version"]) if len(rows) > limit else None)
 
 
@@ -204,9 +263,39 @@ def _spending(priced: FromClause) -> list[ColumnElement[Any]]:
     ]
 
 
-def _figures(sums: Sums) -> Json:
+def _turn_summary(row: Row) -> TurnSummary:
+    return {
+        "turn_id": row["turn_id"],
+        "status": row["status"],
+        "reason": row["reason"],
+        "model": row["model"],
+        "created_at": time_text(row["created_at"]),
+        "first_token_ms": row["first_token_ms"],
+        "duration_ms": row["duration_ms"],
+        "version": row["version"],
+        "prompt_tokens": row["prompt_tokens"],
+        "completion_tokens": row["completion_tokens"],
+        "cached_tokens": row["cached_tokens"],
+        "cache_write_tokens": row["cache_write_tokens"],
+        "cost": row["cost"],
+        "unpriced_calls": row["unpriced_calls"],
+    }
+
+
+def _figures(sums: Sums) -> UsageTotals:
     streamed = int(sums["streamed"])
-    return {name: int(sums[name]) for name in _COUNTS} | {
+    return {
+        "turns": int(sums["turns"]),
+        "completed": int(sums["completed"]),
+        "cancelled": int(sums["cancelled"]),
+        "failed": int(sums["failed"]),
+        "timeouts": int(sums["timeouts"]),
+        "calls": int(sums["calls"]),
+        "unpriced_calls": int(sums["unpriced_calls"]),
+        "prompt_tokens": int(sums["prompt_tokens"]),
+        "completion_tokens": int(sums["completion_tokens"]),
+        "cached_tokens": int(sums["cached_tokens"]),
+        "cache_write_tokens": int(sums["cache_write_tokens"]),
         "first_token_ms": int(sums["waited_ms"]) / streamed if streamed else None,
         "cost": sums.get("cost"),
         "chore_cost": sums.get("chore_cost"),

@@ -28,8 +28,14 @@ from chatledger.domain.decide import Command, require_not_removed
 from chatledger.domain.deltas import CallMetadata, as_message
 from chatledger.domain.events import STATUS_OF, Status
 from chatledger.domain.ids import ConversationId, check_name, new_id, session_id
-from chatledger.domain.messages import MessageLike, MessagesLike, as_answer, as_messages
-from chatledger.domain.prompt.requests import params_of
+from chatledger.domain.messages import (
+    HistoryMessage,
+    MessageLike,
+    MessagesLike,
+    as_answer,
+    as_messages,
+)
+from chatledger.domain.prompt.requests import LeftOut, params_of
 from chatledger.domain.recorded import RecordedEvent
 from chatledger.domain.transcripts import MAX_TITLE, Transcript
 from chatledger.domain.values import Json, clone, storable
@@ -53,8 +59,8 @@ class Window:
     messages: list[Json]
     tokens: int
     version: int
-    left_out: list[Json]
-    """Runs of remembered messages that it lacks, each with `first`, `last` and `reason`."""
+    left_out: list[LeftOut]
+    """The runs of remembered messages that it lacks."""
     shortened: list[int]
     """The ids of the messages that it holds only in part."""
 
@@ -236,7 +242,7 @@ class Chat:
 
     async def siblings(
         self, message_id: int, *, attachments: AttachmentForm = "inline"
-    ) -> list[Json]:
+    ) -> list[HistoryMessage]:
         """This message and its alternatives, oldest first, as history shows them."""
         return await self._history.siblings(message_id, links=wants_links(attachments))
 
@@ -263,7 +269,7 @@ class Chat:
         until: datetime | None = None,
         branch: Branch = "active",
         attachments: AttachmentForm = "inline",
-    ) -> Page[Json]:
+    ) -> Page[HistoryMessage]:
         """A page of what the product shows: each message with its `id`, `status` and time.
 
         With `attachments="links"`, no image or file is read: `attachment` fetches each.
@@ -403,7 +409,7 @@ class Turn:
         return [] if self._owner.ending else calls
 
     @property
-    def left_out(self) -> list[Json]:
+    def left_out(self) -> list[LeftOut]:
         """The runs of remembered messages that `messages` lacks: `first`, `last` and `reason`."""
         return list(self._owner.request.left_out) if self._owner.request else []
 

@@ -14,7 +14,7 @@ from chatledger.domain.attachments import (
 from chatledger.domain.deltas import as_message
 from chatledger.domain.evolve import entry_of
 from chatledger.domain.ids import ConversationId
-from chatledger.domain.messages import labelled
+from chatledger.domain.messages import HistoryLabels, HistoryMessage, labelled
 from chatledger.domain.state import Conversation
 from chatledger.domain.tree import children
 from chatledger.domain.values import Json, clone, decode, encode
@@ -40,7 +40,7 @@ class HistoryReader:
     _views: ViewReader
     _conversation: ConversationId
 
-    async def page(self, query: MessageQuery, *, links: bool) -> Page[Json]:
+    async def page(self, query: MessageQuery, *, links: bool) -> Page[HistoryMessage]:
         """One page of messages. A page of very large ones ends early."""
         while True:
             found = await self._views.messages(self._conversation, query)
@@ -82,12 +82,12 @@ class HistoryReader:
                 return await asyncio.to_thread(attachment_of, whole)
         raise NotFound(f"{self._conversation} has no attachment {index} in message {message_id}")
 
-    async def siblings(self, message_id: int, *, links: bool) -> list[Json]:
+    async def siblings(self, message_id: int, *, links: bool) -> list[HistoryMessage]:
         """The messages that have the same parent as this one, itself included."""
         found = (await self.page(_only(message_id), links=links)).items
         if not found or found[0]["id"] != message_id:
             raise NotFound(f"{self._conversation} has no message {message_id}")
-        wanted, siblings = found[0].get("siblings", []), list[Json]()
+        wanted, siblings = found[0].get("siblings", []), list[HistoryMessage]()
         while rest := wanted[len(siblings) :]:
             query = MessageQuery(_SIBLINGS_AT_ONCE, None, "asc", None, None, "all", rest)
             if not (items := (await self.page(query, links=links)).items):
@@ -135,9 +135,12 @@ def _with_draft(rows: list[Row], state: Conversation, query: MessageQuery) -> li
     return [*rows, draft] if query.order == "asc" else [draft, *rows]
 
 
-def _item(row: Row, summary: Row, query: MessageQuery) -> Json:
-    ours = {"id": row["id"], "status": row["status"], "created_at": time_text(row["created_at"])}
-    ours |= {name: row[name] for name in ("turn_id", "finish_reason") if row[name] is not None}
+def _item(row: Row, summary: Row, query: MessageQuery) -> HistoryMessage:
+    time = time_text(row["created_at"])
+    ours = HistoryLabels(id=row["id"], status=row["status"], created_at=time)
+    for name in ("turn_id", "finish_reason"):
+        if row[name] is not None:
+            ours[name] = row[name]
     if row["choices"] is not None:
         ours["choices"] = decode(row["choices"])
     if row["rating"] is not None or row["comment"] is not None:

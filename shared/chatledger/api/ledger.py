@@ -11,19 +11,19 @@ from chatledger.analytics.export import ExportQuery, ExportResult
 from chatledger.analytics.feed import Feed
 from chatledger.analytics.formats import format_for
 from chatledger.analytics.reader import EventFilter, EventReader
-from chatledger.analytics.usage import Bucket, GroupBy, UsageQuery, turn_page
+from chatledger.analytics.usage import Bucket, GroupBy, TurnSummary, Usage, UsageQuery, turn_page
 from chatledger.api.chat import Chat
 from chatledger.api.projects import Projects
-from chatledger.api.status import read_status
+from chatledger.api.status import LedgerStatus, read_status
 from chatledger.audit.bundle import ConversationFilter
-from chatledger.audit.reads import Read, ReadLog, ReadQuery
+from chatledger.audit.reads import Read, ReadQuery
 from chatledger.audit.seal import Seal
 from chatledger.custody.backup import BackupManifest, back_up
 from chatledger.custody.erasure_records import ErasureReceipt
 from chatledger.custody.receipts import check_receipts, reissue_receipt
 from chatledger.custody.redaction_records import RedactionReceipt
 from chatledger.domain.commands.application import check_labels
-from chatledger.domain.commands.profiles import CorrectProfile
+from chatledger.domain.commands.profiles import CorrectProfile, ProfileFact
 from chatledger.domain.events import Status
 from chatledger.domain.holds import HoldEntry, PlacedHold
 from chatledger.domain.ids import (
@@ -42,15 +42,17 @@ from chatledger.domain.values import Json
 from chatledger.domain.words import TextQuery
 from chatledger.errors import InvalidInput, Misconfigured, NotFound
 from chatledger.models.providers import Model
+from chatledger.recall.service import RecallHit
 from chatledger.recall.view import RECALL, Scope
 from chatledger.settings import Settings, load_settings
 from chatledger.views.history.queries import (
     ConversationQuery,
+    ConversationSummary,
     MessageQuery,
     conversation_item,
     conversation_page,
 )
-from chatledger.views.history.search import Search
+from chatledger.views.history.search import Search, SearchHit
 from chatledger.views.history.search_index import SEARCH
 from chatledger.views.pages import Page, check_limit
 from chatledger.views.runner.rebuild import OnProgress, rebuild
@@ -81,11 +83,6 @@ class Ledger:
     def settings(self) -> Settings:
         """The settings that it was opened with."""
         return self._parts.settings
-
-    @property
-    def read_log(self) -> ReadLog:
-        """Where a gateway, or a tool of your own, records a read before it serves it."""
-        return self._parts.read_log
 
     def acting_as(self, actor: str) -> "Ledger":
         """The same connection, whose events name another actor."""
@@ -138,7 +135,7 @@ class Ledger:
         shown_only: bool = False,
         limit: int = 50,
         cursor: str | None = None,
-    ) -> Page[Json]:
+    ) -> Page[ConversationSummary]:
         """A page of conversations, the one with the latest message first.
 
         Each has all of `metadata`. Removed ones are left out, unless `removed` is True or None.
@@ -164,7 +161,7 @@ class Ledger:
         shown_only: bool = False,
         limit: int = 20,
         cursor: str | None = None,
-    ) -> Page[Json]:
+    ) -> Page[SearchHit]:
         """The messages that hold all the words, "phrases" and prefixes* of `q`, latest first.
 
         Each has a `snippet`. `shown_only` leaves out instructions, tool calls and their results.
@@ -178,17 +175,17 @@ class Ledger:
         """The views that a search reads. An encrypted ledger has no index."""
         return ("history",) if self._parts.log.keyring else ("history", SEARCH)
 
-    async def recall(self, *, project: str, user: str, q: str, limit: int = 5) -> Page[Json]:
+    async def recall(self, *, project: str, user: str, q: str, limit: int = 5) -> Page[RecallHit]:
         """The user's past messages in this project that are most relevant to `q`, best first."""
         return await self._parts.recall.page(Scope(user, project), q, limit)
 
-    async def profile(self, *, project: str, user: str) -> Page[Json]:
+    async def profile(self, *, project: str, user: str) -> Page[ProfileFact]:
         """The lasting facts about the user in this project, each with its `id` and sources."""
         return await self._parts.recall.profile(Scope(user, project))
 
     async def correct_profile(
         self, *, project: str, user: str, add: Sequence[str] = (), retract: Sequence[str] = ()
-    ) -> Page[Json]:
+    ) -> Page[ProfileFact]:
         """Add facts, and retract others by their ids. Returns the profile after that."""
         correction = CorrectProfile.checked(add, retract)
         return await self._parts.recall.correct(Scope(user, project), correction, self.actor)
@@ -264,7 +261,7 @@ class Ledger:
         placed = await self.place_hold(
             conversation, user=user, project=project, reason=reason, in_advance=in_advance
         )
-        return int(placed["newly_held"])
+        return placed["newly_held"]
 
     async def release(
         self,
@@ -348,9 +345,8 @@ class Ledger:
         """Retire every signing key but this process's, whose public half is returned."""
         log = self._parts.log
         public_key = await log.signers.retire_others(log.layout)
-        await self._parts.admin_log.record(
-            self.actor, "ledger.key_rotated", {"public_key": public_key}
-        )
+        details = {"public_key": public_key}
+        await self._parts.admin_log.record(self.actor, "ledger.key_rotated", details)
         return public_key
 
     async def verify(
@@ -493,7 +489,7 @@ class Ledger:
         until: datetime | None = None,
         bucket: Bucket = "day",
         group_by: GroupBy | None = None,
-    ) -> Json:
+    ) -> Usage:
         """Turns, outcomes, tokens and cost: `items` by hour or day in UTC, and their `totals`.
 
         With `group_by`, each item is one group's part of a bucket, and `groups` has their totals.
@@ -504,12 +500,12 @@ class Ledger:
 
     async def turns(
         self, conversation: str, *, limit: int = 100, cursor: str | None = None
-    ) -> Page[Json]:
+    ) -> Page[TurnSummary]:
         """A page of a conversation's turns, oldest first, with timings, tokens and cost."""
         key = parse_conversation(conversation).key
         return await self._parts.views.read_fresh("history", turn_page, key, limit, cursor)
 
-    async def describe(self, conversation: str) -> Json:
+    async def describe(self, conversation: str) -> ConversationSummary:
         """One conversation, as `conversations` lists it."""
         nothing = MessageQuery(1, "0", "desc", None, None, "all")
         found = await self._parts.views.messages(parse_conversation(conversation), nothing)
@@ -518,13 +514,9 @@ class Ledger:
         await self._parts.custody.holds.flag([item := conversation_item(found[0])])
         return item
 
-    async def status(self) -> Json:
+    async def status(self) -> LedgerStatus:
         """Health, each view's lag, open turns and quarantine. An outage is reported, not raised."""
         return await read_status(self._parts.store, self._parts.views)
-
-    async def drain(self, seconds: float | None = None) -> None:
-        """Let this process's turns finish, by default for `drain_seconds`, and end the rest."""
-        await self._parts.turns.close(self.settings.drain_seconds if seconds is None else seconds)
 
     def view_names(self, views: Sequence[str] | None = None) -> list[str]:
         """The names of these views, or of all. An unknown name is refused."""

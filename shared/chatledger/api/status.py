@@ -3,8 +3,9 @@
 import asyncio
 import time
 from contextlib import suppress
+from typing import TypedDict
 
-from chatledger.domain.values import Json
+from chatledger.domain.values import Json, Timestamp
 from chatledger.errors import LedgerError, LogFull, LogUnavailable
 from chatledger.log.connection import Connection
 from chatledger.log.notices import ask_consumer, hurry_consumer, progress_subject, starting_subject
@@ -20,9 +21,64 @@ _ASK_AGAIN_SECONDS = 0.1
 _STARTING_SECONDS = 3
 
 
-def unknown_status() -> Json:
+class LogStatus(TypedDict):
+    """The log's layout and size."""
+
+    epoch: str
+    partitions: int
+    commits: int
+
+
+class DiskStatus(TypedDict):
+    """What the log stores, and the room left for new turns, which is null with no known limit."""
+
+    used_bytes: int
+    free_bytes: int | None
+
+
+class ViewStatus(TypedDict):
+    """`lag` is the commits that a view has yet to take in."""
+
+    generation: int
+    lag: int
+
+
+class StoppedConversation(TypedDict):
+    """A conversation at which a view has stopped."""
+
+    conversation: str | None
+    subject: str
+    seq: int
+    cause: str
+
+
+class JobStatus(TypedDict):
+    """How a maintenance job last went."""
+
+    last_success: Timestamp | None
+    last_error: Json | None
+    failing: bool
+
+
+class LedgerStatus(TypedDict):
+    """How the ledger is doing. What an outage keeps from being read is null."""
+
+    healthy: bool
+    log: LogStatus | None
+    disk: DiskStatus | None
+    encrypted: bool | None
+    views: dict[str, ViewStatus]
+    unserved: dict[str, list[int]]
+    open_turns: int | None
+    quarantine: list[StoppedConversation]
+    jobs: dict[str, JobStatus]
+    problems: list[str]
+
+
+def unknown_status() -> LedgerStatus:
     """Every field of a status, as it is before anything has been read."""
     return {
+        "healthy": False,
         "log": None,
         "disk": None,
         "encrypted": None,
@@ -35,7 +91,7 @@ def unknown_status() -> Json:
     }
 
 
-async def read_status(store: ViewStore, views: ViewReader) -> Json:
+async def read_status(store: ViewStore, views: ViewReader) -> LedgerStatus:
     """A view's `lag` is the commits it has yet to take in, and one not in use has generation 0.
 
     `problems` says what is unhealthy.
@@ -51,26 +107,31 @@ async def read_status(store: ViewStore, views: ViewReader) -> Json:
     if count := len(status["quarantine"]):
         status["problems"].append(f"conversations in quarantine: {count}")
     status["problems"] += (
-        f"the {name} job is failing: {job['last_error']['error']}"
+        f"the {name} job is failing: {failure['error']}"
         for name, job in status["jobs"].items()
-        if job["failing"]
+        if job["failing"] and (failure := job["last_error"])
     )
-    return {"healthy": not status["problems"], **status}
+    return status | {"healthy": not status["problems"]}
 
 
-async def _fill(status: Json, store: ViewStore, views: ViewReader) -> None:
+async def _fill(status: LedgerStatus, store: ViewStore, views: ViewReader) -> None:
     log = store.log
     status["encrypted"] = log.keyring is not None
     ends = await asyncio.gather(*map(log.end, log.partitions))
-    status["log"] = {**log.layout._asdict(), "commits": sum(ends)}
+    status["log"] = LogStatus(
+        epoch=log.layout.epoch, partitions=log.layout.partitions, commits=sum(ends)
+    )
     try:
         await log.require_writable()
     except LogFull as error:
         status["problems"].append(str(error))
     used, free = await log.disk_use()
     status["disk"] = {"used_bytes": used, "free_bytes": free}
-    status["jobs"] = await read_jobs(log.connection)
-    stopped: dict[str, Json] = {}
+    for name, job in (await read_jobs(log.connection)).items():
+        status["jobs"][name] = JobStatus(
+            last_success=job["last_success"], last_error=job["last_error"], failing=job["failing"]
+        )
+    stopped: dict[str, StoppedConversation] = {}
     subjects: dict[tuple[str, int], str] = {}
     in_use = await store.in_use()
     for name, view in store.views.items():
@@ -85,8 +146,11 @@ async def _fill(status: Json, store: ViewStore, views: ViewReader) -> None:
             if checkpoints[partition].seq < end:
                 await hurry_consumer(log.connection, subject, end)
         status["views"][name] = {"generation": pointer.generation, "lag": lag}
-        rows = await store.database.read(quarantined, pointer.generation, name)
-        stopped |= {row["subject"]: row for row in rows}
+        for row in await store.database.read(quarantined, pointer.generation, name):
+            subject, seq = row["subject"], row["seq"]
+            stopped[subject] = StoppedConversation(
+                conversation=row["conversation"], subject=subject, seq=seq, cause=row["cause"]
+            )
     status["quarantine"] = list(stopped.values())
     damage = await store.losses.known()
     status["problems"] += (f"the stream {name} vanished: {REMEDY}" for name in damage.replaced)

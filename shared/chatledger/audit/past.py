@@ -4,15 +4,16 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from datetime import UTC, datetime
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from chatledger.domain.attachments import linked
 from chatledger.domain.deltas import as_message
-from chatledger.domain.events import STATUS_OF, Event, ModelRequested
+from chatledger.domain.events import STATUS_OF, Event, ModelRequested, Status
 from chatledger.domain.evolve import ImpossibleEvent, entry_of, evolve, stamp
 from chatledger.domain.ids import ConversationId
-from chatledger.domain.messages import labelled
+from chatledger.domain.messages import Feedback, HistoryLabels, HistoryMessage, labelled
 from chatledger.domain.state import Conversation, Entry, TreeNeeded
 from chatledger.domain.tree import children
 from chatledger.domain.values import Json
@@ -87,7 +88,7 @@ class PastState:
         """The values that requests have spelled out, by their hashes."""
         self.with_attachments: list[Commit] = []
         """The commits that name any."""
-        self._labels: dict[int, Json] = {}
+        self._labels: dict[int, HistoryLabels] = {}
         self._unanswered: list[int] = []
 
     async def read(self, log: Log, at: Moment | None = None) -> None:
@@ -142,18 +143,23 @@ class PastState:
                 self._apply(event, part)
         return True
 
-    def messages(self) -> list[Json]:
+    def messages(self, *, links: bool = False) -> list[HistoryMessage]:
         """The active branch as history showed it, with the answer that was streaming."""
         state = replace(self.state, tree=tuple(self.tree))
         shown = [(entry, self._labels[entry.id]) for entry in state.path_to(state.head)]
         if (turn := state.running) and turn.draft and state.updated_at:
             draft = Entry(state.last_id + 1, state.head, as_message(turn.draft))
-            shown.append((draft, _labels("streaming", state.updated_at, turn.id)))
+            shown.append((draft, _labels(draft.id, "streaming", state.updated_at, turn.id)))
         forks = {entry.id: entry.parent for entry in self.tree if entry.parent != entry.id - 1}
-        return [
-            _item(entry, labels, children(forks, state.last_id, entry.parent))
-            for entry, labels in shown
-        ]
+        messages = []
+        for entry, labels in shown:
+            message = (
+                linked(entry.message, str(self.conversation), entry.id) if links else entry.message
+            )
+            siblings = children(forks, state.last_id, entry.parent)
+            ours = labels | {"siblings": siblings} if len(siblings) > 1 else labels
+            messages.append(labelled(message, ours))
+        return messages
 
     def _apply(self, event: Event, commit: Commit) -> None:
         try:
@@ -168,8 +174,9 @@ class PastState:
         if entry := entry_of(event):
             self._note_message(entry, event, commit.time)
         elif event.type == "feedback.given" or event.type == "feedback.scored":
-            labels = self._labels.get(event.id, {})
-            given = {"rating": event.rating, "comment": event.comment}
+            if (labels := self._labels.get(event.id)) is None:
+                return
+            given = Feedback(rating=event.rating, comment=event.comment)
             if event.type == "feedback.given":
                 labels["feedback"] = given
             else:
@@ -177,8 +184,10 @@ class PastState:
 
     def _note_message(self, entry: Entry, event: Event, time: datetime) -> None:
         fields, status = vars(event), STATUS_OF.get(event.type, "completed")
-        labels = _labels(status, fields.get("created_at") or time, event.turn_id)
-        labels |= {name: fields[name] for name in ("choices", "finish_reason") if fields.get(name)}
+        labels = _labels(entry.id, status, fields.get("created_at") or time, event.turn_id)
+        for name in ("choices", "finish_reason"):
+            if fields.get(name):
+                labels[name] = fields[name]
         self.tree.append(entry)
         self._labels[entry.id] = labels
 
@@ -208,13 +217,8 @@ def _shows_an_answer(event: Event) -> bool:
     return entry.role == "assistant" if entry else event.type in ("turn.delta", "turn.started")
 
 
-def _labels(status: str, time: datetime, turn_id: str | None) -> Json:
-    labels = {"status": status, "created_at": time_text(time_value(time))}
+def _labels(
+    number: int, status: Status | Literal["streaming"], time: datetime, turn_id: str | None
+) -> HistoryLabels:
+    labels = HistoryLabels(id=number, status=status, created_at=time_text(time_value(time)))
     return labels if turn_id is None else labels | {"turn_id": turn_id}
-
-
-def _item(entry: Entry, labels: Json, siblings: list[int]) -> Json:
-    ours = {"id": entry.id, **labels}
-    if len(siblings) > 1:
-        ours["siblings"] = siblings
-    return labelled(entry.message, ours)

@@ -10,9 +10,8 @@ import msgspec
 from chatledger.audit.late_requests import PartialPast
 from chatledger.audit.past import Moment, PastState, as_moment
 from chatledger.audit.prompts import RecordedPrompt, RequestMismatch, RequestResolver, read_quote
-from chatledger.domain.attachments import linked
 from chatledger.domain.ids import ConversationId
-from chatledger.domain.values import Json
+from chatledger.domain.messages import HistoryMessage
 from chatledger.errors import Erased, NotFound
 from chatledger.log.attachments import check_attachments, with_attachments
 from chatledger.log.commit import Damaged
@@ -27,7 +26,7 @@ class Replay:
     """A conversation as of `version`: its history then, and the latest request up to then."""
 
     version: int
-    messages: list[Json]
+    messages: list[HistoryMessage]
     request: RecordedPrompt | None
 
 
@@ -48,8 +47,7 @@ async def read_replay(
     latest = next(reversed(past.requests.values()), None)
     request = await _resolver(log, past).prompt(latest) if latest else None
     if links:  # The request keeps its references.
-        messages = [linked(each, str(conversation), each["id"]) for each in past.messages()]
-        return Replay(past.state.version, messages, request)
+        return Replay(past.state.version, past.messages(links=True), request)
     messages = await with_attachments(log, log.address(conversation), past.messages())
     return Replay(past.state.version, messages, request and await _whole(log, past, request))
 

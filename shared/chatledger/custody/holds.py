@@ -39,7 +39,7 @@ from chatledger.domain.ids import (
     user_id,
 )
 from chatledger.domain.prompt.quotes import quoted_keys
-from chatledger.domain.values import Json, storable
+from chatledger.domain.values import storable
 from chatledger.errors import (
     Conflict,
     Erased,
@@ -58,6 +58,7 @@ from chatledger.settings import Settings
 from chatledger.store.loader import Loader
 from chatledger.store.writer import Writer
 from chatledger.views.history.monitoring import aliases_among, marked_as_held
+from chatledger.views.history.queries import ConversationSummary
 from chatledger.views.reader import ViewReader
 from chatledger.views.sql.tables import conversations
 
@@ -104,7 +105,7 @@ class HoldRegister:
             await self._vault.put(*_ADOPTED, {})
         self._has_adopted = True
 
-    async def flag(self, listed: Sequence[Json]) -> None:
+    async def flag(self, listed: Sequence[ConversationSummary]) -> None:
         """Set `held` on each of the listed conversations."""
         named = [ConversationId.parse(item["id"]) for item in listed]
         unheld = set(await self._unheld(named, await self.standing()))

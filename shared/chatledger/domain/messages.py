@@ -6,13 +6,13 @@ import codecs
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import takewhile
-from typing import Any
+from typing import Any, Literal, NotRequired, TypedDict, cast
 from urllib.parse import unquote_to_bytes
 
 from pydantic import BaseModel
 
 from chatledger.domain.attachments import references
-from chatledger.domain.values import Json, storable
+from chatledger.domain.values import Json, Timestamp, storable
 from chatledger.errors import InvalidInput, TooLarge
 
 _AUDIO_FORMATS = {
@@ -144,10 +144,50 @@ def described(message: Json, note: str = "attached") -> str:
     return "\n".join(filter(None, lines))
 
 
-def labelled(message: Json, labels: Json) -> Json:
-    """A message as history shows it. Fields of its own that `labels` hide go under `shadowed`."""
-    shadowed = {name: message[name] for name in labels if name in message}
-    return message | labels | {"shadowed": shadowed} if shadowed else message | labels
+class Message(TypedDict):
+    """A message in OpenAI's chat shape, with any other fields that it came with."""
+
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
+    content: NotRequired[str | list[Json] | None]
+    tool_calls: NotRequired[list[Json] | None]
+    tool_call_id: NotRequired[str | None]
+    metadata: NotRequired[Json | None]
+
+
+class Feedback(TypedDict):
+    """What someone thinks of a message, or a named score of it."""
+
+    rating: float | None
+    comment: str | None
+
+
+class HistoryLabels(TypedDict):
+    """What history adds to a message."""
+
+    id: int
+    status: Literal["streaming", "completed", "cancelled", "failed"]
+    created_at: Timestamp
+    turn_id: NotRequired[str]
+    finish_reason: NotRequired[str]
+    choices: NotRequired[list[Json]]
+    parent_id: NotRequired[int]
+    siblings: NotRequired[list[int]]
+    feedback: NotRequired[Feedback]
+    scores: NotRequired[dict[str, Feedback]]
+
+
+class HistoryMessage(Message, HistoryLabels):
+    """A message as history shows it. Fields of its own that labels hide are under `shadowed`."""
+
+    shadowed: NotRequired[Json]
+
+
+def labelled(message: Json, labels: HistoryLabels) -> HistoryMessage:
+    """Add history's labels to a stored message, whose shape was checked when it was written."""
+    shown = {**message, **labels}
+    if shadowed := {name: message[name] for name in labels if name in message}:
+        shown["shadowed"] = shadowed
+    return cast(HistoryMessage, shown)
 
 
 def has_content(message: Json) -> bool:

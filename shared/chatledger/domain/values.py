@@ -4,13 +4,15 @@ import hashlib
 import math
 import sys
 from binascii import b2a_base64
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from chatledger.errors import InvalidInput, TooLarge
 
 Json = dict[str, Any]
+Timestamp = Annotated[str, msgspec.Meta(extra_json_schema={"format": "date-time"})]
+"""A time as ISO 8601 text, with its zone."""
 
 MAX_DEPTH = 64
 MAX_BYTES = 48 * 2**20

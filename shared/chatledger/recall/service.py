@@ -5,13 +5,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypedDict
 
-from chatledger.domain.commands.profiles import CorrectProfile, ProfileChange, compose, facts_in
+from chatledger.domain.commands.profiles import (
+    CorrectProfile,
+    ProfileChange,
+    ProfileFact,
+    compose,
+    facts_in,
+)
 from chatledger.domain.ids import ConversationId, profile_record
 from chatledger.domain.projects import MemoryPolicy
 from chatledger.domain.prompt.quotes import Quote, QuoteSource
-from chatledger.domain.values import Json, storable
+from chatledger.domain.values import Timestamp, storable
 from chatledger.errors import Erased, InvalidInput, LedgerError, NotFound, already_done
 from chatledger.recall.embedder import make_embedder
 from chatledger.recall.embedding import EmbeddingWorker, excerpt
@@ -39,13 +45,24 @@ _LEADING_FACTS = 10
 MAX_HITS = 100
 
 
+class RecallHit(TypedDict):
+    """A past message that bears on a query."""
+
+    conversation: str
+    id: int
+    role: Literal["user", "assistant"]
+    content: str
+    score: float
+    created_at: Timestamp
+
+
 class Hit(NamedTuple):
     """A recalled message. Scores order the hits of one search, and mean nothing beyond it."""
 
     message: IndexedMessage
     score: float
 
-    def as_json(self) -> Json:
+    def as_json(self) -> RecallHit:
         """The hit as every interface shows it."""
         message = self.message
         return {
@@ -179,7 +196,7 @@ class Recall:
         self._search = Search(views, self.indexes, meaning)
         self.retriever = QuoteRetriever(self._search, store, catch_up, settings.recall_turn_seconds)
 
-    async def page(self, scope: Scope, query: str, limit: int) -> Page[Json]:
+    async def page(self, scope: Scope, query: str, limit: int) -> Page[RecallHit]:
         """The scope's most relevant messages, best first."""
         if not isinstance(query, str) or not query.strip():
             raise InvalidInput("q must be the text to search for, and not empty")
@@ -190,12 +207,14 @@ class Recall:
         hits = await self._search.hits(scope, query, limit, self._vector_seconds)
         return Page([hit.as_json() for hit in hits])
 
-    async def profile(self, scope: Scope) -> Page[Json]:
+    async def profile(self, scope: Scope) -> Page[ProfileFact]:
         """The scope's lasting facts."""
         await self._views.wait_for(RECALL)
         return Page([fact.as_json() for fact in compose(await self._search.changes(scope))])
 
-    async def correct(self, scope: Scope, correction: CorrectProfile, actor: str) -> Page[Json]:
+    async def correct(
+        self, scope: Scope, correction: CorrectProfile, actor: str
+    ) -> Page[ProfileFact]:
         """Record a person's correction. Returns the profile after it."""
         await self._views.wait_for(RECALL)
         changes = await self._search.changes(scope)

@@ -24,7 +24,7 @@ from chatledger.domain.events import Status
 from chatledger.domain.ids import ConversationId
 from chatledger.domain.messages import MessagesLike, as_answer, as_messages
 from chatledger.domain.prompt.assembly import PromptBuilder
-from chatledger.domain.prompt.requests import params_of
+from chatledger.domain.prompt.requests import LeftOut, params_of
 from chatledger.domain.recorded import RecordedEvent
 from chatledger.domain.state import OpenTurn
 from chatledger.domain.values import Json, storable
@@ -47,7 +47,7 @@ class ExternalStart:
     turn_id: str
     messages: list[Json]
     lease_seconds: float
-    left_out: list[Json]
+    left_out: list[LeftOut]
     shortened: list[int]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from starlette.requests import Request
 
 from chatledger.access.grant import Grant
+from chatledger.api.internals import parts_of
 from chatledger.audit.reads import Reader, ReadLog, ReadRange
 from chatledger.domain.ids import ConversationId, key_of
 
@@ -48,8 +49,7 @@ def extend_read(request: Request, recorded: ReadRange, cursor: str | None) -> No
 
 
 def _reads(request: Request) -> ReadLog:
-    reads: ReadLog = request.app.state.ledger.read_log
-    return reads
+    return parts_of(request.app.state.ledger).read_log
 
 
 def _reader(request: Request) -> Reader:

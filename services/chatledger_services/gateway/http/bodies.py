@@ -5,14 +5,18 @@ import codecs
 import json
 import re
 import secrets
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
+from functools import wraps
 from itertools import islice
 from tempfile import TemporaryFile
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar
 
 import msgspec
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from fastapi.datastructures import DefaultPlaceholder
+from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import to_json
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -21,6 +25,7 @@ from chatledger.domain.values import MAX_DEPTH, Json, decode, encode
 from chatledger.errors import InvalidInput, TooLarge, Unavailable
 from chatledger_services.gateway.http.errors import invalid
 
+T = TypeVar("T")
 Parser = Callable[[bytes | str], Any]
 
 _MAX_ANONYMOUS_BYTES = 16 * 1024
@@ -35,15 +40,44 @@ CAPACITY_BYTES = 56 * 2**20
 _HUGE_BYTES = 8 * 2**20
 _WAIT_SECONDS = 300
 
+_encode_response = msgspec.json.Encoder(enc_hook=lambda model: msgspec.Raw(to_json(model))).encode
 
-class JsonResponse(Response):
-    """JSON values and dataclasses, encoded in one pass."""
+
+class JsonResponse(Response, Generic[T]):
+    """JSON values, dataclasses and pydantic models, encoded in one pass."""
 
     media_type = "application/json"
 
-    def render(self, content: Any) -> bytes:
-        """The content as compact UTF-8 JSON."""
-        return encode(content)
+    def __init__(
+        self, content: T, status_code: int = 200, headers: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(_encode_response(content), status_code, headers)
+
+
+class JsonRoute(APIRoute):
+    """A route that sends what its function returns as JSON, and None as a 204.
+
+    FastAPI would validate each result, which is slow and drops a message's own fields. Here mypy
+    checks the return annotation, and the OpenAPI document is made from it. A route that returns
+    JSON which is already encoded names the type as its `response_model`.
+    """
+
+    def __init__(
+        self, path: str, endpoint: Callable[..., Any], *, response_model: Any, **options: Any
+    ) -> None:
+        is_named = not isinstance(response_model, DefaultPlaceholder)
+        self.result_type = response_model if is_named else endpoint.__annotations__["return"]
+
+        @wraps(endpoint)
+        async def respond(**arguments: Any) -> Response:
+            result = await endpoint(**arguments)
+            if result is None:
+                return Response(status_code=204)
+            if isinstance(result, Response):
+                return result
+            return JsonResponse(result, self.status_code or 200)
+
+        super().__init__(path, respond, response_model=None, **options)
 
 
 def relayed_json(value: object) -> bytes:
@@ -68,18 +102,16 @@ class RequestBody(BaseModel):
             raise invalid(error.errors(include_input=False)) from None
 
 
-class CompletionsRequest(BaseModel):
-    """The body of a chat completions request, with any other fields."""
-
-    model_config = ConfigDict(extra="allow")
-
-    messages: list[Json]
-
-
-def openapi_body(model: type[BaseModel]) -> Json:
-    """The `openapi_extra` of a route whose body is a `model`."""
-    schema = model.model_json_schema(ref_template="#/components/schemas/{model}")
+def openapi_body(model: type[BaseModel] | None = None) -> Json:
+    """The `openapi_extra` of a route whose body is a `model`, or else any JSON object."""
+    template = "#/components/schemas/{model}"
+    schema = model.model_json_schema(ref_template=template) if model else {"type": "object"}
     return {"requestBody": {"content": {"application/json": {"schema": schema}}}}
+
+
+def openapi_text(media_type: str) -> dict[int | str, Json]:
+    """The `responses` of a route that sends text or a file. A generated client gets a string."""
+    return {200: {"content": {media_type: {"schema": {"type": "string"}}}}}
 
 
 async def read_object(request: Request, if_empty: bytes = b"", parse: Parser = decode) -> Json:

@@ -4,7 +4,7 @@ import math
 import traceback
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import structlog
 from fastapi.exceptions import RequestValidationError
@@ -58,6 +58,18 @@ _HEADERS = {
 }
 
 
+class Problem(TypedDict):
+    """An error, as RFC 9457 has it. `code` is stable."""
+
+    title: str
+    status: int
+    code: str
+    detail: str
+    expected: NotRequired[int]
+    actual: NotRequired[int]
+    conversations: NotRequired[int]
+
+
 def problem_response(error: Exception) -> Response:
     """The answer to a request that raised `error`."""
     problem = report(error)
@@ -68,7 +80,7 @@ def problem_response(error: Exception) -> Response:
     return Response(encode(problem), status, headers, MEDIA_TYPE)
 
 
-def report(error: Exception) -> Json:
+def report(error: Exception) -> Problem:
     """Describe `error` for the caller, and name it in the request's line of the log."""
     problem = _describe(error)
     structlog.contextvars.bind_contextvars(code=problem["code"])
@@ -82,15 +94,10 @@ def invalid(causes: Sequence[Mapping[str, Any]]) -> errors.InvalidInput:
 
 def error_response(scope: Scope, error: Exception) -> Response:
     """The answer to any request that raised `error`, in the shape that its caller expects."""
-    if speaks_anthropic(scope["path"]):
+    if f"{scope['path']}/".startswith("/v1/messages/"):
         return anthropic_error_response(error)
     speaks_openai = scope["path"].startswith("/v1/")
     return openai_error_response(error) if speaks_openai else problem_response(error)
-
-
-def speaks_anthropic(path: str) -> bool:
-    """Whether the route is of Anthropic's API."""
-    return f"{path}/".startswith("/v1/messages/")
 
 
 def anthropic_error(error: Exception) -> tuple[int, Json]:
@@ -146,7 +153,7 @@ def _sdk_response(
     return Response(encode(body), status, ours, "application/json")
 
 
-def _describe(error: Exception) -> Json:
+def _describe(error: Exception) -> Problem:
     match error:
         case RequestValidationError():
             return _describe(invalid(error.errors()))
@@ -154,8 +161,8 @@ def _describe(error: Exception) -> Json:
             code = HTTPStatus(error.status_code).name.lower()
             return _problem(error.status_code, code, f"{error.detail}: /docs lists the routes")
         case errors.VersionConflict():
-            versions = {"expected": error.expected, "actual": error.actual}
-            return _problem(409, error.code, str(error)) | versions
+            problem = _problem(409, error.code, str(error))
+            return problem | {"expected": error.expected, "actual": error.actual}
         case errors.ConfirmationNeeded():
             return _problem(409, error.code, str(error)) | {"conversations": error.conversations}
         case errors.LedgerError():
@@ -167,7 +174,7 @@ def _describe(error: Exception) -> Json:
     return _problem(500, "internal_error", "the gateway failed: find X-Request-Id in its log")
 
 
-def _problem(status: int, code: str, detail: str) -> Json:
+def _problem(status: int, code: str, detail: str) -> Problem:
     return {"title": HTTPStatus(status).phrase, "status": status, "code": code, "detail": detail}
 
 

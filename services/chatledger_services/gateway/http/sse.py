@@ -16,7 +16,7 @@ from chatledger.access.grant import Unauthorized
 from chatledger.domain.values import Json, one_line
 from chatledger.models.codec import DecodedChunk
 from chatledger_services.gateway.auth.middleware import require_still_valid
-from chatledger_services.gateway.http.bodies import relayed_json
+from chatledger_services.gateway.http.bodies import openapi_text, relayed_json
 from chatledger_services.gateway.http.errors import report
 
 HEARTBEAT = b": heartbeat\n\n"
@@ -24,6 +24,8 @@ HEARTBEAT = b": heartbeat\n\n"
 T = TypeVar("T")
 
 MEDIA_TYPE = "text/event-stream"
+MAY_STREAM = openapi_text(MEDIA_TYPE)
+"""The `responses` of a route under /v1 that streams if it is asked to."""
 _HEADERS = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "no"}
 
 

@@ -7,25 +7,23 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
-from msgspec import Raw
-from pydantic_core import to_json
 
-from chatledger import Page
+from chatledger import Page, RecordedEvent
 from chatledger.analytics.export import Export, ExportQuery
 from chatledger.analytics.formats import FormatName
 from chatledger.analytics.reader import EventReader
 from chatledger.analytics.tables import TableName
-from chatledger.analytics.usage import Bucket, GroupBy
+from chatledger.analytics.usage import Bucket, GroupBy, TurnSummary, Usage
 from chatledger.api.internals import parts_of
 from chatledger.audit.reads import ReadRange
 from chatledger.errors import Quarantined
 from chatledger_services.gateway.auth.reads import extend_read, record_read
 from chatledger_services.gateway.dependencies import CONVERSATION, ChatDep, LedgerDep, Limit
-from chatledger_services.gateway.http.bodies import JsonResponse
+from chatledger_services.gateway.http.bodies import JsonRoute, openapi_text
 from chatledger_services.gateway.http.sse import MEDIA_TYPE, EventStream, json_frame
 from chatledger_services.gateway.routes.conversations import labels_in
 
-router = APIRouter(tags=["analytics"])
+router = APIRouter(tags=["analytics"], route_class=JsonRoute)
 
 
 @router.get("/api/events")
@@ -37,7 +35,7 @@ async def read_feed(
     types: Annotated[list[str] | None, Query(alias="type", max_length=100)] = None,
     limit: Limit = 100,
     seen: Annotated[str | None, Header(alias="Last-Event-ID")] = None,
-) -> Response:
+) -> Page[RecordedEvent] | EventStream:
     """A page of every conversation's events. With `Accept: text/event-stream`, follow them."""
     cursor = seen or cursor or None
     opened = ReadRange.of(project, types=types, cursor=cursor)
@@ -45,14 +43,14 @@ async def read_feed(
         page = await ledger.events(cursor=cursor, project=project, types=types, limit=limit)
         await record_read(request, opened)
         extend_read(request, opened, page.next)
-        return JsonResponse(Page([Raw(to_json(event)) for event in page.items], page.next))
+        return page
     reader = ledger.reader(cursor=cursor, project=project, types=types)
     await reader.ends()  # A refusal or an outage is told by the status, while there still is one.
     await record_read(request, opened)
     return EventStream(_frames(reader))
 
 
-@router.get("/api/export")
+@router.get("/api/export", responses=openapi_text("*/*"))
 async def export(
     request: Request,
     ledger: LedgerDep,
@@ -99,9 +97,9 @@ async def read_usage(
     until: datetime | None = None,
     bucket: Bucket = "day",
     group_by: GroupBy | None = None,
-) -> Response:
+) -> Usage:
     """Turns, outcomes, tokens and cost, by hour or day in UTC."""
-    usage = await ledger.usage(
+    return await ledger.usage(
         project=project,
         user=user,
         model=model,
@@ -110,21 +108,20 @@ async def read_usage(
         bucket=bucket,
         group_by=group_by,
     )
-    return JsonResponse(usage)
 
 
 @router.get(f"{CONVERSATION}/usage")
-async def read_conversation_usage(ledger: LedgerDep, chat: ChatDep) -> Response:
+async def read_conversation_usage(ledger: LedgerDep, chat: ChatDep) -> Usage:
     """What the conversation has cost, by day and model, with its summaries and profile calls."""
-    return JsonResponse(await ledger.usage(conversation=chat.id, group_by="model"))
+    return await ledger.usage(conversation=chat.id, group_by="model")
 
 
 @router.get(f"{CONVERSATION}/turns")
 async def list_turns(
     ledger: LedgerDep, chat: ChatDep, limit: Limit = 100, cursor: str | None = None
-) -> Response:
+) -> Page[TurnSummary]:
     """A page of the conversation's turns, oldest first, with timings, tokens and cost."""
-    return JsonResponse(await ledger.turns(chat.id, limit=limit, cursor=cursor))
+    return await ledger.turns(chat.id, limit=limit, cursor=cursor)
 
 
 async def _frames(reader: EventReader) -> AsyncGenerator[bytes]:

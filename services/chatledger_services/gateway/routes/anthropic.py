@@ -6,7 +6,6 @@ from typing import Annotated
 
 import structlog
 from fastapi import APIRouter, Depends, Header, Request, Response
-from pydantic import BaseModel, ConfigDict
 
 from chatledger import LedgerError
 from chatledger.api.internals import parts_of
@@ -16,7 +15,12 @@ from chatledger.turns.anthropic import MessagesRequest
 from chatledger_services.gateway.dependencies import AuthenticatorDep, LedgerDep, lifecycle_of
 from chatledger_services.gateway.http.bodies import openapi_body, read_object, relayed_json
 from chatledger_services.gateway.http.errors import anthropic_error, anthropic_error_response
-from chatledger_services.gateway.http.sse import EventStream, typed_frames, while_connected
+from chatledger_services.gateway.http.sse import (
+    MAY_STREAM,
+    EventStream,
+    typed_frames,
+    while_connected,
+)
 from chatledger_services.gateway.routes.placement import (
     choose_conversation,
     client_of,
@@ -24,16 +28,6 @@ from chatledger_services.gateway.routes.placement import (
 )
 
 router = APIRouter(prefix="/v1/messages", tags=["Anthropic-compatible"])
-
-
-class MessagesBody(BaseModel):
-    """The body of a Messages request, with any other fields."""
-
-    model_config = ConfigDict(extra="allow")
-
-    model: str
-    messages: list[Json]
-    system: str | list[Json] | None = None
 
 
 async def _read(
@@ -46,7 +40,7 @@ async def _read(
 Asked = Annotated[MessagesRequest, Depends(_read)]
 
 
-@router.post("", openapi_extra=openapi_body(MessagesBody))
+@router.post("", openapi_extra=openapi_body(), responses=MAY_STREAM)
 async def create_message(
     request: Request,
     asked: Asked,
@@ -73,7 +67,7 @@ async def create_message(
     return EventStream(_frames(first, events), headers, _error_frame)
 
 
-@router.post("/count_tokens", openapi_extra=openapi_body(MessagesBody))
+@router.post("/count_tokens", openapi_extra=openapi_body())
 async def count_tokens(
     request: Request, asked: Asked, ledger: LedgerDep, authenticator: AuthenticatorDep
 ) -> Response:

@@ -13,15 +13,17 @@ from msgspec import Raw
 
 from chatledger import Page
 from chatledger.audit.bundle_reader import recalled_keys
-from chatledger.audit.reads import ReadRange
+from chatledger.audit.prompts import RecordedPrompt
+from chatledger.audit.reads import Read, ReadRange
+from chatledger.audit.replay import ConversationCheck, Replay
 from chatledger.domain.attachments import AttachmentForm
 from chatledger.domain.values import encode
 from chatledger.views.pages import number_in
 from chatledger_services.gateway.auth.reads import record_read
 from chatledger_services.gateway.dependencies import CONVERSATION, ChatDep, LedgerDep, Limit
-from chatledger_services.gateway.http.bodies import JsonResponse
+from chatledger_services.gateway.http.bodies import JsonRoute, openapi_text
 
-router = APIRouter(tags=["audit"])
+router = APIRouter(tags=["audit"], route_class=JsonRoute)
 
 _PAGE_BYTES = 16 * 2**20
 
@@ -40,17 +42,17 @@ ScratchFile = Annotated[Path, Depends(_scratch_file)]
 @router.get(f"{CONVERSATION}/replay")
 async def replay(
     request: Request, chat: ChatDep, at: At = None, attachments: AttachmentForm = "inline"
-) -> Response:
+) -> Replay:
     """The messages that the user saw then, and the latest request to a model up to then."""
     then = await chat.replay(at=at, attachments=attachments)
     await record_read(request, then.request.recalled if then.request else ())
-    return JsonResponse(then)
+    return then
 
 
-@router.get(f"{CONVERSATION}/prompts")
+@router.get(f"{CONVERSATION}/prompts", response_model=Page[RecordedPrompt])
 async def list_prompts(
     request: Request, chat: ChatDep, limit: Limit = 50, cursor: str | None = None
-) -> Response:
+) -> Page[Raw]:
     """A page of the exact requests, oldest first. A page of very large ones ends early."""
     items: list[Raw] = []
     recalled: list[str] = []
@@ -65,16 +67,16 @@ async def list_prompts(
             items.append(Raw(encode(prompt)))
             size, version = size + len(items[-1]), prompt.version
     await record_read(request, recalled)
-    return JsonResponse(Page(items, following))
+    return Page(items, following)
 
 
 @router.get(f"{CONVERSATION}/verify")
-async def verify(chat: ChatDep) -> Response:
+async def verify(chat: ChatDep) -> ConversationCheck:
     """Whether the chain holds, and every request matches its hash."""
-    return JsonResponse(await chat.verify())
+    return await chat.verify()
 
 
-@router.get(f"{CONVERSATION}/bundle")
+@router.get(f"{CONVERSATION}/bundle", responses=openapi_text("application/zip"))
 async def download_bundle(
     request: Request, ledger: LedgerDep, chat: ChatDep, path: ScratchFile
 ) -> Response:
@@ -86,7 +88,7 @@ async def download_bundle(
     return FileResponse(path, headers=headers, media_type="application/zip", filename=name)
 
 
-@router.get("/api/report")
+@router.get("/api/report", responses=openapi_text("text/html"))
 async def download_report(
     request: Request,
     ledger: LedgerDep,
@@ -116,9 +118,8 @@ async def list_reads(
     until: datetime | None = None,
     limit: Limit = 50,
     cursor: str | None = None,
-) -> Response:
+) -> Page[Read]:
     """A page of who read other people's text, newest first."""
-    page = await ledger.reads(
+    return await ledger.reads(
         conversation, user=user, actor=actor, since=since, until=until, limit=limit, cursor=cursor
     )
-    return JsonResponse(page)

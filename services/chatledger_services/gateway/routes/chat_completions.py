@@ -6,7 +6,6 @@ from typing import Annotated
 
 import structlog
 from fastapi import APIRouter, Header, Path, Request, Response
-from pydantic import BaseModel, ConfigDict
 
 from chatledger import Ledger, LedgerError
 from chatledger.api.internals import parts_of
@@ -19,14 +18,18 @@ from chatledger.turns.proxy import History, ProxyResponse, forward, messages_in
 from chatledger_services.gateway.auth.scope import require_scope
 from chatledger_services.gateway.dependencies import LedgerDep, lifecycle_of, require_own_files
 from chatledger_services.gateway.http.bodies import (
-    CompletionsRequest,
     JsonResponse,
     openapi_body,
     read_object,
     relayed_json,
 )
 from chatledger_services.gateway.http.errors import openai_error, openai_error_response
-from chatledger_services.gateway.http.sse import EventStream, data_frames, while_connected
+from chatledger_services.gateway.http.sse import (
+    MAY_STREAM,
+    EventStream,
+    data_frames,
+    while_connected,
+)
 from chatledger_services.gateway.routes.placement import (
     choose_conversation,
     client_of,
@@ -36,16 +39,7 @@ from chatledger_services.gateway.routes.placement import (
 router = APIRouter(prefix="/v1", tags=["OpenAI-compatible"])
 
 
-class EmbeddingsRequest(BaseModel):
-    """The body of an embeddings request, with any other fields."""
-
-    model_config = ConfigDict(extra="allow")
-
-    model: str
-    input: str | list[str] | list[int] | list[list[int]]
-
-
-@router.post("/chat/completions", openapi_extra=openapi_body(CompletionsRequest))
+@router.post("/chat/completions", openapi_extra=openapi_body(), responses=MAY_STREAM)
 async def chat_completions(
     request: Request,
     ledger: LedgerDep,
@@ -76,7 +70,7 @@ async def chat_completions(
     return EventStream(_frames(first, answer), headers, _error_frame)
 
 
-@router.post("/embeddings", openapi_extra=openapi_body(EmbeddingsRequest))
+@router.post("/embeddings", openapi_extra=openapi_body())
 async def embeddings(request: Request, ledger: LedgerDep, project: str | None = None) -> Response:
     """Pass a request on to the project's provider. It is no conversation, and is not recorded."""
     project = project or request.auth.home

@@ -2,18 +2,20 @@
 
 from datetime import datetime
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Request
 
 from chatledger import Page
 from chatledger.access.grant import Forbidden, Grant
 from chatledger.domain.events import Status
 from chatledger.domain.values import Json
 from chatledger.errors import InvalidInput
+from chatledger.views.history.queries import ConversationSummary
 from chatledger_services.gateway.auth.reads import record_conversations
 from chatledger_services.gateway.dependencies import ChatDep, GrantDep, LedgerDep, Limit
-from chatledger_services.gateway.http.bodies import JsonResponse, RequestBody, openapi_body
+from chatledger_services.gateway.http.bodies import JsonRoute, RequestBody, openapi_body
+from chatledger_services.gateway.routes.results import Values, Written
 
-router = APIRouter(prefix="/api/conversations", tags=["conversations"])
+router = APIRouter(prefix="/api/conversations", tags=["conversations"], route_class=JsonRoute)
 
 
 class TitleBody(RequestBody):
@@ -55,7 +57,7 @@ async def list_conversations(
     removed: bool | None = None,
     limit: Limit = 50,
     cursor: str | None = None,
-) -> Response:
+) -> Page[ConversationSummary]:
     """A page of conversations, the one with the latest message first.
 
     `metadata.KEY=VALUE` finds those with that label. Producers and users see no removed ones.
@@ -79,17 +81,19 @@ async def list_conversations(
         cursor=cursor,
     )
     await record_conversations(request, (item["id"] for item in page.items))
-    return JsonResponse(Page([_shown(item, grant) for item in page.items], page.next))
+    return Page([_shown(item, grant) for item in page.items], page.next)
 
 
 @router.get("/{id}")
-async def read_conversation(ledger: LedgerDep, chat: ChatDep, grant: GrantDep) -> Response:
+async def read_conversation(
+    ledger: LedgerDep, chat: ChatDep, grant: GrantDep
+) -> ConversationSummary:
     """One conversation, as the list shows it."""
-    return JsonResponse(_shown(await ledger.describe(chat.id), grant))
+    return _shown(await ledger.describe(chat.id), grant)
 
 
 @router.post("/{id}/feedback", openapi_extra=openapi_body(FeedbackBody))
-async def give_feedback(request: Request, chat: ChatDep, grant: GrantDep) -> Response:
+async def give_feedback(request: Request, chat: ChatDep, grant: GrantDep) -> Written:
     """Rate a message, or comment on it."""
     body = await FeedbackBody.read(request)
     if body.name is not None and grant.is_browser:
@@ -97,7 +101,7 @@ async def give_feedback(request: Request, chat: ChatDep, grant: GrantDep) -> Res
     version = await chat.feedback(
         body.message_id, rating=body.rating, comment=body.comment, name=body.name
     )
-    return JsonResponse({"version": version})
+    return {"version": version}
 
 
 @router.put("/{id}/title", status_code=204, openapi_extra=openapi_body(TitleBody))
@@ -119,16 +123,16 @@ async def remove_conversation(chat: ChatDep) -> None:
 
 
 @router.get("/{id}/metadata")
-async def read_metadata(chat: ChatDep) -> Response:
+async def read_metadata(chat: ChatDep) -> Values:
     """The application's own labels."""
-    return JsonResponse({"values": await chat.metadata()})
+    return {"values": await chat.metadata()}
 
 
 @router.patch("/{id}/metadata", openapi_extra=openapi_body(MetadataBody))
-async def set_metadata(request: Request, chat: ChatDep) -> Response:
+async def set_metadata(request: Request, chat: ChatDep) -> Values:
     """Set some labels. The answer has them all."""
     body = await MetadataBody.read(request)
-    return JsonResponse({"values": await chat.set_metadata(body.values)})
+    return {"values": await chat.set_metadata(body.values)}
 
 
 def labels_in(request: Request) -> dict[str, str]:
@@ -141,7 +145,8 @@ def labels_in(request: Request) -> dict[str, str]:
     return labels
 
 
-def _shown(conversation: Json, grant: Grant) -> Json:
+def _shown(conversation: ConversationSummary, grant: Grant) -> ConversationSummary:
     """A legal hold is not for its subject to learn of, and labels are the application's own."""
-    hidden = ("held", "metadata") if grant.is_browser else ()
-    return {name: value for name, value in conversation.items() if name not in hidden}
+    if grant.is_browser:
+        del conversation["held"], conversation["metadata"]
+    return conversation

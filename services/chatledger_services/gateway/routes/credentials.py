@@ -2,11 +2,12 @@
 
 import time
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Request
 
 from chatledger import Ledger, Page
-from chatledger.access.authenticator import TOKEN_SECONDS, Authenticator
+from chatledger.access.authenticator import TOKEN_SECONDS, Authenticator, Token
 from chatledger.access.grant import Grant, KeyRole, Unauthorized
+from chatledger.access.keys import ListedKey, NewKey
 from chatledger.access.visitors import new_visitor, returning_visitor
 from chatledger.api.internals import parts_of
 from chatledger.audit.reads import ReadRange
@@ -24,9 +25,14 @@ from chatledger_services.gateway.dependencies import (
     Limit,
     RequestLimitsDep,
 )
-from chatledger_services.gateway.http.bodies import JsonResponse, RequestBody, openapi_body
+from chatledger_services.gateway.http.bodies import (
+    JsonResponse,
+    JsonRoute,
+    RequestBody,
+    openapi_body,
+)
 
-router = APIRouter(prefix="/api", tags=["access"])
+router = APIRouter(prefix="/api", tags=["access"], route_class=JsonRoute)
 
 _VISITOR_SECONDS = 365 * 86_400
 
@@ -44,22 +50,18 @@ class KeyBody(RequestBody):
 @router.get("/keys")
 async def list_keys(
     authenticator: AuthenticatorDep, grant: GrantDep, limit: Limit = 100, cursor: str = "0"
-) -> Response:
+) -> Page[ListedKey]:
     """A page of the keys within your projects, oldest first."""
     keys, start = await authenticator.keys.all(by=grant), number_in(cursor)
     end = start + limit
-    return JsonResponse(Page(keys[start:end], str(end) if len(keys) > end else None))
+    return Page(keys[start:end], str(end) if len(keys) > end else None)
 
 
 @router.post("/keys", openapi_extra=openapi_body(KeyBody))
-async def create_key(
-    request: Request, authenticator: AuthenticatorDep, grant: GrantDep
-) -> Response:
+async def create_key(request: Request, authenticator: AuthenticatorDep, grant: GrantDep) -> NewKey:
     """Make a key. This answer is the only place where `key` is ever shown."""
     body = await KeyBody.read(request)
-    return JsonResponse(
-        await authenticator.keys.create(body.name, body.roles, body.projects, by=grant)
-    )
+    return await authenticator.keys.create(body.name, body.roles, body.projects, by=grant)
 
 
 @router.delete("/keys/{id}", status_code=204)
@@ -78,16 +80,19 @@ class TokenBody(RequestBody):
 
 
 @router.post("/tokens", openapi_extra=openapi_body(TokenBody))
-async def create_token(
-    request: Request, authenticator: AuthenticatorDep, grant: GrantDep
-) -> Response:
+async def create_token(request: Request, authenticator: AuthenticatorDep, grant: GrantDep) -> Token:
     """A short-lived token with which one user's browser chats in one project."""
     body = await TokenBody.read(request)
     await require_scope(request, body.project, body.user, produces=True)
     await record_read(request, ReadRange.of(body.project, body.user))  # The token can read it all.
-    return JsonResponse(
-        await authenticator.issue_token(body.user, body.project, body.ttl, by=grant)
-    )
+    return await authenticator.issue_token(body.user, body.project, body.ttl, by=grant)
+
+
+class Visit(Token):
+    """A browser token, and whom it is for."""
+
+    user: str
+    project: str
 
 
 @router.post("/projects/{project}/visit")
@@ -97,7 +102,7 @@ async def visit_project(
     authenticator: AuthenticatorDep,
     limits: RequestLimitsDep,
     project: str,
-) -> Response:
+) -> JsonResponse[Visit]:
     """A token for whoever is logged in, or else for a visitor, if the project allows them."""
     grant: Grant | None = request.auth
     is_open = (await parts_of(ledger).projects.get(check_project(project))).anonymous
@@ -126,9 +131,9 @@ async def _may_chat(
 
 async def _admit(
     authenticator: Authenticator, user: str, project: str, by: Grant | None
-) -> Response:
+) -> JsonResponse[Visit]:
     token = await authenticator.issue_token(user, project, by=by)
-    return JsonResponse(token | {"user": user, "project": project})
+    return JsonResponse({**token, "user": user, "project": project})
 
 
 async def _visitor(

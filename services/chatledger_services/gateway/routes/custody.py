@@ -1,10 +1,13 @@
 """Erasure, redaction and legal holds."""
 
-from typing import Annotated
+from typing import Annotated, TypedDict
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Path, Query, Request
 
 from chatledger import Page
+from chatledger.custody.erasure_records import ErasureReceipt
+from chatledger.custody.redaction_records import RedactionReceipt
+from chatledger.domain.holds import HoldEntry, PlacedHold
 from chatledger.domain.ids import parse_conversation
 from chatledger.errors import NotFound
 from chatledger.views.pages import bad_cursor
@@ -16,9 +19,9 @@ from chatledger_services.gateway.dependencies import (
     LedgerDep,
     Limit,
 )
-from chatledger_services.gateway.http.bodies import JsonResponse, RequestBody, openapi_body
+from chatledger_services.gateway.http.bodies import JsonRoute, RequestBody, openapi_body
 
-router = APIRouter(tags=["custody"])
+router = APIRouter(tags=["custody"], route_class=JsonRoute)
 
 
 class HoldBody(RequestBody):
@@ -46,28 +49,30 @@ class RedactBody(RequestBody):
 
 
 @router.post(f"{CONVERSATION}/redact", openapi_extra=openapi_body(RedactBody))
-async def redact(request: Request, ledger: LedgerDep, chat: ChatDep) -> Response:
+async def redact(request: Request, ledger: LedgerDep, chat: ChatDep) -> RedactionReceipt:
     """Take a text or a message out of the record for good, and answer with the receipt."""
     body = await RedactBody.read(request)
-    return JsonResponse(await ledger.redact(chat.id, **body.model_dump()))
+    return await ledger.redact(chat.id, **body.model_dump())
 
 
 @router.delete(CONVERSATION)
-async def erase_conversation(ledger: LedgerDep, chat: ChatDep, dry_run: bool = False) -> Response:
+async def erase_conversation(
+    ledger: LedgerDep, chat: ChatDep, dry_run: bool = False
+) -> ErasureReceipt:
     """Erase the conversation for good, and answer with the receipt."""
-    return JsonResponse(await ledger.erase(chat.id, dry_run=dry_run))
+    return await ledger.erase(chat.id, dry_run=dry_run)
 
 
 @router.get(f"{CONVERSATION}/receipt")
-async def read_receipt(ledger: LedgerDep, chat: ChatDep) -> Response:
+async def read_receipt(ledger: LedgerDep, chat: ChatDep) -> ErasureReceipt:
     """A signed receipt for the conversation's erasure, however long ago that was."""
-    return JsonResponse(await ledger.erasure_receipt(chat.id))
+    return await ledger.erasure_receipt(chat.id)
 
 
 @router.delete("/api/users/{user:path}")
-async def erase_user(ledger: LedgerDep, user: str, dry_run: bool = False) -> Response:
+async def erase_user(ledger: LedgerDep, user: str, dry_run: bool = False) -> ErasureReceipt:
     """Erase the user's conversations and profiles in every project, or none if one is held."""
-    return JsonResponse(await ledger.erase(user=user, dry_run=dry_run))
+    return await ledger.erase(user=user, dry_run=dry_run)
 
 
 @router.put(f"{CONVERSATION}/hold", status_code=204, openapi_extra=openapi_body(HoldBody))
@@ -96,7 +101,7 @@ async def list_holds(
     standing: bool = False,
     limit: Limit = 100,
     cursor: str | None = None,
-) -> Response:
+) -> Page[HoldEntry]:
     """A page of the register of holds, oldest first, released ones too unless `standing`."""
     entries = await ledger.holds(conversation, user=user, project=project)
     ids = [entry["id"] for entry in entries]
@@ -104,11 +109,11 @@ async def list_holds(
         raise bad_cursor(cursor)
     rest = entries[ids.index(cursor) + 1 :] if cursor else entries
     rest = [entry for entry in rest if not (standing and entry["released_at"])]
-    return JsonResponse(Page(rest[:limit], rest[limit - 1]["id"] if len(rest) > limit else None))
+    return Page(rest[:limit], rest[limit - 1]["id"] if len(rest) > limit else None)
 
 
 @router.post("/api/holds", status_code=201, openapi_extra=openapi_body(NewHoldBody))
-async def place_hold(request: Request, ledger: LedgerDep) -> Response:
+async def place_hold(request: Request, ledger: LedgerDep) -> PlacedHold:
     """Hold a conversation, or all that a user or a project has and will have."""
     body = await NewHoldBody.read(request)
     named = body.conversation and parse_conversation(body.conversation)
@@ -116,7 +121,13 @@ async def place_hold(request: Request, ledger: LedgerDep) -> Response:
         require_all_projects(request.auth)  # A hold on a user reaches into every project.
     else:
         await require_scope(request, project, None, produces=False)
-    return JsonResponse(await ledger.place_hold(**body.model_dump()), 201)
+    return await ledger.place_hold(**body.model_dump())
+
+
+class Released(TypedDict):
+    """How many conversations are left with no hold."""
+
+    released: int
 
 
 @router.delete("/api/holds/{id}")
@@ -125,10 +136,10 @@ async def release_hold(
     grant: GrantDep,
     hold: Annotated[str, Path(alias="id")],
     reason: str | None = None,
-) -> Response:
+) -> Released:
     """Lift one hold, and answer with how many conversations are left with none."""
     if grant.projects is not None:
         projects = {entry["id"]: entry["project"] for entry in await ledger.holds()}
         if projects.get(hold) not in grant.projects:
             raise NotFound(f"no standing hold has the id {hold[:80]!r}")
-    return JsonResponse({"released": await ledger.release(hold=hold, reason=reason)})
+    return {"released": await ledger.release(hold=hold, reason=reason)}

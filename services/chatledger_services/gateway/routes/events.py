@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Request
 from msgspec import Raw
 from pydantic_core import to_json
 
@@ -13,21 +13,16 @@ from chatledger.access.visibility import visible_events
 from chatledger.api.internals import parts_of
 from chatledger.domain.attachments import AttachmentForm
 from chatledger.views.pages import number_in
-from chatledger_services.gateway.dependencies import (
-    CONVERSATION,
-    ChatDep,
-    LastVersion,
-    Limit,
-)
-from chatledger_services.gateway.http.bodies import JsonResponse
+from chatledger_services.gateway.dependencies import CONVERSATION, ChatDep, LastVersion, Limit
+from chatledger_services.gateway.http.bodies import JsonRoute
 from chatledger_services.gateway.http.sse import MEDIA_TYPE, EventStream, event_frames
 
-router = APIRouter(prefix=CONVERSATION, tags=["events"])
+router = APIRouter(prefix=CONVERSATION, tags=["events"], route_class=JsonRoute)
 
 _PAGE_BYTES = 8 * 2**20
 
 
-@router.get("/events")
+@router.get("/events", response_model=Page[RecordedEvent] | EventStream)
 async def read_events(
     request: Request,
     chat: ChatDep,
@@ -36,13 +31,13 @@ async def read_events(
     cursor: str | None = None,
     seen: LastVersion = None,
     attachments: AttachmentForm = "inline",
-) -> Response:
+) -> Page[Raw] | EventStream:
     """A page of the events after a version. With `Accept: text/event-stream`, follow them."""
     if cursor is not None:
         after = number_in(cursor)
     if MEDIA_TYPE not in request.headers.get("accept", ""):
         events = chat.events(after, attachments=attachments)
-        return JsonResponse(await _page(visible_events(request.auth, events), limit))
+        return await _page(visible_events(request.auth, events), limit)
     parts_of(chat).log.connection.require_up()  # A follower would wait the outage out in silence.
     events = chat.events(after if seen is None else seen, follow=True, attachments=attachments)
     return EventStream(event_frames(visible_events(request.auth, events)))

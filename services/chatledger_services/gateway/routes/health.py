@@ -1,19 +1,27 @@
 """Health, readiness, status and metrics."""
 
 import asyncio
+from typing import Literal, TypedDict
 
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from chatledger.api.internals import parts_of
+from chatledger.api.status import LedgerStatus
 from chatledger_services.gateway.dependencies import LedgerDep, lifecycle_of
-from chatledger_services.gateway.http.bodies import JsonResponse
+from chatledger_services.gateway.http.bodies import JsonRoute, openapi_text
 from chatledger_services.monitoring import gateway_gauges
 
-router = APIRouter(tags=["operations"])
+router = APIRouter(tags=["operations"], route_class=JsonRoute)
 
 
-@router.get("/metrics")
+class Health(TypedDict):
+    """The answer to a probe."""
+
+    status: Literal["ok", "ready"]
+
+
+@router.get("/metrics", responses=openapi_text("text/plain"))
 async def metrics(ledger: LedgerDep) -> Response:
     """Prometheus's text format. What an outage keeps from being measured is left out."""
     registries = (parts_of(ledger).metrics.registry, gateway_gauges(await ledger.status()))
@@ -21,22 +29,22 @@ async def metrics(ledger: LedgerDep) -> Response:
 
 
 @router.get("/healthz")
-async def liveness() -> Response:
+async def liveness() -> Health:
     """200 while the process answers."""
-    return JsonResponse({"status": "ok"})
+    return {"status": "ok"}
 
 
 @router.get("/readyz")
-async def readiness(request: Request, ledger: LedgerDep) -> Response:
+async def readiness(request: Request, ledger: LedgerDep) -> Health:
     """200 while a turn can be recorded, whatever the health of the database and the provider."""
     lifecycle_of(request).require_serving()
     log = parts_of(ledger).log
     await asyncio.gather(*map(log.end, log.partitions))
     await log.require_writable()
-    return JsonResponse({"status": "ready"})
+    return {"status": "ready"}
 
 
 @router.get("/api/status")
-async def status(ledger: LedgerDep) -> Response:
+async def status(ledger: LedgerDep) -> LedgerStatus:
     """Each view's lag, open turns and quarantine. An outage is reported under `problems`."""
-    return JsonResponse(await ledger.status())
+    return await ledger.status()

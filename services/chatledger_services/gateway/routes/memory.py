@@ -2,19 +2,21 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Request
 from pydantic import NonNegativeInt
 
+from chatledger import Window
 from chatledger.domain.values import Json
 from chatledger_services.gateway.dependencies import CONVERSATION, ChatDep, MessageId
 from chatledger_services.gateway.http.bodies import (
-    JsonResponse,
+    JsonRoute,
     RequestBody,
     openapi_body,
     parse_object,
 )
+from chatledger_services.gateway.routes.results import Values, Written
 
-router = APIRouter(prefix=CONVERSATION, tags=["memory"])
+router = APIRouter(prefix=CONVERSATION, tags=["memory"], route_class=JsonRoute)
 
 
 class StateBody(RequestBody):
@@ -27,17 +29,17 @@ class StateBody(RequestBody):
 
 
 @router.get("/state")
-async def read_state(chat: ChatDep, at: Annotated[int | None, Query(ge=0)] = None) -> Response:
+async def read_state(chat: ChatDep, at: Annotated[int | None, Query(ge=0)] = None) -> Values:
     """The slots, now or as of a version."""
-    return JsonResponse({"values": await chat.state(at=at)})
+    return {"values": await chat.state(at=at)}
 
 
 @router.patch("/state", openapi_extra=openapi_body(StateBody))
-async def set_state(request: Request, chat: ChatDep) -> Response:
+async def set_state(request: Request, chat: ChatDep) -> Written:
     """Set some slots."""
     body = await StateBody.read(request)
     version = await chat.set_state(body.values, expected_version=body.expected_version)
-    return JsonResponse({"version": version})
+    return {"version": version}
 
 
 @router.get("/window")
@@ -47,15 +49,14 @@ async def read_window(
     max_turns: int | None = None,
     max_tokens: int | None = None,
     variables: Annotated[str, Query(description="A JSON object, for the system prompt")] = "{}",
-) -> Response:
+) -> Window:
     """What the model would get now. A limit given here takes the place of the project's."""
-    window = await chat.window(
+    return await chat.window(
         max_messages=max_messages,
         max_turns=max_turns,
         max_tokens=max_tokens,
         variables=parse_object(variables, "variables"),
     )
-    return JsonResponse(window)
 
 
 @router.delete("/window", status_code=204)

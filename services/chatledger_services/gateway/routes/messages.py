@@ -1,6 +1,7 @@
 """History and branches: what the product shows."""
 
 from datetime import datetime
+from typing import TypedDict
 from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
@@ -10,6 +11,7 @@ from chatledger import Page
 from chatledger.access.visibility import visible_history
 from chatledger.access.write_policy import require_user_messages
 from chatledger.domain.attachments import AttachmentForm
+from chatledger.domain.messages import HistoryMessage
 from chatledger.domain.values import Json
 from chatledger.errors import NotFound
 from chatledger.views.history.queries import Branch, Order
@@ -21,9 +23,15 @@ from chatledger_services.gateway.dependencies import (
     MessageId,
     require_own_files,
 )
-from chatledger_services.gateway.http.bodies import JsonResponse, RequestBody, openapi_body
+from chatledger_services.gateway.http.bodies import (
+    JsonRoute,
+    RequestBody,
+    openapi_body,
+    openapi_text,
+)
+from chatledger_services.gateway.routes.results import Written
 
-router = APIRouter(prefix=CONVERSATION, tags=["messages"])
+router = APIRouter(prefix=CONVERSATION, tags=["messages"], route_class=JsonRoute)
 
 _RASTER_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp", "image/avif")
 _SANDBOX = {
@@ -50,13 +58,13 @@ class ForkBody(RequestBody):
 @router.get("/messages/{message}/siblings")
 async def read_siblings(
     request: Request, chat: ChatDep, message: MessageId, attachments: AttachmentForm = "inline"
-) -> Response:
+) -> Page[HistoryMessage]:
     """A message and its alternatives, oldest first."""
     siblings = await chat.siblings(message, attachments=attachments)
-    return JsonResponse(Page(visible_history(request.auth, siblings)))
+    return Page(visible_history(request.auth, siblings))
 
 
-@router.get("/messages/{message}/attachments/{index}")
+@router.get("/messages/{message}/attachments/{index}", responses=openapi_text("*/*"))
 async def read_attachment(
     request: Request, chat: ChatDep, message: MessageId, index: NonNegativeInt
 ) -> Response:
@@ -75,23 +83,41 @@ async def read_attachment(
     return Response(data, 200, headers, media_type if is_passive else "application/octet-stream")
 
 
+class Switched(TypedDict):
+    """The last message of the branch that is now active."""
+
+    head: int
+
+
 @router.post("/switch", openapi_extra=openapi_body(SwitchBody))
-async def switch_branch(request: Request, chat: ChatDep) -> Response:
+async def switch_branch(request: Request, chat: ChatDep) -> Switched:
     """Make the branch through a message active. `head` is that branch's last message."""
-    return JsonResponse({"head": await chat.switch((await SwitchBody.read(request)).message_id)})
+    return {"head": await chat.switch((await SwitchBody.read(request)).message_id)}
+
+
+class Popped(TypedDict):
+    """The message that left the active branch, if there was one."""
+
+    message: Json | None
 
 
 @router.post("/pop")
-async def pop_message(chat: ChatDep) -> Response:
+async def pop_message(chat: ChatDep) -> Popped:
     """Take the newest message off the active branch."""
-    return JsonResponse({"message": await chat.pop()})
+    return {"message": await chat.pop()}
+
+
+class Forked(TypedDict):
+    """The id of the copy."""
+
+    conversation: str
 
 
 @router.post("/fork", openapi_extra=openapi_body(ForkBody))
-async def fork_conversation(request: Request, chat: ChatDep) -> Response:
+async def fork_conversation(request: Request, chat: ChatDep) -> Forked:
     """Copy a branch into a new conversation of the same user and project."""
     body = await ForkBody.read(request)
-    return JsonResponse({"conversation": (await chat.fork(body.session, at=body.at)).id})
+    return {"conversation": (await chat.fork(body.session, at=body.at)).id}
 
 
 class AddBody(RequestBody):
@@ -103,7 +129,7 @@ class AddBody(RequestBody):
 
 
 @router.post("/messages", openapi_extra=openapi_body(AddBody))
-async def add_messages(request: Request, chat: ChatDep, key: IdempotencyKey = None) -> Response:
+async def add_messages(request: Request, chat: ChatDep, key: IdempotencyKey = None) -> Written:
     """Add messages as one commit, with no model call."""
     body = await AddBody.read(request)
     require_user_messages(request.auth, body.messages)
@@ -111,7 +137,7 @@ async def add_messages(request: Request, chat: ChatDep, key: IdempotencyKey = No
     version = await chat.add(
         body.messages, expected_version=body.expected_version, idempotency_key=key
     )
-    return JsonResponse({"version": version})
+    return {"version": version}
 
 
 @router.get("/messages")
@@ -125,7 +151,7 @@ async def read_messages(
     until: datetime | None = None,
     branch: Branch = "active",
     attachments: AttachmentForm = "inline",
-) -> Response:
+) -> Page[HistoryMessage]:
     """A page of history: each message with its `id`, `status` and `created_at`."""
     page = await chat.history(
         limit=limit,
@@ -136,4 +162,4 @@ async def read_messages(
         branch=branch,
         attachments=attachments,
     )
-    return JsonResponse(Page(visible_history(request.auth, page.items), page.next))
+    return Page(visible_history(request.auth, page.items), page.next)

@@ -1,50 +1,81 @@
 """Projects: the settings that their conversations share."""
 
-from fastapi import APIRouter, Request, Response
-from msgspec import to_builtins
+from typing import NotRequired, TypedDict
 
-from chatledger import Page
+from fastapi import APIRouter, Request
+
 from chatledger.api.internals import parts_of
-from chatledger.domain.projects import PriceCorrection, Project
+from chatledger.domain.projects import PriceCorrection, Project, Theme
 from chatledger.domain.values import storable
 from chatledger_services.gateway.auth.scope import require_project_change_scope
 from chatledger_services.gateway.dependencies import GrantDep, LedgerDep, Limit
-from chatledger_services.gateway.http.bodies import JsonResponse, openapi_body, read_object
+from chatledger_services.gateway.http.bodies import JsonRoute, openapi_body, read_object
 
-router = APIRouter(prefix="/api/projects", tags=["projects"])
+router = APIRouter(prefix="/api/projects", tags=["projects"], route_class=JsonRoute)
+
+
+class ListedProject(Project):
+    """A project's settings, with its name."""
+
+    name: str
+
+
+class ProjectList(TypedDict):
+    """A page of projects, and the error's code for each whose settings cannot be read."""
+
+    items: list[ListedProject]
+    next: str | None
+    unreadable: NotRequired[dict[str, str]]
 
 
 @router.get("")
 async def list_projects(
     ledger: LedgerDep, grant: GrantDep, limit: Limit = 100, cursor: str = ""
-) -> Response:
+) -> ProjectList:
     """A page of the projects in your scope that are configured, by name."""
     projects, unreadable = await ledger.projects.survey()
     names = [name for name in projects if name > cursor and grant.covers(frozenset({name}))]
-    items = [{"name": name} | projects[name].model_dump(mode="json") for name in names[:limit]]
-    page = to_builtins(Page(items, names[limit - 1] if len(names) > limit else None))
+    items = [
+        ListedProject.model_construct(name=name, **dict(projects[name])) for name in names[:limit]
+    ]
+    page = ProjectList(items=items, next=names[limit - 1] if len(names) > limit else None)
     codes = {name: e.code for name, e in unreadable.items() if grant.covers(frozenset({name}))}
-    return JsonResponse(page | ({"unreadable": codes} if codes else {}))
+    return page | {"unreadable": codes} if codes else page
 
 
 @router.get("/{project}")
-async def read_project(ledger: LedgerDep, project: str) -> Response:
+async def read_project(ledger: LedgerDep, project: str) -> Project:
     """A project's settings. One that nobody has configured has the defaults."""
-    return JsonResponse((await ledger.projects.get(project)).model_dump(mode="json"))
+    return await ledger.projects.get(project)
+
+
+class ProjectPage(TypedDict):
+    """What the chat page shows of a project."""
+
+    opening: str | None
+    title: str | None
+    closing: str | None
+    theme: Theme
+    anonymous: bool
 
 
 @router.get("/{project}/page")
-async def read_project_page(ledger: LedgerDep, project: str) -> Response:
+async def read_project_page(ledger: LedgerDep, project: str) -> ProjectPage:
     """What the chat page shows of a project. Anyone may read it."""
     settings = await parts_of(ledger).projects.get(project)
-    shown = {"title", "opening", "closing", "theme", "anonymous"}
-    return JsonResponse(settings.model_dump(mode="json", include=shown))
+    return {
+        "opening": settings.opening,
+        "title": settings.title,
+        "closing": settings.closing,
+        "theme": settings.theme,
+        "anonymous": settings.anonymous,
+    }
 
 
 @router.put("/{project}", openapi_extra=openapi_body(Project))
 async def put_project(
     request: Request, ledger: LedgerDep, project: str, confirm: bool = False
-) -> Response:
+) -> Project:
     """Replace a project's settings. What is left out takes its default.
 
     A shorter retention that would erase conversations at once is a 409 that counts them, until it
@@ -52,18 +83,16 @@ async def put_project(
     """
     settings = Project.parse(storable(await read_object(request), "the project"))
     await require_project_change_scope(request, project, settings)
-    stored = await ledger.projects.put(project, settings, confirm=confirm)
-    return JsonResponse(stored.model_dump(mode="json"))
+    return await ledger.projects.put(project, settings, confirm=confirm)
 
 
 @router.post("/{project}/price-corrections", openapi_extra=openapi_body(PriceCorrection))
-async def correct_price(request: Request, ledger: LedgerDep, project: str) -> Response:
+async def correct_price(request: Request, ledger: LedgerDep, project: str) -> Project:
     """Backdate a model's price. Answers the project's settings."""
     given = PriceCorrection.parse(storable(await read_object(request), "the correction"))
-    stored = await ledger.projects.correct_price(
+    return await ledger.projects.correct_price(
         project, given.model, given.price, since=given.since, until=given.until
     )
-    return JsonResponse(stored.model_dump(mode="json"))
 
 
 @router.delete("/{project}", status_code=204)

@@ -2,16 +2,18 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Request
 from pydantic import Field
 
+from chatledger import Page
 from chatledger.audit.reads import ReadRange
-from chatledger.recall.service import MAX_HITS
+from chatledger.domain.commands.profiles import ProfileFact
+from chatledger.recall.service import MAX_HITS, RecallHit
 from chatledger_services.gateway.auth.reads import record_conversations, record_read
 from chatledger_services.gateway.dependencies import LedgerDep
-from chatledger_services.gateway.http.bodies import JsonResponse, RequestBody, openapi_body
+from chatledger_services.gateway.http.bodies import JsonRoute, RequestBody, openapi_body
 
-router = APIRouter(prefix="/api", tags=["recall"])
+router = APIRouter(prefix="/api", tags=["recall"], route_class=JsonRoute)
 
 
 class CorrectionBody(RequestBody):
@@ -31,26 +33,29 @@ async def recall(
     user: str,
     q: str,
     limit: Annotated[int, Query(ge=1, le=MAX_HITS)] = 5,
-) -> Response:
+) -> Page[RecallHit]:
     """The user's most relevant past messages in this project, best first."""
     page = await ledger.recall(project=project, user=user, q=q, limit=limit)
     await record_conversations(request, (hit["conversation"] for hit in page.items))
-    return JsonResponse(page)
+    return page
 
 
 @router.get("/profile")
-async def read_profile(request: Request, ledger: LedgerDep, project: str, user: str) -> Response:
+async def read_profile(
+    request: Request, ledger: LedgerDep, project: str, user: str
+) -> Page[ProfileFact]:
     """The lasting facts about the user in this project, each with its sources."""
     await record_read(request, ReadRange.of(project, user))
-    return JsonResponse(await ledger.profile(project=project, user=user))
+    return await ledger.profile(project=project, user=user)
 
 
 @router.patch("/profile", openapi_extra=openapi_body(CorrectionBody))
-async def correct_profile(request: Request, ledger: LedgerDep, project: str, user: str) -> Response:
+async def correct_profile(
+    request: Request, ledger: LedgerDep, project: str, user: str
+) -> Page[ProfileFact]:
     """Add and retract facts, as one event. Returns the profile after it."""
     body = await CorrectionBody.read(request)
     await record_read(request, ReadRange.of(project, user))
-    page = await ledger.correct_profile(
+    return await ledger.correct_profile(
         project=project, user=user, add=body.add, retract=body.retract
     )
-    return JsonResponse(page)

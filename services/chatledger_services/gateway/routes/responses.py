@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 
 import structlog
 from fastapi import APIRouter, Path, Query, Request, Response
-from pydantic import BaseModel, ConfigDict
 
 from chatledger import Chat, Ledger, LedgerError
 from chatledger.access.grant import Grant
@@ -25,7 +24,12 @@ from chatledger_services.gateway.http.bodies import (
     relayed_json,
 )
 from chatledger_services.gateway.http.errors import openai_error, openai_error_response
-from chatledger_services.gateway.http.sse import EventStream, typed_frames, while_connected
+from chatledger_services.gateway.http.sse import (
+    MAY_STREAM,
+    EventStream,
+    typed_frames,
+    while_connected,
+)
 from chatledger_services.gateway.routes.placement import (
     choose_conversation,
     client_of,
@@ -38,17 +42,7 @@ router = APIRouter(prefix="/v1/responses", tags=["OpenAI-compatible"])
 ResponseId = Annotated[str, Path(alias="id")]
 
 
-class ResponsesRequest(BaseModel):
-    """The body of a Responses request, with any other fields."""
-
-    model_config = ConfigDict(extra="allow")
-
-    model: str | None = None
-    input: str | list[Json] | None = None
-    previous_response_id: str | None = None
-
-
-@router.post("", openapi_extra=openapi_body(ResponsesRequest))
+@router.post("", openapi_extra=openapi_body(), responses=MAY_STREAM)
 async def create_response(request: Request, ledger: LedgerDep) -> Response:
     """Have the provider answer, and record it as a turn."""
     asked, call, headers = await _prepare(request, ledger, compact=False)
@@ -65,7 +59,7 @@ async def create_response(request: Request, ledger: LedgerDep) -> Response:
     return _Frames(first, events).response(headers)
 
 
-@router.post("/compact", openapi_extra=openapi_body(ResponsesRequest))
+@router.post("/compact", openapi_extra=openapi_body())
 async def compact_response(request: Request, ledger: LedgerDep) -> Response:
     """Have the provider shorten a conversation to items that can take its place."""
     _, call, headers = await _prepare(request, ledger, compact=True)
@@ -77,7 +71,7 @@ async def compact_response(request: Request, ledger: LedgerDep) -> Response:
         return openai_error_response(error, headers)
 
 
-@router.get("/{id}")
+@router.get("/{id}", responses=MAY_STREAM)
 async def read_response(
     request: Request,
     ledger: LedgerDep,
@@ -152,9 +146,8 @@ async def _chat_of(request: Request, ledger: Ledger, asked: ResponseRequest) -> 
 
 
 async def _find(request: Request, ledger: Ledger, response_id: str) -> StoredResponse:
-    stored = await parts_of(ledger).responses.stored.find(
-        response_id, partial(_reaches, request.auth)
-    )
+    responses = parts_of(ledger).responses.stored
+    stored = await responses.find(response_id, partial(_reaches, request.auth))
     await scoped_chat(request, ledger.conversation(str(stored.conversation)))
     return stored
 

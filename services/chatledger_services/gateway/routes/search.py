@@ -2,13 +2,15 @@
 
 from datetime import datetime
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Request
 
+from chatledger import Page
+from chatledger.views.history.search import SearchHit
 from chatledger_services.gateway.auth.reads import record_conversations
 from chatledger_services.gateway.dependencies import GrantDep, LedgerDep, Limit
-from chatledger_services.gateway.http.bodies import JsonResponse
+from chatledger_services.gateway.http.bodies import JsonRoute
 
-router = APIRouter(tags=["conversations"])
+router = APIRouter(tags=["conversations"], route_class=JsonRoute)
 
 
 @router.get("/api/search")
@@ -23,7 +25,7 @@ async def search(
     until: datetime | None = None,
     limit: Limit = 20,
     cursor: str | None = None,
-) -> Response:
+) -> Page[SearchHit]:
     """The messages that hold all the words, "phrases" and prefixes* of `q`, latest first.
 
     A browser token matches only what it is shown. Producers and users find nothing removed.
@@ -40,4 +42,4 @@ async def search(
         cursor=cursor,
     )
     await record_conversations(request, (hit["conversation"] for hit in page.items))
-    return JsonResponse(page)
+    return page

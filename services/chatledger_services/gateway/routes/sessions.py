@@ -1,5 +1,7 @@
 """Registering, logging in and out, and changing a password."""
 
+from typing import TypedDict
+
 from fastapi import APIRouter, Request, Response
 
 from chatledger.access.authenticator import Authenticator
@@ -17,9 +19,14 @@ from chatledger_services.gateway.dependencies import (
     LedgerDep,
     RequestLimitsDep,
 )
-from chatledger_services.gateway.http.bodies import JsonResponse, RequestBody, openapi_body
+from chatledger_services.gateway.http.bodies import (
+    JsonResponse,
+    JsonRoute,
+    RequestBody,
+    openapi_body,
+)
 
-router = APIRouter(prefix="/api", tags=["access"])
+router = APIRouter(prefix="/api", tags=["access"], route_class=JsonRoute)
 
 
 class AccountBody(RequestBody):
@@ -45,10 +52,21 @@ class PasswordBody(RequestBody):
     new: str
 
 
+class Session(TypedDict):
+    """Who is logged in."""
+
+    kind: str
+    name: str | None
+    roles: list[str]
+    projects: list[str] | None
+    csrf: str | None
+    registration: bool
+
+
 @router.post("/accounts", openapi_extra=openapi_body(AccountBody))
 async def register(
     request: Request, authenticator: AuthenticatorDep, limits: RequestLimitsDep
-) -> Response:
+) -> JsonResponse[Session]:
     """Make an account and log in, if the operator has opened registration."""
     if not request.app.state.settings.open_registration:
         raise Forbidden("registration is closed: ask the operator for an account")
@@ -59,7 +77,7 @@ async def register(
 
 
 @router.get("/session")
-async def read_session(request: Request) -> Response:
+async def read_session(request: Request) -> Session:
     """Who is logged in, and the `csrf` that their writes must carry as X-CSRF-Token."""
     return _describe(request, request.auth, cookies.read_cookie(request, cookies.SESSION))
 
@@ -67,7 +85,7 @@ async def read_session(request: Request) -> Response:
 @router.post("/session", openapi_extra=openapi_body(LoginBody))
 async def log_in(
     request: Request, ledger: LedgerDep, authenticator: AuthenticatorDep, limits: RequestLimitsDep
-) -> Response:
+) -> JsonResponse[Session]:
     """Log in, by cookie."""
     body = await LoginBody.read(request)
     limits.logins_from.spend(address_of(request))
@@ -99,7 +117,7 @@ async def log_out(request: Request, authenticator: AuthenticatorDep, grant: Gran
 @router.put("/session/password", openapi_extra=openapi_body(PasswordBody))
 async def change_password(
     request: Request, authenticator: AuthenticatorDep, limits: RequestLimitsDep, grant: GrantDep
-) -> Response:
+) -> JsonResponse[Session]:
     """End all of the account's sessions, and begin a new one here, with a new `csrf`."""
     if grant.kind != "account":
         raise Forbidden("only an account has a password")
@@ -121,21 +139,27 @@ async def _authenticate(
     return account
 
 
-async def _logged_in(request: Request, authenticator: Authenticator, who: Grant | Json) -> Response:
+async def _logged_in(
+    request: Request, authenticator: Authenticator, who: Grant | Json
+) -> JsonResponse[Session]:
     cookie = await authenticator.log_in(who)
-    response = _describe(request, await authenticator.authenticate_session(cookie), cookie)
+    grant = await authenticator.authenticate_session(cookie)
+    response = JsonResponse(_describe(request, grant, cookie))
     cookies.set_cookie(request, response, cookies.SESSION, cookie, SESSION_SECONDS)
     return response
 
 
-def _describe(request: Request, grant: Grant | None, cookie: str | None) -> Response:
-    who: Json = {"kind": "none", "name": None, "roles": [], "projects": [], "csrf": None}
-    if grant is not None and not grant.is_browser:
-        who = {
-            "kind": grant.kind,
-            "name": grant.name,
-            "roles": sorted(grant.roles),
-            "projects": None if grant.projects is None else sorted(grant.projects),
-            "csrf": cookies.csrf_token(cookie) if cookie and grant.session else None,
-        }
-    return JsonResponse(who | {"registration": request.app.state.settings.open_registration})
+def _describe(request: Request, grant: Grant | None, cookie: str | None) -> Session:
+    registration = request.app.state.settings.open_registration
+    if grant is None or grant.is_browser:
+        return Session(
+            kind="none", name=None, roles=[], projects=[], csrf=None, registration=registration
+        )
+    return {
+        "kind": grant.kind,
+        "name": grant.name,
+        "roles": sorted(grant.roles),
+        "projects": None if grant.projects is None else sorted(grant.projects),
+        "csrf": cookies.csrf_token(cookie) if cookie and grant.session else None,
+        "registration": registration,
+    }

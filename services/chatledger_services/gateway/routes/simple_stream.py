@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Annotated
 
-from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Header, HTTPException, Query, Request
 
 from chatledger import Chat, Reply
 from chatledger.access.grant import Grant
@@ -14,11 +14,12 @@ from chatledger.access.write_policy import require_browser_options
 from chatledger.errors import InvalidInput, Unavailable
 from chatledger_services.gateway.auth.reads import record_conversations
 from chatledger_services.gateway.dependencies import LedgerDep, lifecycle_of, scoped_chat
+from chatledger_services.gateway.http.bodies import JsonRoute
 from chatledger_services.gateway.http.errors import report
 from chatledger_services.gateway.http.sse import EventStream, frame, json_frame
 from chatledger_services.gateway.routes.turns import turn_headers
 
-router = APIRouter(tags=["turns"])
+router = APIRouter(tags=["turns"], route_class=JsonRoute)
 
 _EVENT_ID = re.compile(r"(?P<turn>[0-9a-f]+)\.(?P<seen>[0-9]{1,18}|done)")
 _CARRIAGE_RETURN = re.compile(r"\r\n?")
@@ -34,7 +35,7 @@ async def simple_stream(
     q: str,
     system_prompt: Annotated[str | None, Query(alias="systemPrompt")] = None,
     last_event_id: Annotated[str | None, Header(alias="Last-Event-ID")] = None,
-) -> Response:
+) -> EventStream | None:
     """Ask `q`. Sends `delta` events of plain text, then `done`. A reconnect resumes."""
     if request.method == "HEAD":  # FastAPI sends it here, and a link checker must start no turn.
         raise HTTPException(405, headers={"Allow": "GET"})
@@ -48,11 +49,11 @@ async def simple_stream(
     return EventStream(_frames(grant, reply, 0), turn_headers(reply))
 
 
-async def _resume(request: Request, chat: Chat, last_event_id: str) -> Response:
+async def _resume(request: Request, chat: Chat, last_event_id: str) -> EventStream | None:
     if not (place := _EVENT_ID.fullmatch(last_event_id)):
         raise InvalidInput("Last-Event-ID is not an id that this stream sent")
     if place["seen"] == "done":
-        return Response(status_code=204)
+        return None
     try:
         reply = await chat.attach(place["turn"])
         await record_conversations(request, [chat.id])

@@ -1,10 +1,10 @@
 """Asking the model, and stopping it."""
 
-from typing import Any
+from typing import Any, TypedDict
 from urllib.parse import quote
 
 import structlog
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Request
 
 from chatledger import RecordedEvent, Reply
 from chatledger.access.visibility import visible_event, visible_events
@@ -15,11 +15,13 @@ from chatledger.access.write_policy import (
 )
 from chatledger.api.internals import parts_of
 from chatledger.domain.commands.start_turn import OnBusy
+from chatledger.domain.events import Status
 from chatledger.domain.ids import key_of
-from chatledger.domain.messages import MessagesLike
+from chatledger.domain.messages import Message, MessagesLike
+from chatledger.domain.prompt.requests import LeftOut
 from chatledger.domain.values import Json
 from chatledger.errors import InvalidInput
-from chatledger.turns.external import start_external
+from chatledger.turns.external import ExternalStart, start_external
 from chatledger.turns.service import TurnOptions
 from chatledger_services.gateway.dependencies import (
     CONVERSATION,
@@ -29,7 +31,12 @@ from chatledger_services.gateway.dependencies import (
     lifecycle_of,
     require_own_files,
 )
-from chatledger_services.gateway.http.bodies import JsonResponse, RequestBody, openapi_body
+from chatledger_services.gateway.http.bodies import (
+    JsonResponse,
+    JsonRoute,
+    RequestBody,
+    openapi_body,
+)
 from chatledger_services.gateway.http.sse import EventStream, event_frames, while_connected
 
 
@@ -39,15 +46,40 @@ def turn_headers(reply: Reply) -> dict[str, str]:
     return {"X-Turn-Id": quote(reply.turn_id)}
 
 
-def outcome(ending: RecordedEvent) -> Json:
+class TurnOutcome(TypedDict):
+    """How a turn ended."""
+
+    turn_id: str
+    status: Status
+    version: int
+    message: Message | None
+    reason: str | None
+    error: Json | None
+    usage: Json | None
+    finish_reason: str | None
+    left_out: list[LeftOut]
+    shortened: list[int]
+
+
+def outcome(ending: RecordedEvent) -> TurnOutcome:
     """How a turn ended, for a caller that did not stream it."""
-    facts = ("message", "reason", "error", "usage", "finish_reason")
-    head = {"turn_id": ending.turn_id, "status": ending.status, "version": ending.version}
-    omissions = {name: ending.data.get(name, []) for name in ("left_out", "shortened")}
-    return head | {name: ending.data.get(name) for name in facts} | omissions
+    assert ending.turn_id is not None
+    assert ending.status is not None
+    return {
+        "turn_id": ending.turn_id,
+        "status": ending.status,
+        "version": ending.version,
+        "message": ending.data.get("message"),
+        "reason": ending.data.get("reason"),
+        "error": ending.data.get("error"),
+        "usage": ending.data.get("usage"),
+        "finish_reason": ending.data.get("finish_reason"),
+        "left_out": ending.data.get("left_out", []),
+        "shortened": ending.data.get("shortened", []),
+    }
 
 
-router = APIRouter(prefix=CONVERSATION, tags=["turns"])
+router = APIRouter(prefix=CONVERSATION, tags=["turns"], route_class=JsonRoute)
 
 
 class TurnBody(RequestBody):
@@ -112,7 +144,7 @@ async def send_turn(
     chat: ChatDep,
     key: IdempotencyKey = None,
     seen: LastVersion = None,
-) -> Response:
+) -> JsonResponse[TurnOutcome] | ExternalStart | EventStream:
     """Record a question and have the model answer it. A model's failure is a turn's `status`."""
     body, grant = await TurnBody.read(request), request.auth
     require_browser_options(grant, body)
@@ -126,7 +158,7 @@ async def send_turn(
         turns, options = parts_of(chat).turns, body.options(turn_id)
         starting = start_external(turns, chat.conversation, chat.actor, body.question(), options)
         async with lifecycle_of(request).reading():
-            return JsonResponse(await while_connected(request.receive, starting))
+            return await while_connected(request.receive, starting)
     if seen is None:
         async with lifecycle_of(request).admitting():
             reply = await chat.send(
@@ -144,12 +176,19 @@ async def send_turn(
     return JsonResponse(outcome(visible_event(grant, ending)), headers=headers)
 
 
+class Cancelled(TypedDict):
+    """The turn that was cancelled, if one was open."""
+
+    cancelled: bool
+    turn_id: str | None
+
+
 @router.post("/cancel", openapi_extra=openapi_body(CancelBody))
-async def cancel_turn(request: Request, chat: ChatDep) -> Response:
+async def cancel_turn(request: Request, chat: ChatDep) -> Cancelled:
     """End a turn, and keep its text so far. Cancelling one that has ended is no error."""
     turn_id = await chat.cancel((await CancelBody.read(request)).turn_id)
     structlog.contextvars.bind_contextvars(turn_id=turn_id)
-    return JsonResponse({"cancelled": turn_id is not None, "turn_id": turn_id})
+    return {"cancelled": turn_id is not None, "turn_id": turn_id}
 
 
 def _as_turn_id(key: str | None) -> str | None:

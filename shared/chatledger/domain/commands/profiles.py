@@ -7,13 +7,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypedDict
 
 from chatledger.domain.decide import Decision
 from chatledger.domain.events import Fact, ProfileUpdated
 from chatledger.domain.ids import PROFILES, ConversationId
 from chatledger.domain.prompt.quotes import Quote, QuoteSource
-from chatledger.domain.values import Json, storable
+from chatledger.domain.values import Timestamp, storable
 from chatledger.errors import InvalidInput, TooLarge
 
 MAX_FACTS = 50
@@ -34,6 +34,16 @@ class ProfileChange(NamedTuple):
     def by_person(self) -> bool:
         """Whether it is a correction, and not the model's work."""
         return self.conversation.project == PROFILES
+
+
+class ProfileFact(TypedDict):
+    """A lasting fact about a user. One that a person gave has no conversation."""
+
+    id: str
+    text: str
+    conversation: str | None
+    sources: list[int]
+    created_at: Timestamp
 
 
 class KnownFact(NamedTuple):
@@ -60,8 +70,8 @@ class KnownFact(NamedTuple):
         """What a retraction names."""
         return fact_id(self.quote.source)
 
-    def as_json(self) -> Json:
-        """The fact as every interface shows it. One that a person gave has no conversation."""
+    def as_json(self) -> ProfileFact:
+        """The fact as every interface shows it."""
         change = self.change
         return {
             "id": self.id,

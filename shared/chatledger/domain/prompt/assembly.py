@@ -15,7 +15,7 @@ from chatledger.domain.messages import has_content
 from chatledger.domain.projects import DEFAULT_TOKENS, Project
 from chatledger.domain.prompt.passages import spread
 from chatledger.domain.prompt.quotes import Quote, as_sent_back, quotations_among, quoting
-from chatledger.domain.prompt.requests import Request, recognise
+from chatledger.domain.prompt.requests import LeftOut, Request, recognise
 from chatledger.domain.prompt.shape import OWN, ModelTarget, arrange, fit
 from chatledger.domain.prompt.strategies import Strategy
 from chatledger.domain.prompt.token_counter import TokenCounter
@@ -256,7 +256,7 @@ def _left_out(
     budget: Budget,
     summary: Summary | None,
     limits: WindowLimits,
-) -> Iterator[Json]:
+) -> Iterator[LeftOut]:
     """The runs of remembered messages that a window lacks, each with the reason."""
     memory, start = state.memory, selection.start
     first = max([memory.cleared_through, *(entry.id for entry in memory.preamble)]) + 1

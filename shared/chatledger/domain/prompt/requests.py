@@ -1,7 +1,7 @@
 """Recording a model request by reference, so that it can be shown again without being stored."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 from msgspec import Struct
 
@@ -21,6 +21,14 @@ neighbours through `shape.join`. Both use `quotes_message`.
 """
 
 
+class LeftOut(TypedDict):
+    """A run of remembered messages that a request lacks."""
+
+    first: int
+    last: int
+    reason: str
+
+
 class Request(Struct, frozen=True):
     """A call to a model. `params` is everything in its body but the messages."""
 
@@ -33,8 +41,7 @@ class Request(Struct, frozen=True):
     target: ModelTarget | None = None
     window: Sequence[Entry] = ()
     """The conversation's own messages in it, before they were arranged."""
-    left_out: Sequence[Json] = ()
-    """Runs of remembered messages that it lacks, each with `first`, `last` and `reason`."""
+    left_out: Sequence[LeftOut] = ()
     api: str | None = None
     """The API whose items its parts hold, unless it is for chat completions."""
 
@@ -117,7 +124,7 @@ def record(state: Conversation, request: Request, **fields: Any) -> ModelRequest
         anchor=request.anchor,
         target=request.target and request.target.name,
         thinking=(request.target and request.target.thinking) or None,
-        left_out=list(request.left_out) or None,
+        left_out=[dict(run) for run in request.left_out] or None,
         shortened=request.shortened or None,
         pricing=PRICING,
         api=request.api,

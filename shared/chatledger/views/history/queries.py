@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NotRequired, TypedDict
 
 from sqlalchemy import ColumnElement, Connection, and_, bindparam, case, exists, select
 
 from chatledger.domain.events import ENDINGS, Status
 from chatledger.domain.ids import session_id
 from chatledger.domain.tree import branch_ranges
-from chatledger.domain.values import Json
+from chatledger.domain.values import Json, Timestamp
 from chatledger.domain.words import TextQuery
 from chatledger.errors import InvalidInput, NotFound
 from chatledger.log.encryption import Keyring
@@ -77,9 +77,30 @@ class ConversationQuery:
             yield (c.updated_at <= time) & ((c.updated_at < time) | (c.conversation_key < key))
 
 
+class ConversationSummary(TypedDict):
+    """A conversation as a whole. A browser token is not shown `held` or `metadata`."""
+
+    id: str
+    user: str
+    project: str
+    session: str
+    title: str | None
+    preview: str | None
+    version: int
+    message_count: int
+    open_turns: int
+    closed: bool
+    removed: bool
+    held: NotRequired[bool]
+    metadata: NotRequired[dict[str, str | float | bool]]
+    damage: NotRequired[str]
+    created_at: Timestamp
+    updated_at: Timestamp
+
+
 def conversation_page(
     sql: Connection, generation: int, query: ConversationQuery, keyring: Keyring | None
-) -> Page[Json]:
+) -> Page[ConversationSummary]:
     """One page of the conversations that match."""
     c, limit = conversations.c, check_limit(query.limit)
     statement = select(conversations).where(
@@ -88,13 +109,11 @@ def conversation_page(
     statement = statement.order_by(c.updated_at.desc(), c.conversation_key.desc())
     rows = [row._asdict() for row in sql.execute(statement.limit(limit + 1))]
     damage = {} if query.shown_only else _damage(sql, generation, rows)
-    return Page(
-        [conversation_item(row) | damage.get(row["conversation_key"], {}) for row in rows[:limit]],
-        _write_cursor(rows[limit - 1]) if len(rows) > limit else None,
-    )
+    items = [conversation_item(row, damage.get(row["conversation_key"])) for row in rows[:limit]]
+    return Page(items, _write_cursor(rows[limit - 1]) if len(rows) > limit else None)
 
 
-def _damage(sql: Connection, generation: int, rows: Sequence[Row]) -> dict[str, Json]:
+def _damage(sql: Connection, generation: int, rows: Sequence[Row]) -> dict[str, str]:
     """The `damage` field of those of these conversations that are in quarantine, by key."""
     q = quarantine.c
     query = select(q.conversation_key, q.seq, q.cause).where(
@@ -103,12 +122,12 @@ def _damage(sql: Connection, generation: int, rows: Sequence[Row]) -> dict[str, 
         q.conversation_key.in_([row["conversation_key"] for row in rows]),
     )
     found = sql.execute(query)
-    return {key: {"damage": f"the commit at sequence {seq} {cause}"} for key, seq, cause in found}
+    return {key: f"the commit at sequence {seq} {cause}" for key, seq, cause in found}
 
 
-def conversation_item(row: Row) -> Json:
+def conversation_item(row: Row, damage: str | None = None) -> ConversationSummary:
     """A conversation as interfaces show it."""
-    return {
+    item: ConversationSummary = {
         "id": row["conversation"],
         "user": row["user_id"],
         "project": row["project"],
@@ -125,6 +144,7 @@ def conversation_item(row: Row) -> Json:
         "created_at": time_text(row["created_at"]),
         "updated_at": time_text(row["updated_at"]),
     }
+    return item | {"damage": damage} if damage else item
 
 
 def _has_message_in(since: datetime | None, until: datetime | None) -> ColumnElement[bool]:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
-from typing import Any
+from typing import Any, TypedDict
 
 from sqlalchemy import ColumnElement, Connection, Select, exists, false, func, or_, select
 
 from chatledger.domain.ids import RESERVED_PROJECTS, check_project, key_of, user_id
-from chatledger.domain.values import Json
+from chatledger.domain.values import Timestamp
 from chatledger.domain.words import TextQuery, searched_text
 from chatledger.errors import InvalidInput
 from chatledger.views.history.search_index import (
@@ -32,6 +32,19 @@ _FEW = 2000
 """With more matches than this, going through the latest conversations soon fills a page."""
 
 
+class SearchHit(TypedDict):
+    """A message that matches. A highlight is a start and an end in `snippet`, in code points."""
+
+    conversation: str
+    title: str | None
+    message_id: int
+    version: int
+    role: str
+    created_at: Timestamp
+    snippet: str
+    highlights: list[list[int]]
+
+
 @dataclass(frozen=True, slots=True)
 class Search:
     """Some words, and where to look. `shown_only` leaves out what a user is not shown."""
@@ -49,7 +62,7 @@ class Search:
         period: tuple[datetime | None, datetime | None],
         limit: int,
         cursor: str | None,
-    ) -> Page[Json]:
+    ) -> Page[SearchHit]:
         """One page of the messages that match, latest first."""
         check_limit(limit)
         passed = 0 if cursor is None else number_in(cursor)
@@ -145,7 +158,7 @@ class Search:
         message = message_value(row["role"], row["text"], row["body"])
         return searched_text(message)[: 1 if self.shown_only else 2]
 
-    def _item(self, row: Row) -> Json:
+    def _item(self, row: Row) -> SearchHit:
         snippet, highlights = self.text.snippet("\n".join(filter(None, self._texts(row))))
         return {
             "conversation": row["conversation"],

@@ -5,9 +5,9 @@ from contextlib import aclosing
 from typing import Annotated, Any
 
 import msgspec
-from fastapi import APIRouter, Path, Request, Response
+from fastapi import APIRouter, Depends, Path, Request
 
-from chatledger import Chat, Ledger, RecordedEvent, Reply
+from chatledger import Chat, Ledger, Page, RecordedEvent, Reply
 from chatledger.access.grant import Grant
 from chatledger.access.visibility import visible_event, visible_history
 from chatledger.access.write_policy import require_browser_options
@@ -15,20 +15,32 @@ from chatledger.api.internals import load
 from chatledger.domain.values import Json, decode, encode
 from chatledger.models.chunks import clean_escapes
 from chatledger_services.gateway.dependencies import LedgerDep, Limit, lifecycle_of, scoped_chat
-from chatledger_services.gateway.http.bodies import JsonResponse, openapi_body
+from chatledger_services.gateway.http.bodies import JsonRoute, openapi_body
 from chatledger_services.gateway.http.errors import report
 from chatledger_services.gateway.http.sse import EventStream, data_frames
 from chatledger_services.gateway.routes.ai_sdk.placement import ChatBody, answer_id, start_turn
 from chatledger_services.gateway.routes.ai_sdk.ui_chunks import UiChunkEncoder
-from chatledger_services.gateway.routes.ai_sdk.ui_history import ui_page
-from chatledger_services.gateway.routes.turns import turn_headers
+from chatledger_services.gateway.routes.ai_sdk.ui_history import UiHistoryMessage, ui_page
+from chatledger_services.gateway.routes.turns import Cancelled, turn_headers
 
-router = APIRouter(prefix="/api/chat", tags=["Vercel AI SDK"])
-
-ChatId = Annotated[str, Path(alias="id", description="A conversation id, or a session")]
+router = APIRouter(prefix="/api/chat", tags=["Vercel AI SDK"], route_class=JsonRoute)
 
 _DONE = b"data: [DONE]\n\n"
 _NEEDS_A_KEY = "the assistant called a tool, which a browser token can neither see nor answer"
+
+
+async def _named(
+    request: Request,
+    ledger: LedgerDep,
+    chat_id: Annotated[str, Path(alias="id", description="A conversation id, or a session")],
+    user: str | None = None,
+    project: str | None = None,
+) -> Chat:
+    return conversation_of(ledger, request.auth, chat_id, user, project)
+
+
+Named = Annotated[Chat, Depends(_named)]
+"""The conversation that the URL names, before the caller is known to reach it."""
 
 
 @router.post("", openapi_extra=openapi_body(ChatBody))
@@ -37,7 +49,7 @@ async def send_ui_message(
     ledger: LedgerDep,
     user: str | None = None,
     project: str | None = None,
-) -> Response:
+) -> EventStream:
     """Send, edit, regenerate or return tool results, and get a UI message stream."""
     body, grant = await ChatBody.read(request, _decode_repairing_surrogates), request.auth
     named = conversation_of(ledger, grant, body.id, body.user or user, body.project or project)
@@ -49,51 +61,31 @@ async def send_ui_message(
 
 
 @router.get("/{id}/stream")
-async def resume_ui_message(
-    request: Request,
-    ledger: LedgerDep,
-    chat_id: ChatId,
-    user: str | None = None,
-    project: str | None = None,
-) -> Response:
+async def resume_ui_message(request: Request, named: Named) -> EventStream | None:
     """The running turn's answer from its start, or 204 if no turn is running."""
-    named = conversation_of(ledger, grant := request.auth, chat_id, user, project)
     chat = await scoped_chat(request, named, produces=False)
     if (running := (await load(chat)).running) is None:
-        return Response(status_code=204)
+        return None
     reply = await chat.attach(running.id)
-    return _stream(grant, reply, await answer_id(chat, reply))
+    return _stream(request.auth, reply, await answer_id(chat, reply))
 
 
 @router.get("/{id}/messages")
 async def read_ui_messages(
-    request: Request,
-    ledger: LedgerDep,
-    chat_id: ChatId,
-    user: str | None = None,
-    project: str | None = None,
-    limit: Limit = 100,
-    cursor: str | None = None,
-) -> Response:
+    request: Request, named: Named, limit: Limit = 100, cursor: str | None = None
+) -> Page[UiHistoryMessage]:
     """The end of history as `UIMessage`s, oldest first. `next` is the cursor for earlier ones."""
-    named = conversation_of(ledger, grant := request.auth, chat_id, user, project)
     chat = await scoped_chat(request, named, produces=False)
     page = await chat.history(limit=limit, cursor=cursor, order="desc")
-    return JsonResponse(ui_page(visible_history(grant, page.items), page.next))
+    return ui_page(visible_history(request.auth, page.items), page.next)
 
 
 @router.post("/{id}/stop")
-async def stop_ui_message(
-    request: Request,
-    ledger: LedgerDep,
-    chat_id: ChatId,
-    user: str | None = None,
-    project: str | None = None,
-) -> Response:
+async def stop_ui_message(request: Request, named: Named) -> Cancelled:
     """Cancel the running turn. Its stream then ends, having given all that was stored."""
-    chat = await scoped_chat(request, conversation_of(ledger, request.auth, chat_id, user, project))
+    chat = await scoped_chat(request, named)
     turn_id = await chat.cancel()
-    return JsonResponse({"cancelled": turn_id is not None, "turn_id": turn_id})
+    return {"cancelled": turn_id is not None, "turn_id": turn_id}
 
 
 def conversation_of(
@@ -114,7 +106,7 @@ def _decode_repairing_surrogates(data: bytes | str) -> Any:
         return decode(clean_escapes(data.encode() if isinstance(data, str) else data)[0])
 
 
-def _stream(grant: Grant, reply: Reply, message_id: str | None) -> Response:
+def _stream(grant: Grant, reply: Reply, message_id: str | None) -> EventStream:
     headers = turn_headers(reply) | {"X-Vercel-AI-UI-Message-Stream": "v1"}
     return EventStream(_frames(grant, reply, message_id), headers, _error_frame)
 

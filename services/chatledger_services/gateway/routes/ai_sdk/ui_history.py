@@ -1,8 +1,10 @@
 """History as the SDK's UI messages, for a page that is loaded again."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, NotRequired, TypedDict
 
 from chatledger import Page
+from chatledger.domain.messages import HistoryMessage
 from chatledger.domain.values import Json
 from chatledger.domain.wire.kept import parsed
 from chatledger_services.gateway.routes.ai_sdk.ui_messages import UI_ID
@@ -10,7 +12,16 @@ from chatledger_services.gateway.routes.ai_sdk.ui_messages import UI_ID
 _AUDIO = {"mp3": "audio/mpeg", "wav": "audio/wav"}
 
 
-def ui_page(newest_first: Sequence[Json], earlier: str | None) -> Page[Json]:
+class UiHistoryMessage(TypedDict):
+    """A `UIMessage` of the Vercel AI SDK."""
+
+    id: str
+    role: Literal["system", "user", "assistant"]
+    parts: list[Json]
+    metadata: NotRequired[Any]
+
+
+def ui_page(newest_first: Sequence[HistoryMessage], earlier: str | None) -> Page[UiHistoryMessage]:
     """A page, oldest first. If there is an earlier one, the two meet at a question."""
     messages = newest_first[::-1]
     if earlier is not None:
@@ -19,9 +30,9 @@ def ui_page(newest_first: Sequence[Json], earlier: str | None) -> Page[Json]:
     return Page(ui_messages(messages), earlier)
 
 
-def ui_messages(history: Sequence[Json]) -> list[Json]:
+def ui_messages(history: Sequence[Mapping[str, Any]]) -> list[UiHistoryMessage]:
     """The steps of a tool loop are one message, but for one that a resumed stream will replace."""
-    shown: list[Json] = []
+    shown: list[UiHistoryMessage] = []
     calls: dict[str, Json] = {}
     is_open = False
     for message in history:
@@ -36,15 +47,16 @@ def ui_messages(history: Sequence[Json]) -> list[Json]:
             continue
         calls |= {call["toolCallId"]: call for call in asked}
         if not (is_open and role == "assistant") or message["status"] == "streaming":
-            own = {"metadata": metadata["ui_metadata"]} if "ui_metadata" in metadata else {}
             ui_id = str(metadata.get(UI_ID, message["id"]))
-            shown.append({"id": ui_id, "role": role, "parts": []} | own)
+            shown.append({"id": ui_id, "role": role, "parts": []})
+            if "ui_metadata" in metadata:
+                shown[-1]["metadata"] = metadata["ui_metadata"]
         is_open = role == "assistant"
         shown[-1]["parts"] += [{"type": "step-start"}, *parts] if is_open else parts
     return shown
 
 
-def _parts(message: Json) -> Iterator[Json]:
+def _parts(message: Mapping[str, Any]) -> Iterator[Json]:
     if isinstance(thought := message.get("reasoning") or message.get("reasoning_content"), str):
         yield {"type": "reasoning", "text": thought}
     content = message.get("content") or message.get("refusal") or ()
@@ -67,7 +79,7 @@ def _file(url: str, default_type: str) -> Json:
     return {"type": "file", "mediaType": named or default_type, "url": url}
 
 
-def _calls(message: Json) -> Iterator[Json]:
+def _calls(message: Mapping[str, Any]) -> Iterator[Json]:
     """A call of an answer that did not complete may have been cut short, and was never shown."""
     for call in (message["status"] == "completed" and message.get("tool_calls")) or ():
         function = call.get("function") or call.get("custom") or {}

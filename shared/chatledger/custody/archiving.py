@@ -4,14 +4,11 @@ A location outside the ledger's own archive is noted in the vault before a file 
 erasure also finds a file that no sound marker names.
 """
 
-from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Self
 
-from chatledger.custody.purging import Purger
 from chatledger.custody.redaction_records import being_redacted
 from chatledger.custody.targets import TargetResolver
 from chatledger.domain.attachments import hash_of
@@ -20,10 +17,10 @@ from chatledger.domain.commands.writes import require_idle
 from chatledger.domain.events import ConversationArchived
 from chatledger.domain.ids import ConversationId
 from chatledger.domain.values import Json
-from chatledger.errors import Conflict, InvalidInput
-from chatledger.log.address import Address
+from chatledger.errors import ArchiveUnavailable, Conflict, InvalidInput
+from chatledger.log.address import Address, subject_address
 from chatledger.log.attachments import AttachmentStore
-from chatledger.log.blobs import POINTER_PREFIX, shred_blob, shred_with_blobs
+from chatledger.log.blobs import shred_with_blobs
 from chatledger.log.commit import START, Damaged, Record
 from chatledger.log.log import Log
 from chatledger.log.vault import Vault
@@ -38,6 +35,9 @@ from chatledger.views.runner.rebuild import OnProgress
 from chatledger.views.runner.store import ViewStore
 
 ARCHIVE_LOCATIONS = "places"
+_PURGES = "purge"
+"""Notes of purges that release 0.2.0 did not finish. NATS keeps the purged text in its files until
+the conversations that the note has `held_back` are deleted too."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,17 +45,7 @@ class _Archived:
     """The records of a conversation that a file holds, and the log still does."""
 
     seqs: Sequence[int] = ()
-    pointers: Sequence[Record] = ()
-    """Those that point to a blob."""
     attachments: Sequence[str] = ()
-
-    @classmethod
-    def of(cls, records: Sequence[Record], attachments: Iterable[str]) -> Self:
-        return cls(
-            array("q", (record.seq for record in records)),
-            [record for record in records if record.body.startswith(POINTER_PREFIX)],
-            list(attachments),
-        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +60,6 @@ class Archiver:
     _catch_up: ViewCatchUp
     _views: ViewReader
     _targets: TargetResolver
-    _purger: Purger
     _settings: Settings
 
     async def archive(
@@ -143,7 +132,7 @@ class Archiver:
                 if not await self._has_marker_for(address, name):
                     await log.segments.discard(address.key, name, location)
                 raise
-        return _Archived.of([*moved, *fresh], attachments)
+        return _Archived([record.seq for record in (*moved, *fresh)], list(attachments))
 
     async def _archived_and_new(
         self, address: Address
@@ -186,11 +175,12 @@ class Archiver:
             for view in await self._store.in_use():
                 await self._catch_up.reach(view, partition, end)
 
-        await self._purger.clear(partition, {at: x.seqs for at, x in ours.items()}, self._shred)
-        for pointer in (pointer for each in ours.values() for pointer in each.pointers):
-            if await self._log.is_being_removed(pointer):  # A purge has left its blob.
-                await shred_blob(self._log.connection, pointer)
+        if note := await self._vault.get(_PURGES, str(partition)):
+            for address in filter(None, map(subject_address, note.value["held_back"])):
+                await self._shred(address)
+            await self._vault.delete(_PURGES, str(partition))
         for address, each in ours.items():
+            await self._shred(address)
             with suppress(Damaged):  # As in `_shred`.
                 for reference in each.attachments:
                     await AttachmentStore(self._log, address).shred_archived(reference)
@@ -200,6 +190,14 @@ class Archiver:
         with suppress(Damaged):  # It is being erased, or the log's copy is the better one.
             moved, *_ = await self._archived_and_new(address)
             await shred_with_blobs(self._log.connection, address.stream, reversed(moved))
+
+
+async def require_no_interrupted_purge(vault: Vault, partition: int) -> None:
+    """Raise `ArchiveUnavailable` if the partition's files hold purged text, out of reach."""
+    if await vault.get(_PURGES, str(partition)):
+        raise ArchiveUnavailable(
+            "an interrupted `archive` has left text in the log's files: run it again first"
+        )
 
 
 async def record_archive_location(vault: Vault, key: str, location: str) -> None:

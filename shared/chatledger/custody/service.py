@@ -3,7 +3,6 @@
 from chatledger.custody.archiving import Archiver
 from chatledger.custody.erasure import Eraser
 from chatledger.custody.holds import HoldRegister
-from chatledger.custody.purging import Purger
 from chatledger.custody.redaction import Redactor
 from chatledger.custody.retention import Retention
 from chatledger.custody.salvage import Salvage
@@ -42,8 +41,8 @@ class Custody:
         tasks: Tasks,
         settings: Settings,
     ) -> None:
-        targets, purger = TargetResolver(log, store, views), Purger(log, vault, leases)
-        shredder = Shredder(log, vault, loader, store, catch_up, purger, erase_vectors, settings)
+        targets = TargetResolver(log, store, views)
+        shredder = Shredder(log, vault, loader, store, catch_up, erase_vectors, settings)
         self.holds = holds = HoldRegister(log, vault, loader, writer, views, targets, settings)
         self.eraser = Eraser(log, vault, leases, loader, targets, holds, shredder, tasks, settings)
         self.redactor = Redactor(
@@ -51,6 +50,6 @@ class Custody:
         )
         self.retention = Retention(log, views, projects, holds, self.eraser)
         self.archiver = Archiver(
-            log, vault, loader, writer, store, catch_up, views, targets, purger, settings
+            log, vault, loader, writer, store, catch_up, views, targets, settings
         )
         self.salvage = Salvage(log, loader, writer, store, holds, admin_log, erase_vectors)

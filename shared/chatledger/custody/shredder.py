@@ -7,8 +7,11 @@ from itertools import product
 
 from sqlalchemy import Connection
 
-from chatledger.custody.archiving import archive_locations, forget_archive_locations
-from chatledger.custody.purging import Purger
+from chatledger.custody.archiving import (
+    archive_locations,
+    forget_archive_locations,
+    require_no_interrupted_purge,
+)
 from chatledger.log.address import Address
 from chatledger.log.commit import Record
 from chatledger.log.inventory import Inventory, shred_inventory, take_inventory
@@ -39,7 +42,6 @@ class Shredder:
     _loader: Loader
     _store: ViewStore
     _catch_up: ViewCatchUp
-    _purger: Purger
     _erase_vectors: EraseVectors
     _settings: Settings
 
@@ -74,7 +76,7 @@ class Shredder:
     async def erase_archives(self, address: Address, named: Sequence[str | None]) -> None:
         """Delete a conversation's files, from the locations that markers name and all others."""
         if named:
-            await self._purger.wait_until_clear(address.partition)
+            await require_no_interrupted_purge(self._vault, address.partition)
         noted = await archive_locations(self._vault, address.key)
         await self._log.segments.delete(address.key, [*named, *noted])
         await forget_archive_locations(self._vault, address.key)

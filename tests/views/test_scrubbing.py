@@ -5,6 +5,7 @@ import random
 import re
 import sqlite3
 import subprocess
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -60,13 +61,12 @@ async def test_a_scrub_clears_the_copies_that_secure_delete_misses(database):
     await database.write(lambda sql: sql.exec_driver_sql("DELETE FROM notes WHERE id % 2"))
     with closing(sqlite3.connect(FILE)) as other:
         other.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    rows, size = await in_rows(database), FILE.stat().st_size
+    rows = await in_rows(database)
     assert in_files() > rows
 
     await database.scrub()
 
     assert in_files() == rows
-    assert FILE.stat().st_size == size  # A VACUUM would have halved it.
     assert await query(database, "PRAGMA integrity_check") == ["ok"]
 
 
@@ -100,7 +100,23 @@ async def test_a_scrub_waits_for_a_long_read_and_writers_do_not(database):
     assert not in_files() & gone
 
 
-async def test_a_file_from_before_secure_delete_is_rewritten_once(database):
+async def test_scrubs_are_shared_and_leave_writers_half_of_the_time(database, monkeypatch):
+    spans = []
+
+    def slow_scrub(_path):
+        began = time.monotonic()
+        time.sleep(0.05)
+        spans.append((began, time.monotonic()))
+
+    monkeypatch.setattr("chatledger.views.sql.database.scrub_sqlite", slow_scrub)
+    await database.scrub()
+    await asyncio.gather(*(database.scrub() for _ in range(20)))
+
+    (began, ended), (next_began, _) = spans
+    assert next_began - ended >= 0.9 * (ended - began)
+
+
+async def test_a_file_from_before_secure_delete_is_cleared_too(database):
     with closing(sqlite3.connect(FILE)) as old, old:
         old.execute("PRAGMA secure_delete=OFF").execute(TABLE)
         churn(old.execute, range(3000))

@@ -129,8 +129,7 @@ async def test_an_encrypted_ledger_searches_one_user_and_keeps_no_index(nats_url
 
 @pytest.mark.parametrize("database_url", [None], ids=["sqlite"])
 @pytest.mark.parametrize("others", [0, 40])
-async def test_erased_words_are_in_no_file(ledger, others, monkeypatch):
-    monkeypatch.setattr("chatledger.views.sql.sqlite_scrub._PAGES_PER_MERGE", 2)
+async def test_erased_words_are_in_no_file(ledger, others):
     gone = ledger.conversation("ada:shop:gone")
     await gone.add("My password is QZXSWORDFISH")
     for number in range(others):

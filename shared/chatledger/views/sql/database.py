@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -60,6 +61,7 @@ class Database:
         self._migrating = threading.Lock()
         self._scrubbing = asyncio.Lock()
         self._scrubs_asked = self._scrubs_served = 0
+        self._next_scrub_at = 0.0
         self._failures = 0
         self._closed = False
 
@@ -78,16 +80,19 @@ class Database:
     async def scrub(self) -> None:
         """Leave no trace of deleted or replaced values in a SQLite file.
 
-        Callers that wait together share one scrub. A server's files are its operator's.
+        A scrub holds up writers, so the next one waits for as long as it took. Callers that wait
+        together share one. A server's files are its operator's.
         """
         if self._engine.name != "sqlite":
             return
         wanted = self._scrubs_asked = self._scrubs_asked + 1
         async with self._scrubbing:
             if self._scrubs_served < wanted:
-                serving = self._scrubs_asked
+                await asyncio.sleep(self._next_scrub_at - time.monotonic())
+                serving, began = self._scrubs_asked, time.monotonic()
                 await asyncio.to_thread(scrub_sqlite, Path(str(self._engine.url.database)))
-                self._scrubs_served = serving
+                ended = time.monotonic()
+                self._scrubs_served, self._next_scrub_at = serving, ended + (ended - began)
 
     async def discard_if_damaged(self) -> None:
         """Start a damaged SQLite file afresh. Every view in it then fills from the log."""

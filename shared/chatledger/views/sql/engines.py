@@ -81,15 +81,10 @@ def for_writing(engine: Engine) -> Engine:
 
 
 def prepare_sqlite(engine: Engine) -> None:
-    """Set a file up, once. Release 0.1.0 left deleted rows where no scrub looks, so rewrite it."""
+    """Give the file a write-ahead log, so that readers and a writer do not block each other."""
     try:
         with closing(engine.raw_connection()) as connection:
-            cursor = connection.cursor()
-            cursor.execute("PRAGMA journal_mode=WAL")
-            cursor.execute("PRAGMA user_version")
-            if cursor.fetchall() == [(0,)]:
-                cursor.execute("VACUUM")
-                cursor.execute("PRAGMA user_version=1")
+            connection.cursor().execute("PRAGMA journal_mode=WAL")
     except sqlite3.Error as error:
         raise ViewUnavailable(f"the views' database failed: {error}") from None
 

@@ -1,7 +1,7 @@
 """The history rows that costs are worked out from: each model call, and each price over time.
 
 The SQL views give a call the price of the most specific name that was in force,
-and of that name the latest row. That SQL is in the migration `0004_calls_and_price_matching`.
+and of that name the latest row. That SQL is in the migration `0017_release_0_2_0`.
 """
 
 from dataclasses import dataclass, field

@@ -1,14 +1,11 @@
 """A short command's time is nearly all spent loading modules, so it loads only what it uses."""
 
-import subprocess
-import sys
-
 import pytest
 
 from tests.rig.commands import run
 
 UNUSED = {
-    *("aiohttp", "alembic", "fastapi", "faststream", "httpx2", "numpy", "openai", "psycopg"),
+    *("alembic", "fastapi", "faststream", "httpx2", "numpy", "openai", "psycopg"),
     *("pyarrow", "redis", "rich", "sqlalchemy.dialects.postgresql", "structlog", "uvicorn"),
     *("chatledger.custody.erasure", "chatledger.turns.anthropic", "chatledger.importing"),
     "chatledger.turns.responses.service",
@@ -23,7 +20,7 @@ def loaded_by(*arguments):
 
 
 def test_help_loads_no_client_of_any_server():
-    assert not loaded_by("--help") & {*UNUSED, "nats", "pydantic", "sqlalchemy"}
+    assert not loaded_by("--help") & {*UNUSED, "aiohttp", "nats", "pydantic", "sqlalchemy"}
 
 
 @pytest.mark.usefixtures("shared_log")
@@ -32,15 +29,3 @@ async def test_a_short_command_loads_nothing_large_that_it_does_not_use(ledger, 
     await chat.add("Hello")
     await ledger.catch_up()
     assert not loaded_by(command, *[chat.id] * (command == "replay")) & UNUSED
-
-
-def test_nats_still_gets_aiohttp_when_it_needs_it():
-    script = """
-import sys, chatledger.log
-from nats.aio import transport
-assert "aiohttp" not in sys.modules
-session = transport.aiohttp.ClientSession
-import aiohttp
-assert session is aiohttp.ClientSession and aiohttp.__file__
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)

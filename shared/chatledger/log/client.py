@@ -2,11 +2,10 @@
 
 import asyncio
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from nats.aio.client import Client
 from nats.aio.msg import Msg
-from nats.aio.subscription import Subscription
 from nats.errors import Error as NatsError
 from nats.errors import NoRespondersError
 from nats.errors import TimeoutError as NatsTimeout
@@ -16,17 +15,6 @@ if TYPE_CHECKING:
 
 _NO_RESPONDERS = b"NATS/1.0 503"
 _STOP_SECONDS = 0.1
-
-
-class _Subscription(Subscription):
-    async def next_msg(self, timeout: float | None = 1.0) -> Msg:
-        """nats-py starts two tasks even for a queued message: 16 µs to consume one, against 8."""
-        if self._pending_queue.empty():
-            return await super().next_msg(timeout)
-        message = self._pending_queue.get_nowait()
-        self._pending_size -= len(message.data)
-        self._pending_queue.task_done()
-        return message
 
 
 class PersistentClient(Client):
@@ -64,11 +52,6 @@ class PersistentClient(Client):
         while (task := self._reconnection_task) and not task.done():
             task.cancel()
             await asyncio.wait([task], timeout=0.05)
-
-    async def subscribe(self, *args: Any, **options: Any) -> Subscription:
-        subscription = await super().subscribe(*args, **options)
-        subscription.__class__ = _Subscription
-        return subscription
 
     async def _process_msg(
         self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes

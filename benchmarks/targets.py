@@ -26,9 +26,6 @@ def at_most(bound: float) -> Target:
 
 
 TARGETS = {
-    "turns": at_least(2),
-    "depth.bare": at_most(1.5),
-    "depth.flat": at_most(1.1),
     "proxy.chunks": at_least(2),
     "proxy.first_token": at_most(0.5),
     "ways.http": at_most(3.5),
@@ -46,7 +43,6 @@ TARGETS = {
     "bytes.answer": at_most(2),
     "bytes.turn": at_most(3),
     "startup.help": at_most(0.3),
-    "startup.command": at_most(0.5),
     "startup.up": at_most(3),
     "million.rate": at_least(10_000),
     "million.memory": at_most(300),

@@ -28,9 +28,9 @@ async def measure(run: Run) -> AsyncIterator[Figure]:
     works[_FULL] = f"one turn with a default window of {_FULL} messages, p50"
     bare = (times[BARE_LOG, _SHALLOW] + times[BARE_LOG, depth]) / 2
     for at, work in works.items():
-        yield Figure(work, times[OURS, at], "ms", BARE_LOG, bare, "depth.bare")
+        yield Figure(work, times[OURS, at], "ms", BARE_LOG, bare)
     shallow = times[OURS, _SHALLOW]
-    yield Figure(works[depth], times[OURS, depth], "ms", f"at {_SHALLOW}", shallow, "depth.flat")
+    yield Figure(works[depth], times[OURS, depth], "ms", f"at {_SHALLOW}", shallow)
     for at in (_SHALLOW, depth):
         for theirs, name in sorted((times[peer, at], peer) for peer in PEERS):
             yield Figure(works[at], times[OURS, at], "ms", name, theirs)

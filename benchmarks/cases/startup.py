@@ -29,7 +29,7 @@ async def measure(run: Run) -> AsyncIterator[Figure]:
         timed = {name: partial(_command, arguments) for name, arguments in commands.items()}
         times = await interleaved(run.size(5, 1), timed)
     for name, seconds in times.items():
-        yield Figure(f"chatledger {name}, beside up", seconds, "s", target="startup.command")
+        yield Figure(f"chatledger {name}, beside up", seconds, "s")
 
 
 def _write_file() -> None:

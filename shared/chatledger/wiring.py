@@ -70,7 +70,7 @@ _VECTORS = (vectors, pgvectors)
 
 @dataclass(frozen=True)
 class Parts:
-    """What `open_parts` has built. Only `api` sees it whole.
+    """What `open_parts` has built. Only `api` and the services see it whole.
 
     Its properties are large parts that most commands never use, so each is loaded on first use.
     """

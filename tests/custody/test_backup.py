@@ -6,7 +6,8 @@ import pytest
 
 import chatledger
 from chatledger import restore
-from chatledger.custody import backup, restoring
+from chatledger.api import restoring
+from chatledger.custody import backup
 from chatledger.custody.restore_list import read_list
 from chatledger.domain.ids import admin_record
 from chatledger.errors import Conflict, Erased, InvalidInput, Misconfigured

@@ -6,11 +6,12 @@ import re
 from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args
 
 from dotenv.parser import parse_stream
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ByteSize,
     ConfigDict,
     Field,
@@ -26,6 +27,7 @@ from chatledger.errors import Misconfigured
 
 PREFIX = "CHATLEDGER_"
 ENV_FILE = ".env"
+OPENAI_URL = "https://api.openai.com/v1"
 
 _OUR_NAME = re.compile(r"(CHAT_?[A-Z]+)_+(.+)")
 _SERVICE_LINK = re.compile(r"(.+_)?(SERVICE_HOST|SERVICE_PORT(_.+)?|PORT(_\d+_[A-Z_]+)?)")
@@ -88,7 +90,12 @@ def _is_reworded(given: list[str], words: list[str]) -> bool:
 S = TypeVar("S", bound=BaseSettings)
 
 
-ProviderApi = Literal["chat", "responses", "anthropic"]
+def _as_one_text(given: object) -> object:
+    return ",".join(map(str, given)) if isinstance(given, list | tuple) else given
+
+
+ApiNames = Annotated[str, BeforeValidator(_as_one_text)]
+"""The APIs that a provider speaks, with commas between. The gateway knows their names."""
 
 
 class ProviderSettings(BaseModel):
@@ -98,7 +105,7 @@ class ProviderSettings(BaseModel):
 
     base_url: str | None = None
     api_key: SecretStr | None = None
-    api: ProviderApi | None = None
+    api: ApiNames | None = None
     model: str | None = None
 
 
@@ -144,7 +151,7 @@ class Settings(BaseSettings):
     openai_base_url: str | None = Field(default=None, validation_alias="openai_base_url")
     openai_api_key: SecretStr | None = Field(default=None, validation_alias="openai_api_key")
     providers: dict[str, ProviderSettings] = {}
-    provider_api: ProviderApi | None = None
+    provider_api: ApiNames | None = None
     provider_retries: int = Field(default=2, ge=0)
     first_token_seconds: PositiveFloat = 120
     silence_seconds: PositiveFloat = 120

@@ -26,7 +26,8 @@ from chatledger.log.notices import on_change, on_erasure
 from chatledger.log.restore import require_restore_complete
 from chatledger.log.streams import ensure_streams, holds_ledger
 from chatledger.log.vault import Vault
-from chatledger.models.providers import Model, Providers
+from chatledger.models.local import Model
+from chatledger.models.providers import Providers
 from chatledger.recall.service import Recall
 from chatledger.recall.tables import pgvectors, vectors
 from chatledger.recall.vectors import erase_vectors
@@ -45,7 +46,7 @@ from chatledger.turns.continuations import Continuations
 from chatledger.turns.jobs import JobRunner
 from chatledger.turns.owner import TurnHost
 from chatledger.turns.reaper import Reaper
-from chatledger.turns.responses.ids import IssuedIds
+from chatledger.turns.issued_ids import IssuedIds
 from chatledger.turns.service import Turns
 from chatledger.views.history.monitoring import open_calls, project_names
 from chatledger.views.history.search_index import SearchView
@@ -61,8 +62,6 @@ from chatledger.views.view import AnyView
 
 if TYPE_CHECKING:
     from chatledger.custody.service import Custody
-    from chatledger.turns.anthropic import AnthropicMessages
-    from chatledger.turns.responses.service import Responses
 
 _SHUTDOWN_GRACE_SECONDS = 1
 _VECTORS = (vectors, pgvectors)
@@ -111,21 +110,7 @@ class Parts:
             *log, *views, self.projects, self.admin_log, erase_vectors, self.tasks, self.settings
         )
 
-    @cached_property
-    def responses(self) -> "Responses":
-        """The Responses API."""
-        from chatledger.turns.responses.service import Responses
-        from chatledger.turns.responses.stored import StoredResponses
 
-        stored = StoredResponses(self.turns, self.events, self.issued_ids)
-        return Responses(self.turns, self.issued_ids, stored)
-
-    @cached_property
-    def anthropic(self) -> "AnthropicMessages":
-        """Anthropic's Messages API."""
-        from chatledger.turns.anthropic import AnthropicMessages
-
-        return AnthropicMessages(self.turns, self.issued_ids)
 
 
 @asynccontextmanager

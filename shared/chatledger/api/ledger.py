@@ -41,7 +41,7 @@ from chatledger.domain.recorded import RecordedEvent
 from chatledger.domain.values import Json
 from chatledger.domain.words import TextQuery
 from chatledger.errors import InvalidInput, Misconfigured, NotFound
-from chatledger.models.providers import Model
+from chatledger.models.local import Model
 from chatledger.recall.service import RecallHit
 from chatledger.recall.view import RECALL, Scope
 from chatledger.settings import Settings, load_settings

@@ -106,8 +106,9 @@ class Projects:
     def _require_possible(self, project: Project) -> None:
         for model in project.prices:
             check_price_name(model)
-        if project.provider is not None:
-            self._parts.providers.require(project.provider)
+        for provider in (project.provider, *project.routes.values()):
+            if provider is not None:
+                self._parts.providers.require(provider)
         instructions = without_variables(project.system_prompt or "")
         prompt = self._parts.projects.prompt(
             project, params=project.params, system_prompt=instructions

@@ -1,7 +1,9 @@
 """A project's settings: its prompt, its model, and what that model remembers."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -30,6 +32,13 @@ DEFAULT_TOKENS = 64_000
 MAX_RECALLED = 20
 _STORED = "stored"
 RESERVED_PARAMS = ("messages", "stream")
+NEVER_FORWARDED = re.compile(
+    r".*(authorization|cookie|secret|api[-_]?key|(auth|access|csrf|session|security)[-_]token).*"
+    r"|x-chatledger-.*|x-conversation-id"
+    r"|host|connection|keep-alive|upgrade|expect|te|trailer|transfer-encoding|accept-encoding"
+    r"|(content|proxy|sec-websocket)-.*"
+)
+"""Credentials, cookies, the ledger's own headers, and those that describe one connection."""
 
 
 def _refuse_boolean(given: Any) -> Any:
@@ -40,6 +49,8 @@ def _refuse_boolean(given: Any) -> Any:
 
 _NOT_BOOLEAN = BeforeValidator(_refuse_boolean)
 Amount = Annotated[float, Field(ge=0), _NOT_BOOLEAN]
+ShortText = Annotated[str, Field(max_length=256)]
+HeaderName = Annotated[str, Field(pattern=r"^[\w*.-]{1,128}$")]
 
 
 class SettingsSection(BaseModel):
@@ -216,11 +227,15 @@ class Project(SettingsSection):
     opening: Annotated[str, Field(max_length=10_000)] | None = None
     provider: str | None = None
     """One of those that the operator has set up. By default, the one at OPENAI_BASE_URL."""
+    routes: Annotated[dict[ShortText, str], Field(max_length=256)] = {}
+    """The provider for a model's name, where `*` matches any text. The longest match wins."""
+    forward_headers: Annotated[list[HeaderName], Field(max_length=256)] = []
+    """More request headers to pass on to the provider. `*` matches any text."""
     upstream_ids: Annotated[
-        list[Annotated[str, Field(max_length=256)]], Field(max_length=10_000)
+        list[ShortText], Field(max_length=10_000)
     ] = []
     """The provider's files, vector stores and the like that it may use. `*` matches any text."""
-    model: Annotated[str, Field(max_length=256)] | None = None
+    model: ShortText | None = None
     params: Json = {}
     memory: MemoryPolicy = MemoryPolicy()
     prices: dict[str, Price] = {}
@@ -250,6 +265,19 @@ class Project(SettingsSection):
     def _refuse_reserved_params(cls, params: Json) -> Json:
         check_params(params)
         return params
+
+    @field_validator("forward_headers")
+    @classmethod
+    def _refuse_private_headers(cls, names: list[str]) -> list[str]:
+        for name in names:
+            if NEVER_FORWARDED.fullmatch(name.lower()):
+                raise ValueError(f"{name} is a credential or the ledger's own, and never passes")
+        return names
+
+    def provider_for(self, model: object) -> str | None:
+        """The provider of the longest route that matches a model's name, or else its own."""
+        matching = [each for each in self.routes if fnmatchcase(str(model)[:256], each)]
+        return self.routes[max(matching, key=len)] if model and matching else self.provider
 
     @property
     def erases(self) -> bool:

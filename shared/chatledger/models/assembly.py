@@ -21,12 +21,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from chatledger.domain.deltas import REASONING_FIELDS, Delta, as_message, merge_deltas
+from chatledger.domain.deltas import REASONING_FIELDS, CallMetadata, Delta, as_message, merge_deltas
 from chatledger.domain.values import Json
 from chatledger.models.chunks import (
     FRAMING,
     Chunk,
-    JoinedChunks,
     SurrogateBuffer,
     UnknownFields,
     choices_of,
@@ -39,7 +38,7 @@ from chatledger.models.chunks import (
     usage_in,
     without_failure,
 )
-from chatledger.models.codec import DecodedChunk
+from chatledger.models.answers import AnswerPart
 from chatledger.models.errors import ProviderError
 from chatledger.models.tool_calls import ToolCallAssembler
 
@@ -177,16 +176,17 @@ class DeltaAssembler:
         self._sources: Counter[str] = Counter()
         self._held: Delta = {}
 
-    def feed(self, chunk: str | Chunk | BaseModel | None) -> Delta:
+    @property
+    def call(self) -> CallMetadata:
+        """What the provider has said about the call so far."""
+        return CallMetadata(self.model, self.usage, self.finish_reason)
+
+    def feed(self, chunk: str | Chunk | BaseModel | AnswerPart | None) -> Delta:
         """What a piece of text, a chunk or a whole completion adds to the answer."""
-        if type(chunk) is DecodedChunk:
-            for name, fact in chunk.call.fields.items() if chunk.call else ():
-                setattr(self, name, fact or getattr(self, name))
+        if isinstance(chunk, AnswerPart):
+            call = chunk.call
+            self.model, self.usage, self.finish_reason = call.model, call.usage, call.finish_reason
             return chunk.delta
-        if type(chunk) is JoinedChunks and chunk.get("model") == self.model:
-            delta = chunk["choices"][0]["delta"]
-            if not delta.get("reasoning_content"):
-                return self._choices[0].feed_text(delta["content"])
         if chunk is None:  # The SDK's `delta.content`, in a stream's first or last chunk.
             return {}
         if isinstance(chunk, str):

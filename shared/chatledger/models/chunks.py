@@ -27,25 +27,10 @@ FRAMING = frozenset({"role", "index", "channel", "token_id"})
 MAX_ERROR_CHARACTERS = 2000
 
 
-class JoinedChunks(dict[str, Any]):
-    """Chunks of plain text that came together, as one chunk. It remembers what they were."""
-
-    __slots__ = ("count", "events")
-    count: int
-    events: bytes
-    """Their server-sent events, as they came."""
 
 
-class JoinedEvents(JoinedChunks):
-    """The last of another API's events that each only add a piece to the event before them."""
-
-    __slots__ = ("pieces",)
-    pieces: list[str]
 
 
-def chunk_count(chunk: object) -> int:
-    """How many of the provider's chunks this stands for."""
-    return chunk.count if isinstance(chunk, JoinedChunks) else 1
 
 
 def choices_of(chunk: Chunk) -> list[Json]:
@@ -103,7 +88,7 @@ def provider_error(
     body: object, status: int | None = None, retry_after: float | None = None
 ) -> ProviderError:
     """A provider's error, in whatever shape it came, as one in OpenAI's shape."""
-    error = _error_object(original := clean(body))
+    error = _error_object(clean(body))
     named = (error.get(name) for name in ("status_code", "status", "code"))
     status = status or next((n for n in map(_as_status, named) if n), None)
     cause = " ".join(error["message"][:MAX_ERROR_CHARACTERS].split())
@@ -112,26 +97,9 @@ def provider_error(
         status=status,
         body={"error": error},
         retry_after=retry_after,
-        original=original,
     )
 
 
-def completion_of(ending: RecordedEvent) -> Json:
-    """The completion that a turn's ending holds."""
-    data = ending.data
-    message = data["message"] or {"role": "assistant", "content": ""}
-    reason = data.get("finish_reason") or ("tool_calls" if message.get("tool_calls") else "stop")
-    return {
-        "id": f"chatcmpl-{ending.turn_id}",
-        "object": "chat.completion",
-        "created": int(ending.time.timestamp()),
-        "model": data.get("model", ""),
-        "choices": [
-            {"index": 0, "message": message, "finish_reason": reason},
-            *data.get("choices", ()),
-        ],
-        "usage": data["usage"],
-    }
 
 
 def expect(value: object, kind: type[T], name: str) -> T:

@@ -63,7 +63,7 @@ class ProviderError(LedgerError):
     """The model's provider refused the request, failed, or sent something unreadable.
 
     `status` is the HTTP status it gave or named, `body` its error as `{"error": {"message": ...}}`,
-    and `retry_after` the seconds it asked us to wait. `original` is the error as it was sent.
+    and `retry_after` the seconds it asked us to wait.
     """
 
     code = "provider_error"
@@ -75,13 +75,15 @@ class ProviderError(LedgerError):
         status: int | None = None,
         body: Json | None = None,
         retry_after: float | None = None,
-        original: object = None,
     ) -> None:
         super().__init__(message)
         self.status = status
         self.body = body
         self.retry_after = retry_after
-        self.original = original
+        self.raw: bytes | None = None
+        """The body of the provider's response, if its client is to get that as it is."""
+        self.was_relayed = False
+        """Whether the client has had it already, among the frames of the answer."""
 
     @property
     def context_exceeded(self) -> bool:

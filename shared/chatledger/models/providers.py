@@ -1,56 +1,16 @@
 """The providers that the operator has set up. A project names one, and never holds its key."""
 
-from collections.abc import AsyncGenerator, Mapping
-from typing import Protocol
-
-from cachetools import TTLCache
 from pydantic import SecretStr
 
 from chatledger.domain.projects import Project
 from chatledger.domain.values import Json
 from chatledger.errors import InvalidInput, Misconfigured
-from chatledger.models.echo import EchoModel
-from chatledger.settings import ProviderApi, Settings
-
-
-class ChunkSource(Protocol):
-    """What a turn asks for its answer."""
-
-    def stream(self, body: Json, retries: int | None = None) -> AsyncGenerator[Json, None]:
-        """Send a request as it is, and yield the chunks of the answer.
-
-        Ends normally only when the answer is whole, and else raises `ProviderError`. Closing or
-        cancelling it closes the upstream connection. `retries` overrides the setting.
-        """
-
-
-class Model(ChunkSource, Protocol):
-    """What a turn needs of a model provider."""
-
-    @property
-    def name(self) -> str | None:
-        """The model to ask for when a turn names none."""
-
-    def events(
-        self, path: str, body: Json, headers: Mapping[str, str | None]
-    ) -> AsyncGenerator[Json, None]:
-        """Post to another API's path, once, and yield its events or its `WholeBody` as they come.
-
-        `headers` are added, and None removes one.
-        """
-
-    async def embeddings(self, body: Json) -> bytes:
-        """The provider's answer to an embeddings request, as it came."""
-
-    async def catalogue(self) -> list[Json]:
-        """The models on offer, as `GET /v1/models` lists them."""
-
-    async def aclose(self) -> None:
-        """Release the connections."""
-
+from chatledger.models.local import EchoModel, LocalProvider, Model
+from chatledger.models.provider import Provider
+from chatledger.settings import OPENAI_URL, Settings
 
 _KNOWN_URLS = {
-    "openai": "https://api.openai.com/v1",
+    "openai": OPENAI_URL,
     "anthropic": "https://api.anthropic.com/v1",
     "dashscope": "https://dashscope.aliyuncs.com/compatible-mode/v1",
     "deepseek": "https://api.deepseek.com/v1",
@@ -59,49 +19,36 @@ _KNOWN_URLS = {
 
 
 class Providers:
-    """The models by provider name, each built on first use: aiohttp is slow to import."""
+    """The providers by name, each built on first use. None names the default one."""
 
     def __init__(self, settings: Settings, given: Model | None = None) -> None:
         self._settings = settings
-        self._is_given = given is not None
-        self._models: dict[str | None, Model] = {None: given} if given else {}
-        self.refusing_usage: TTLCache[tuple[Model, str], bool] = TTLCache(1024, ttl=3600)
-        """Each provider and model that has lately refused to report a stream's usage."""
+        self._built: dict[str | None, Provider] = {}
+        if given is not None:
+            self._settings = settings.model_copy(update={"openai_base_url": None, "openai_api_key": None})
+            self._built[None] = LocalProvider(settings, given)
 
-    def default(self) -> Model:
-        """The one at `OPENAI_BASE_URL`."""
-        return self.named(None)
+    def named(self, name: str | None) -> Provider:
+        """The provider with this name, or else the one at `OPENAI_BASE_URL`."""
+        if name not in self._built:
+            self._built[name] = _make(self.settings_of(name), named=name is not None)
+        return self._built[name]
 
-    def named(self, name: str | None) -> Model:
-        """The one that a project names."""
-        if name not in self._models:
-            settings = self._settings if name is None else self._settings_of(name)
-            self._models[name] = _make(settings, named=name is not None)
-        return self._models[name]
-
-    def api_of(self, name: str | None) -> ProviderApi:
-        """What a provider speaks: as it is set up, or else as its name and URL suggest."""
-        settings = self._settings if name is None else self._settings_of(name)
-        if settings.provider_api or name == "anthropic":
-            return settings.provider_api or "anthropic"
-        url = (settings.openai_base_url or "").strip().rstrip("/")
-        is_openai = url == _KNOWN_URLS["openai"] if url else bool(settings.openai_api_key)
-        return "responses" if is_openai and (name or not self._is_given) else "chat"
-
-    def choose(self, project: Project, params: Json) -> tuple[Model, Json]:
-        """A project's model, and a request's body without messages. A null removes a parameter."""
-        model = self.named(project.provider)
-        body = {
-            "model": project.model or model.name,
-            "stream": True,
-            "stream_options": {"include_usage": True},
-        }
+    def choose(self, project: Project, params: Json) -> tuple[Provider, Json]:
+        """A turn's provider, and its request's body without messages. A null removes a param."""
+        body: Json = {"model": None, "stream": True, "stream_options": {"include_usage": True}}
         if "stream_options" in project.params:  # Some servers refuse it, in any call.
             body["stream_options"] = project.params["stream_options"]
         body |= params
-        if not body["model"]:
+        body["model"] = model = body["model"] or self.default_model(project)
+        provider = self.named(project.provider_for(model))
+        if not model:
             raise Misconfigured("no model is named: set CHATLEDGER_MODEL, or the project's `model`")
-        return model, {name: value for name, value in body.items() if value is not None}
+        return provider, {name: value for name, value in body.items() if value is not None}
+
+    def default_model(self, project: Project) -> str | None:
+        """The model for a request that names none."""
+        return project.model or self.named(project.provider).name
 
     def require(self, name: str) -> None:
         """Refuse a name that the operator has not set up."""
@@ -112,12 +59,10 @@ class Providers:
                 "add it with CHATLEDGER_PROVIDERS__<NAME>__BASE_URL and __API_KEY"
             )
 
-    async def close(self) -> None:
-        """Close their connections."""
-        for model in self._models.values():
-            await model.aclose()
-
-    def _settings_of(self, name: str) -> Settings:
+    def settings_of(self, name: str | None) -> Settings:
+        """The settings, as they would be if this provider were the default one."""
+        if name is None:
+            return self._settings
         self.require(name)
         provider = self._settings.providers[name]
         if not (url := provider.base_url or _KNOWN_URLS.get(name)):
@@ -127,14 +72,19 @@ class Providers:
         own = {"openai_base_url": url, "openai_api_key": key, "model": provider.model}
         return self._settings.model_copy(update=own | {"provider_api": provider.api})
 
+    async def close(self) -> None:
+        """Close their connections."""
+        for provider in self._built.values():
+            await provider.aclose()
 
-def _make(settings: Settings, *, named: bool) -> Model:
+
+def _make(settings: Settings, *, named: bool) -> Provider:
     if settings.openai_base_url or settings.openai_api_key:
-        from chatledger.models.openai_model import OpenAIModel
+        from chatledger.models.remote import RemoteProvider
 
-        return OpenAIModel(settings, named=named)
+        return RemoteProvider(settings, named=named)
     if settings.model == "echo":
-        return EchoModel()
+        return LocalProvider(settings, EchoModel())
     raise Misconfigured(
         "no model is set up: set OPENAI_API_KEY or OPENAI_BASE_URL, and CHATLEDGER_MODEL "
         "(or CHATLEDGER_MODEL=echo alone, to try things out)"

@@ -1,4 +1,7 @@
-"""HTTP to a provider, on aiohttp. A response is read at its turn's pace, and under a deadline."""
+"""HTTP to a provider. A response is read at its turn's pace, and under a deadline.
+
+It runs on aiohttp, whose sockets can be paused for a tick, which the SDK's own transport cannot.
+"""
 
 import asyncio
 import os
@@ -21,19 +24,18 @@ from chatledger.models.errors import ProviderDisconnected
 from chatledger.models.headers import current_relay
 from chatledger.support.pacing import CURRENT_PACE, Pace
 
-CONNECT_SECONDS = 10
-_DRAIN_SECONDS = 0.05
+_CONNECT_SECONDS = 10
 _BURST_BYTES = 64 * 1024
 """After a read this large, a pause would fill the socket's buffer and slow the provider."""
 _MOST_ERROR_BYTES = 2**20
 _NETWORK_ERRORS = (aiohttp.ClientError, HttpProcessingError)
+_SET_BY_AIOHTTP = ("host", "connection", "accept-encoding", "transfer-encoding")
+_NOT_FOR_THE_SDK = (b"content-encoding", b"set-cookie")
+"""The body is inflated already, and all projects share the client, so it must keep no cookie."""
 
-Headers = Mapping[str, str | None]
-"""By name, in any case. None removes one."""
 
-
-class Response:
-    """The body of a response. Close it: unless it was read to its end, that hangs up."""
+class PacedBody(httpx2.AsyncByteStream):
+    """A `ResponseBody`. To httpx, which reads only those of errors, it is also a stream."""
 
     def __init__(self, response: aiohttp.ClientResponse) -> None:
         self._response = response
@@ -65,12 +67,15 @@ class Response:
             pace.served()
         return data
 
-    async def drain(self) -> None:
-        """A connection is used again only if its response was read to the end."""
-        with suppress(TimeoutError, ProviderDisconnected):
-            await self.read(asyncio.get_running_loop().time() + _DRAIN_SECONDS, at_once=True)
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        """As much of an error as came: the status counts also when its body breaks off."""
+        left = _MOST_ERROR_BYTES
+        with suppress(*_NETWORK_ERRORS):
+            while left > 0 and (more := await self._response.content.readany()):
+                left -= len(more)
+                yield more
 
-    def close(self) -> None:
+    async def aclose(self) -> None:
         """Give the connection back, or hang up."""
         if self._timer is not None:
             self._timer.cancel()
@@ -114,49 +119,31 @@ class Response:
             self._response.content.set_exception(TimeoutError())
 
 
-class Transport:
+class Transport(httpx2.AsyncBaseTransport):
     """The connections to one provider. It heeds the usual variables for proxies and CAs."""
 
-    def __init__(self, base_url: httpx2.URL, headers: Headers) -> None:
-        self._root = str(base_url.copy_with(query=None, userinfo=b"")).rstrip("/")
-        self._query = f"?{base_url.query.decode()}" if base_url.query else ""
+    def __init__(self, base_url: httpx2.URL) -> None:
         self._proxy = _proxy_for(base_url)
         self._tls = httpx2.create_ssl_context() if base_url.scheme == "https" else True
-        json = "application/json"
-        usual = {"accept": json, "content-type": json, "user-agent": _user_agent()}
-        self._headers = _merged(usual, headers)
-        if base_url.userinfo:
-            login = aiohttp.encode_basic_auth(base_url.username, base_url.password)
-            self._headers["authorization"] = login
 
-    async def request(
-        self,
-        path: str,
-        deadline: float,
-        content: bytes | AsyncIterator[bytes] | None = None,
-        headers: Headers | None = None,
-    ) -> Response:
-        """Post `content`, or else get. Raises `ProviderError`, or `TimeoutError` at `deadline`."""
-        relay = current_relay.get()
-        added = {**(relay.forwarded if relay else {}), **(headers or {})}
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        """The response, with its `PacedBody` as the extension `body`."""
+        is_whole = isinstance(request.stream, httpx2.ByteStream)
         try:
-            async with asyncio.timeout_at(deadline):
-                response = await self._session.request(
-                    "GET" if content is None else "POST",
-                    self._root + path + self._query,
-                    data=content,
-                    headers=_merged(self._headers, added),
-                    proxy=self._proxy,
-                )
-                if relay is not None:
-                    relay.note_response(response.headers.items())
-                if response.status < 300:
-                    return Response(response)
-                async with response:
-                    body = await _error_body(response)
+            response = await self._session.request(
+                request.method,
+                str(request.url),
+                data=(request.content or None) if is_whole else request.stream,
+                headers=[pair for pair in request.headers.items() if pair[0] not in _SET_BY_AIOHTTP],
+                proxy=self._proxy,
+            )
         except _NETWORK_ERRORS as error:
             raise ProviderDisconnected(f"the provider cannot be reached: {_cause(error)}") from None
-        raise provider_error(body, response.status, retry_after(response.headers))
+        headers = [pair for pair in response.raw_headers if pair[0].lower() not in _NOT_FOR_THE_SDK]
+        body = PacedBody(response)
+        return httpx2.Response(
+            response.status, headers=headers, stream=body, extensions={"body": body}
+        )
 
     async def aclose(self) -> None:
         """Close every connection."""
@@ -169,18 +156,10 @@ class Transport:
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=self._tls, keepalive_timeout=5),
             cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
+            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
         )
 
 
-def sdk_headers() -> dict[str, str]:
-    """The headers that the openai SDK takes from the environment."""
-    named = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
-    headers = {name: os.environ.get(variable, "") for name, variable in named.items()}
-    for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines():
-        name, _, value = line.partition(":")
-        headers[name.strip()] = value.strip()
-    return {name: value for name, value in headers.items() if value}
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
@@ -197,17 +176,6 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     return None
 
 
-async def _error_body(response: aiohttp.ClientResponse) -> object:
-    """As much as came: the status counts also when its body breaks off."""
-    data = b""
-    with suppress(*_NETWORK_ERRORS):
-        while len(data) < _MOST_ERROR_BYTES and (more := await response.content.readany()):
-            data += more
-    text = data.decode(errors="replace").strip()
-    try:
-        return loads(text)
-    except (ValueError, RecursionError):
-        return text
 
 
 def _cause(error: Exception) -> str:
@@ -217,9 +185,6 @@ def _cause(error: Exception) -> str:
     return type(error).__name__ if "://" in str(error) else str(error)
 
 
-def _merged(headers: Headers, changes: Headers) -> dict[str, str]:
-    merged = {**headers, **{name.lower(): value for name, value in changes.items()}}
-    return {name: value for name, value in merged.items() if value}
 
 
 def _proxy_for(url: httpx2.URL) -> str | None:
@@ -231,5 +196,3 @@ def _proxy_for(url: httpx2.URL) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def _user_agent() -> str:
-    return f"chatledger/{version('chatledger')}"

@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Protocol
 import msgspec
 
 from chatledger.errors import Misconfigured, Unavailable
+from chatledger.models.errors import ProviderError
+from chatledger.models.provider import ProviderRequest
+from chatledger.models.providers import Providers
 from chatledger.settings import Settings
 
 if TYPE_CHECKING:
-    from openai import AsyncOpenAI
 
 Vector = list[float]
 _TEXTS_AT_ONCE = 10  # The most that DashScope takes.
@@ -78,14 +80,11 @@ class OpenAIEmbedder:
             )
         self.name = f"openai:{model}"
         self._model = model
-        self._settings = settings
-        self._client: AsyncOpenAI | None = None
+        self._providers = Providers(settings)
 
     async def embed(self, texts: Sequence[str]) -> list[Vector]:
         """A vector for each text, asked for in batches."""
-        if self._client is None:
-            for module in ("openai.resources.embeddings", "chatledger.models.openai_model"):
-                await asyncio.to_thread(import_module, module)
+        await asyncio.to_thread(import_module, "chatledger.models.remote")
         vectors: list[Vector] = []
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
             vectors += await self._ask(list(texts[start : start + _TEXTS_AT_ONCE]))
@@ -93,27 +92,15 @@ class OpenAIEmbedder:
 
     async def aclose(self) -> None:
         """Close the connections to the server."""
-        if self._client is not None:
-            await self._client.close()
+        await self._providers.close()
 
     async def _ask(self, texts: list[str]) -> list[Vector]:
-        import openai
-
-        from chatledger.models.openai_model import base_url
-
-        key = self._settings.openai_api_key
-        self._client = self._client or openai.AsyncOpenAI(
-            base_url=base_url(self._settings),
-            api_key=key.get_secret_value() if key else "unsent",
-            timeout=_SECONDS,
-            max_retries=0,
-        )
+        body = {"model": self._model, "input": texts, "encoding_format": "float"}
         try:
-            response = await self._client.embeddings.with_raw_response.create(
-                model=self._model, input=texts, encoding_format="float"
-            )
-            items = msgspec.json.decode(response.content, type=_EmbeddingsResponse).data
-        except (openai.OpenAIError, msgspec.DecodeError) as error:
+            request = ProviderRequest("/embeddings", body)
+            data = await self._providers.named(None).fetch(request, _SECONDS)
+            items = msgspec.json.decode(data, type=_EmbeddingsResponse).data
+        except (ProviderError, msgspec.DecodeError) as error:
             # Its text may quote the key or a message.
             raise EmbedderDown(f"{self.name} failed: {type(error).__name__}") from None
         if len(items) != len(texts) or any(len(each.embedding) > _MAX_DIMENSIONS for each in items):

@@ -7,41 +7,43 @@ from contextlib import aclosing
 from chatledger.domain.commands.start_turn import Admission
 from chatledger.domain.values import Json
 from chatledger.errors import TurnEnded, Unavailable
-from chatledger.models.chunks import chunk_count
+from chatledger.models.sse import Frame
 from chatledger.models.errors import ProviderTimeout
 from chatledger.turns.intake import MAX_WAITING_CHUNKS, DeltaBatch
 from chatledger.turns.outcomes import DISCONNECTED, INTERRUPTED, TurnOutcome, outcome_of
 from chatledger.turns.owner import TurnOwner
 
 
-class ChunkSink:
-    """The provider's own chunks on their way to a client, each group once the log has it.
+class FrameSink:
+    """The provider's own frames on their way to a client, each group once the log has it.
 
-    The turn runs ahead of a slow client by a bounded number of chunks. Then the provider waits.
+    The turn runs ahead of a slow client by a bounded number of frames. Then the provider waits.
     """
 
     def __init__(self) -> None:
-        self._queue: asyncio.Queue[list[Json] | Exception | None] = asyncio.Queue()
+        self._queue: asyncio.Queue[list[Frame] | Exception | None] = asyncio.Queue()
         self._unread = 0
         self._was_read = asyncio.Event()
 
-    async def put(self, chunks: list[Json]) -> None:
-        """Add a group, and wait while too many chunks are unread."""
-        self._queue.put_nowait(chunks)
-        self._unread += sum(map(chunk_count, chunks))
+    async def put(self, frames: list[Frame]) -> None:
+        """Add a group, and wait while too many frames are unread."""
+        self._queue.put_nowait(frames)
+        self._unread += len(frames)
         while self._unread > MAX_WAITING_CHUNKS:
             self._was_read.clear()
             await self._was_read.wait()
 
-    def close(self, failure: Exception | None) -> None:
-        """The turn has ended. The reader gets `failure` after the last chunk."""
+    def close(self, last: list[Frame], failure: Exception | None) -> None:
+        """The turn has ended. The reader gets the `last` frames, and then any `failure`."""
+        if last:
+            self._queue.put_nowait(last)
         self._queue.put_nowait(failure)
 
-    async def get(self) -> list[Json] | None:
+    async def get(self) -> list[Frame] | None:
         """The next group, or None after a completed turn's last."""
         if isinstance(item := await self._queue.get(), Exception):
             raise item
-        self._unread -= sum(map(chunk_count, item or ()))
+        self._unread -= len(item or ())
         self._was_read.set()
         return item
 
@@ -49,18 +51,20 @@ class ChunkSink:
 class TurnDriver:
     """Admits a turn, waits for its place, asks the model under the time limit, and ends it.
 
-    `answer` makes and records the model calls: `owner.ask(model)`, or a codec's wrapper of that.
-    Readers follow the log, or take the provider's own chunks from `sink`.
+    `answer` makes and records the model calls: `owner.ask(model)`, or an API's own way.
+    Readers follow the log, or take the provider's own frames from `sink`.
     """
 
     def __init__(
-        self, owner: TurnOwner, answer: AsyncGenerator[DeltaBatch], sink: ChunkSink | None = None
+        self, owner: TurnOwner, answer: AsyncGenerator[DeltaBatch], sink: FrameSink | None = None
     ) -> None:
         self._owner = owner
         self._answer = answer
         self._sink = sink
         self._asking: asyncio.Task[None] | None = None
         self._if_cancelled = INTERRUPTED
+        self._last: list[Frame] = []
+        """These wait for the ending, since a client may leave or go on as soon as it has them."""
 
     async def start(self, *, needs_reader: bool = False) -> Admission:
         """Record the question, and answer it in the background unless it is a repeat.
@@ -98,7 +102,8 @@ class TurnDriver:
                 watch.cancel()
             await owner.end_quietly(outcome)
             if self._sink is not None:
-                self._sink.close(failure or self._unless_completed())
+                unended = self._unless_completed()
+                self._sink.close([] if unended and not failure else self._last, failure or unended)
 
     async def _ask(self) -> None:
         seconds = self._owner.host.settings.turn_seconds
@@ -107,8 +112,10 @@ class TurnDriver:
             try:
                 async with asyncio.timeout(seconds):
                     async for batch in batches:
-                        if self._sink is not None and batch.chunks:
-                            await self._sink.put(batch.chunks)
+                        if batch.is_last:
+                            self._last = batch.frames
+                        elif self._sink is not None and batch.frames:
+                            await self._sink.put(batch.frames)
             except TimeoutError:
                 raise ProviderTimeout(f"the turn took longer than {seconds:g} s") from None
 

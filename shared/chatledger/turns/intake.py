@@ -14,7 +14,8 @@ from chatledger.domain.deltas import CallMetadata, Delta, merge_deltas
 from chatledger.domain.values import MAX_BYTES, encode
 from chatledger.errors import InvalidInput, TooLarge
 from chatledger.models.assembly import DeltaAssembler
-from chatledger.models.chunks import chunk_count
+from chatledger.models.answers import AnswerPart
+from chatledger.models.sse import Frame
 from chatledger.support.pacing import CURRENT_PACE, Pace, Pacer
 from chatledger.support.tasks import ThreadPool
 from chatledger.turns.outcomes import ABANDONED, COMPLETED, TurnOutcome, outcome_of
@@ -29,11 +30,13 @@ MAX_WAITING_CHUNKS = 1024
 
 
 class DeltaBatch(NamedTuple):
-    """The chunks that came since the last delta was taken, and what they add to the answer."""
+    """What has come since the last delta was taken, with the provider's frames if it has any."""
 
     delta: Delta
-    chunks: list[Any]
+    frames: list[Frame]
     is_last: bool = False
+    """The source has ended, whether or not the answer is whole."""
+    completes: bool = False
     """The answer is whole with it, and small enough for its ending to carry it."""
 
 
@@ -44,7 +47,7 @@ class StreamReader:
         self._assembler = DeltaAssembler()
         self._pace = Pace(pacer) if pacer else None
         self._delta: Delta = {}
-        self._chunks: list[Any] = []
+        self._frames: list[Frame] = []
         self._waiting = 0
         self._size = 0
         self._news = asyncio.Event()
@@ -59,19 +62,18 @@ class StreamReader:
     @property
     def call(self) -> CallMetadata:
         """What the provider has said about the call so far."""
-        assembler = self._assembler
-        return CallMetadata(assembler.model, assembler.usage, assembler.finish_reason)
+        return self._assembler.call
 
     async def take(self) -> DeltaBatch | None:
         """Wait for more. None at the end. The stream's error comes after all that preceded it."""
-        while not (self._chunks or self._delta or self._task.done()):
+        while not (self._waiting or self._delta or self._task.done()):
             self._news.clear()
             await self._news.wait()
         if self._pace and self._pace.should_hold() and not self._is_full_or_done:
             await self._hold(self._pace)
         if self._task.cancelled():
             return None
-        if self._chunks or self._delta:
+        if self._waiting or self._delta:
             return self._batch()
         if self._error is not None:
             self._fail(self._error)
@@ -99,8 +101,8 @@ class StreamReader:
         pace.held(gained=self._waiting > waiting)
 
     def _batch(self) -> DeltaBatch:
-        delta, chunks = self._delta, self._chunks
-        self._delta, self._chunks, self._waiting = {}, [], 0
+        delta, frames = self._delta, self._frames
+        self._delta, self._frames, self._waiting = {}, [], 0
         self._taken.set()
         self._size += len(encode(delta))
         if self._size > MAX_BYTES:
@@ -108,7 +110,7 @@ class StreamReader:
         if delta and self._pace and not self._pace.source_pauses:
             self._pace.served()
         is_whole = self._task.done() and self._error is None
-        return DeltaBatch(delta, chunks, is_whole and self._size < MAX_BYTES // 4)
+        return DeltaBatch(delta, frames, self._task.done(), is_whole and self._size < MAX_BYTES // 4)
 
     def _ended(self, _: object) -> None:
         self._news.set()
@@ -137,10 +139,11 @@ class StreamReader:
         async for chunk in chunks:
             if delta := self._assembler.feed(chunk):
                 self._delta = merge_deltas(self._delta, delta)
-            self._waiting += chunk_count(chunk)
-            if not self._chunks or self._waiting >= MAX_WAITING_CHUNKS:
+            frames, is_first = chunk.frames if type(chunk) is AnswerPart else [], not self._waiting
+            self._frames += frames
+            self._waiting += len(frames) or 1
+            if is_first or self._waiting >= MAX_WAITING_CHUNKS:
                 self._news.set()
-            self._chunks.append(chunk)
             if self._waiting >= MAX_WAITING_CHUNKS:
                 self._taken.clear()
                 await self._taken.wait()

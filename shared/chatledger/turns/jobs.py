@@ -16,10 +16,10 @@ from chatledger.domain.state import Conversation, TreeNeeded
 from chatledger.domain.values import Json
 from chatledger.errors import LedgerError, Misconfigured
 from chatledger.models.assembly import DeltaAssembler
-from chatledger.models.echo import EchoModel
+from chatledger.models.local import EchoModel, LocalProvider
+from chatledger.models.provider import Provider
 from chatledger.models.errors import ProviderError
-from chatledger.models.headers import current_relay
-from chatledger.models.providers import Model, Providers
+from chatledger.models.providers import Providers
 from chatledger.store.loader import Loader
 from chatledger.store.project_cache import ProjectCache
 from chatledger.store.writer import Writer
@@ -77,7 +77,7 @@ class JobRunner:
                 )
             except Misconfigured:
                 return
-            if snapshot is None or isinstance(model, EchoModel):
+            if snapshot is None or _is_echo(model):
                 return
             kind = make(params, _token_budget(snapshot.state, prompt))
             if _may_be_due(kind, snapshot.state):
@@ -89,15 +89,14 @@ class JobRunner:
             known = [quote for quote in prompt.quotes if quote.source.kind == "fact"]
             start(None, lambda params, budget: ExtractFacts(known, params, counter, budget))
 
-    def _start(self, conversation: ConversationId, kind: JobKind, model: Model) -> None:
+    def _start(self, conversation: ConversationId, kind: JobKind, model: Provider) -> None:
         """Do the job for as long as it is due."""
         if (name := (conversation.key, kind.purpose)) not in self._begun:
             self._begun.add(name)
             task = self._working.spawn(self._work(conversation, kind, model))
             task.add_done_callback(lambda _: self._begun.discard(name))
 
-    async def _work(self, conversation: ConversationId, kind: JobKind, model: Model) -> None:
-        current_relay.set(None)  # It is no part of the request that led to it.
+    async def _work(self, conversation: ConversationId, kind: JobKind, model: Provider) -> None:
         with suppress(LedgerError):  # The claim runs out, and a later turn tries again.
             async with self._slots:
                 claim = ClaimJob(kind)
@@ -110,13 +109,13 @@ class JobRunner:
                         return
 
     async def _retry(
-        self, seconds: float, conversation: ConversationId, kind: JobKind, model: Model
+        self, seconds: float, conversation: ConversationId, kind: JobKind, model: Provider
     ) -> None:
         await asyncio.sleep(seconds * 1.05)  # The loop's clock may run ahead of the wall's.
         self._start(conversation, kind, model)
 
     async def _do(
-        self, conversation: ConversationId, kind: JobKind, job: Job, model: Model
+        self, conversation: ConversationId, kind: JobKind, job: Job, model: Provider
     ) -> float | None:
         assembler, text = DeltaAssembler(), ""
         failure: str | None = "interrupted"
@@ -138,10 +137,13 @@ class JobRunner:
             failure = "timeout"
         finally:
             text += assembler.finish().get("text", "")
-            call = CallMetadata(assembler.model, assembler.usage, assembler.finish_reason)
-            settle = SettleJob(kind.purpose, job, text, call, failure)
+            settle = SettleJob(kind.purpose, job, text, assembler.call, failure)
             wait, _ = await self._writer.execute(conversation, settle, _ACTOR)
         return wait
+
+
+def _is_echo(model: Provider) -> bool:
+    return isinstance(model, LocalProvider) and isinstance(model.model, EchoModel)
 
 
 def _may_be_due(kind: JobKind, state: Conversation) -> bool:

@@ -136,18 +136,7 @@ class Turns:
         self.host.reaper.watch_open_turns(state)
         return receipt.version
 
-    async def ending(self, conversation: ConversationId, turn_id: str) -> RecordedEvent:
-        """Wait for the event that ends an open or recent turn."""
-        version = await self.find(conversation, turn_id)
-        return await self._events.ending(conversation, turn_id, version)
 
-    async def earlier_attempt(
-        self, conversation: ConversationId, retry: Send
-    ) -> WriteReceipt | None:
-        """An SDK's retries carry no key, but a retry asks what the latest turn asked."""
-        receipts = (await self.loader.state(conversation)).receipts
-        latest = receipts[-1] if receipts and receipts[-1].is_turn else None
-        return latest if latest and latest.fingerprint == retry.fingerprint else None
 
     async def execute(self, conversation: ConversationId, command: Command[T], actor: str) -> T:
         """Commit a command. If open turns are in its way, make sure that their owners live."""

@@ -90,13 +90,12 @@ async def require_project_change_scope(request: Request, project: str, settings:
     is_own = grant.covers(frozenset({project}))
     if not is_own and grant.kind != "account":
         raise out_of_scope()
-    if (grant.account is not None or grant.projects is not None) and settings.upstream_ids:
+    if grant.account is not None or grant.projects is not None:
         current = await request.app.state.ledger.projects.get(project) if is_own else Project()
         if not {*settings.upstream_ids} <= {*current.upstream_ids}:
             raise Forbidden("only the operator adds to a project's `upstream_ids`")
-    if grant.account is not None and (provider := settings.provider) is not None:
-        current = await request.app.state.ledger.projects.get(project) if is_own else None
-        if current is None or current.provider != provider:
-            raise Forbidden("only the operator chooses a project's `provider`")
+        for name in ("provider", "routes", "forward_headers") if grant.account else ():
+            if (wanted := getattr(settings, name)) and wanted != getattr(current, name):
+                raise Forbidden(f"only the operator chooses a project's `{name}`")
     if not is_own:
         await request.app.state.authenticator.ownership.claim(grant.id, project)

@@ -1,8 +1,7 @@
-"""The ids that responses have given out, and what each of them may open.
+"""The ids that providers have given out, and what each of them may open.
 
-A response id opens only what its key reaches, and any other is answered as an unknown one. An id
-that only a removed or erased conversation gave out opens nothing. An item that brings its own
-content needs no record.
+Projects share a provider's key, so the provider would open any project's file or item. An id that
+only a removed or erased conversation gave out opens nothing.
 """
 
 from collections.abc import Callable, Collection, Iterable
@@ -14,6 +13,7 @@ from chatledger.domain.ids import ConversationId
 from chatledger.domain.projects import Project
 from chatledger.errors import NotFound
 from chatledger.store.loader import Loader
+from chatledger.support.circuit_breaker import CircuitBreaker
 from chatledger.views.history.issued_ids import IssuedAt, deletion_of, find_ids
 from chatledger.views.reader import ViewReader
 
@@ -22,6 +22,7 @@ Reach = Callable[[ConversationId], bool]
 
 _CACHED = 50_000
 _CACHED_SECONDS = 600
+_PAUSE_SECONDS = 5
 
 
 class IssuedIds:
@@ -31,6 +32,11 @@ class IssuedIds:
         self._views = views
         self._loader = loader
         self._cache: TTLCache[str, IssuedAt] = TTLCache(_CACHED, _CACHED_SECONDS)
+        self._labels: TTLCache[tuple[str, str], bool] = TTLCache(_CACHED, _CACHED_SECONDS)
+        self._breaker = CircuitBreaker(
+            "the history view does not answer, so the ids of whole items are not checked",
+            _PAUSE_SECONDS,
+        )
 
     def remember(self, ids: Iterable[str], at: IssuedAt) -> None:
         """Note ids that the log has just taken."""
@@ -54,7 +60,7 @@ class IssuedIds:
         return bool(await self.find(ids, lambda at: at.conversation == conversation))
 
     async def require_own(self, ids: Collection[str], name: str, project: Project) -> None:
-        """Projects share a provider's key, so the provider would open any project's file."""
+        """Refuse an id that would fetch something, unless the project was given or allowed it."""
         unlisted = [each for each in ids if not is_allowed(each, project)]
         gone: set[ConversationId] = set()
 
@@ -66,10 +72,22 @@ class IssuedIds:
             gone |= newly_gone
             found = await self.find(unlisted, is_own)
         if foreign := sorted(set(unlisted) - found.keys()):
-            raise NotFound(
-                f"{foreign[0][:256]!r} was not recorded for the project {name!r}: "
-                "the operator can allow it in the project's `upstream_ids`"
-            )
+            raise _not_recorded(foreign[0], name)
+
+    async def require_not_anothers(self, ids: Collection[str], name: str, project: Project) -> None:
+        """Refuse the id of an item that brings its content, if it was given only to others.
+
+        Clients make most of these ids up, and send them again at every step.
+        """
+        unseen = [each for each in ids if (name, each) not in self._labels]
+        unseen = [each for each in unseen if not is_allowed(each, project)]
+        if unseen and not self._breaker.is_open:
+            with self._breaker.trip_on_outage():  # No turn fails for want of the database.
+                found = await self._views.read_fresh("history", find_ids, unseen)
+                own = {each for each, at in found if at.conversation.project == name}
+                if foreign := sorted({each for each, _ in found} - own):
+                    raise _not_recorded(foreign[0], name)
+                self._labels.update({(name, each): True for each in unseen})
 
     async def _gone(self, conversations: set[ConversationId]) -> set[ConversationId]:
         """The provider still holds what these gave out, but nobody may have it opened."""
@@ -80,3 +98,10 @@ class IssuedIds:
 def is_allowed(upstream_id: str, project: Project) -> bool:
     """Whether the operator has given the project this id."""
     return any(fnmatchcase(upstream_id, pattern) for pattern in project.upstream_ids)
+
+
+def _not_recorded(upstream_id: str, project: str) -> NotFound:
+    return NotFound(
+        f"{upstream_id[:256]!r} was not recorded for the project {project!r}: "
+        "the operator can allow it in the project's `upstream_ids`"
+    )

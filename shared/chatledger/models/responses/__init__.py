@@ -1,1 +1,0 @@
-"""The Responses API: recording a provider's stream, translating, and telling a stored turn."""

@@ -11,9 +11,7 @@ from chatledger.domain import memory
 from chatledger.domain.commands.branches import Pop, Switch
 from chatledger.domain.commands.pins_and_slots import Pin, SetState
 from chatledger.domain.commands.writes import Clear
-from chatledger.domain.prompt import passages
 from chatledger.domain.prompt.assembly import PromptBuilder
-from chatledger.domain.prompt.passages import spread
 from chatledger.domain.prompt.strategies import compress
 from chatledger.domain.state import Conversation, SyntheticMessage
 from chatledger.domain.values import encode
@@ -37,7 +35,6 @@ SEEDS = range(25)
 def small_memory(monkeypatch):
     for name, value in {"MAX_RECENT": 24, "MIN_RECENT": 12, "_EVICTED_AT_ONCE": 6}.items():
         monkeypatch.setattr(memory, name, value)
-    monkeypatch.setattr(passages, "SPAN", 6)
 
 
 def any_text(rng):
@@ -104,7 +101,7 @@ def test_every_window_is_a_valid_request(seed):
         costs = map(prompt.counter.message_cost, request.messages)
         assert request.tokens == prompt.counter.params_cost({}) + sum(costs)
         assert request.tokens <= prompt.budget(story.state).ceiling
-        ids = list(dict.fromkeys(entry.id for entry in spread(request.window) if entry.id))
+        ids = list(dict.fromkeys(entry.id for entry in request.window if entry.id))
         assert sorted(ids) == [entry.id for entry in path if entry.id in ids]
         if path and path[0].role == "system":
             assert request.messages[0]["content"].startswith(path[0].message["content"])

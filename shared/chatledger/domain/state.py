@@ -11,7 +11,6 @@ from chatledger.domain.attachments import references
 from chatledger.domain.deltas import CallMetadata, Delta, sendable
 from chatledger.domain.holds import Hold
 from chatledger.domain.messages import has_content
-from chatledger.domain.tree import branch_ranges
 from chatledger.domain.values import Json, digest, memory_size
 
 T = TypeVar("T")
@@ -113,48 +112,6 @@ class SyntheticMessage(Entry, frozen=True):
 
 class ShortenedMessage(SyntheticMessage, frozen=True):
     """A stored message, of which one request holds only a part."""
-
-
-class Passage(Entry, frozen=True):
-    """Stored messages in a row that are in shape already. A request takes them as one part."""
-
-    members: tuple[Entry, ...] = ()
-
-    @cached_attribute
-    def role(self) -> str:
-        """No speaker's, so that nothing is joined to it."""
-        return "passage"
-
-    @cached_attribute
-    def digest(self) -> str:
-        """The members' hashes, as a request's hash lists them."""
-        return " ".join(member.digest for member in self.members)
-
-    @cached_attribute
-    def is_flat(self) -> bool:
-        """Whether every member is."""
-        return all(member.is_flat for member in self.members)
-
-    @cached_attribute
-    def attachments(self) -> list[str]:
-        """The references in the members."""
-        return [reference for member in self.members for reference in member.attachments]
-
-    @cached_attribute
-    def ranges(self) -> Sequence[tuple[int, int]]:
-        """The members' ids. An edit or another answer leaves a gap."""
-        forks = {each.id: each.parent for each in self.members if each.parent != each.id - 1}
-        return branch_ranges(forks | {self.id: 0}, self.members[-1].id)
-
-    @cached_attribute
-    def kinds(self) -> set[type[Entry]]:
-        """The members' classes."""
-        return set(map(type, self.members))
-
-    @cached_attribute
-    def all_sent(self) -> list[Json]:
-        """The members as a model gets them."""
-        return [member.sent for member in self.members]
 
 
 class Summary(Struct, frozen=True, dict=True, omit_defaults=True):

@@ -14,7 +14,6 @@ from chatledger.domain.deltas import CallMetadata, Delta, answer_fields
 from chatledger.domain.events import TurnDelta
 from chatledger.domain.idempotency import require_turn
 from chatledger.domain.prompt.assembly import PromptBuilder
-from chatledger.domain.prompt.passages import spread
 from chatledger.domain.prompt.quotes import without_quotes
 from chatledger.domain.prompt.requests import Request, recognise, record
 from chatledger.domain.prompt.shape import ModelTarget, as_sent
@@ -123,7 +122,7 @@ class DeclareRequest(Struct, frozen=True):
         given = self.handed_over
         target = (given and given.target) or ModelTarget()
         stored = [as_sent(entry, target) for entry in decision.state.memory.entries]
-        handed_over = spread(given.parts) if given else []
+        handed_over = given.parts if given else []
         synthetic = [part for part in handed_over if isinstance(part, SyntheticMessage)]
         parts = recognise([*synthetic, *stored], self.messages, decision.attachments)
         if turn.quoted:

@@ -13,7 +13,6 @@ from chatledger.domain.decide import Decision
 from chatledger.domain.events import ContextLimited, MessagesWithdrawn, Withdrawal
 from chatledger.domain.messages import attachments, has_content
 from chatledger.domain.prompt.assembly import PromptBuilder
-from chatledger.domain.prompt.passages import spread
 from chatledger.domain.prompt.requests import Request, record
 from chatledger.domain.prompt.shape import ModelTarget, arrange
 from chatledger.domain.state import Conversation, Entry
@@ -57,7 +56,7 @@ def steps_of_refused(
     """The steps of a refused request: the earlier ones, and those that bring new input."""
     summary = state.memory.summary
     steps: list[list[Entry]] = [[summary.entry]] if summary else []
-    for entry in spread(refused.window):
+    for entry in refused.window:
         if steps and entry.role == "tool":
             steps[-1].append(entry)
         else:
@@ -118,7 +117,7 @@ class RecoverFromRefusal:
             decision.emit(MessagesWithdrawn(ids=list(self.refusal.blamed), reason="refused"))
             return True
         state = decision.state
-        new, sent = _unanswered(state), {part.id for part in spread(self.refused.window)}
+        new, sent = _unanswered(state), {part.id for part in self.refused.window}
         carrying = [
             entry
             for entry in state.memory.entries

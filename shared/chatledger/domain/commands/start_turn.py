@@ -26,7 +26,6 @@ from chatledger.domain.events import TurnQueued, TurnStarted
 from chatledger.domain.idempotency import find_duplicate_write
 from chatledger.domain.messages import leading_instructions
 from chatledger.domain.prompt.assembly import PromptBuilder
-from chatledger.domain.prompt.passages import spread
 from chatledger.domain.prompt.quotes import without_quotations
 from chatledger.domain.prompt.requests import Request, recognise, record
 from chatledger.domain.prompt.wire import for_log
@@ -148,7 +147,7 @@ def _side_request(decision: Decision, send: Send) -> Request:
     idle = replace(state, running=None, queue=())
     trial = Decision(idle, decision.now, attachments=decision.attachments)
     request = _with_ledger_memory(trial, replace(send, prompt=replace(send.prompt, quotes=())))
-    stored = [part for part in spread(request.parts) if 0 < part.id <= state.last_id]
+    stored = [part for part in request.parts if 0 < part.id <= state.last_id]
     return replace(request, parts=recognise(stored, request.messages, decision.attachments))
 
 

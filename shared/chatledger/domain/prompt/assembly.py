@@ -13,7 +13,6 @@ from chatledger.domain.events import RequestSource
 from chatledger.domain.memory import step_around
 from chatledger.domain.messages import has_content
 from chatledger.domain.projects import DEFAULT_TOKENS, Project
-from chatledger.domain.prompt.passages import spread
 from chatledger.domain.prompt.quotes import Quote, as_sent_back, quotations_among, quoting
 from chatledger.domain.prompt.requests import LeftOut, Request, recognise
 from chatledger.domain.prompt.shape import OWN, ModelTarget, arrange, fit
@@ -173,10 +172,9 @@ class PromptBuilder(Struct, frozen=True):
         quotes = self._quoted(limits.tokens // 4)
         quoted = quotes if quotes and selector.reserve(quotes) else None
         selection = selector.finish()
-        entries = spread(selection.entries) if quoted or self.api else selection.entries
-        window = [*leading, *entries]
+        window = [*leading, *selection.entries]
         if quoted:  # As late as possible, so that all before it can come from the provider's cache.
-            window.insert(len(leading) + last_question(entries), quoted)
+            window.insert(len(leading) + last_question(selection.entries), quoted)
         asking = bool(state.running and memory.recent and memory.recent[-1].role != "assistant")
         parts = arrange(window, target, asking=asking)
         evicted = selection.limit == "max_tokens"

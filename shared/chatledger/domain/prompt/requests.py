@@ -9,7 +9,7 @@ from chatledger.domain.attachments import detached
 from chatledger.domain.events import ModelRequested, Reference, RequestSource
 from chatledger.domain.prompt.shape import AdaptedMessage, JoinedMessage, ModelTarget
 from chatledger.domain.prompt.wire import body_of
-from chatledger.domain.state import Conversation, Entry, Passage, ShortenedMessage, SyntheticMessage
+from chatledger.domain.state import Conversation, Entry, ShortenedMessage, SyntheticMessage
 from chatledger.domain.usage import PRICING
 from chatledger.domain.values import Json, clone, decode, digest, encode, sha256, storable
 
@@ -35,7 +35,7 @@ class Request(Struct, frozen=True):
     source: RequestSource
     params: Json
     parts: Sequence[Entry]
-    """Its messages. Here and in `window`, a `Passage` may stand for several."""
+    """Its messages."""
     tokens: int | None = None
     anchor: tuple[int, int] | None = None
     target: ModelTarget | None = None
@@ -58,14 +58,7 @@ class Request(Struct, frozen=True):
     @property
     def messages(self) -> list[Json]:
         """The messages, as copies that the caller may change."""
-        messages: list[Json] = []
-        for part in self.parts:
-            copy = dict.copy if part.is_flat else clone
-            if type(part) is Passage:
-                messages += map(copy, part.all_sent)
-            else:
-                messages.append(copy(part.sent))
-        return messages
+        return [part.sent.copy() if part.is_flat else clone(part.sent) for part in self.parts]
 
     @property
     def body(self) -> Json:
@@ -133,23 +126,20 @@ def record(state: Conversation, request: Request, **fields: Any) -> ModelRequest
 
 
 def _is_reshaped(parts: Sequence[Entry]) -> bool:
-    kinds = set(map(type, parts))
-    if Passage in kinds:
-        kinds.update(*(part.kinds for part in parts if type(part) is Passage))
-    return AdaptedMessage in kinds or JoinedMessage in kinds
+    return not {AdaptedMessage, JoinedMessage}.isdisjoint(map(type, parts))
 
 
 def _references(parts: Sequence[Entry], literals: tuple[str, ...]) -> list[Reference]:
     references: list[Reference] = []
     first = last = -1
     for part in parts:
-        if type(part) is Entry or type(part) is AdaptedMessage or type(part) is Passage:
-            for start, end in part.ranges if type(part) is Passage else ((part.id, part.id),):
-                if start != last + 1:
-                    first = start
-                    references.append((start, end))
-                last = end
-                references[-1] = (first, last)
+        if type(part) is Entry or type(part) is AdaptedMessage:
+            if part.id == last + 1:
+                references[-1] = (first, part.id)
+            else:
+                first = part.id
+                references.append((first, first))
+            last = part.id
         elif type(part) is JoinedMessage:
             # As lists, which is how they come back from the log.
             members = decode(encode(_references(part.members, literals)))

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from chatledger.domain.deltas import REASONING_FIELDS
 from chatledger.domain.messages import attachments, text_of
-from chatledger.domain.state import Entry, Passage, ShortenedMessage
+from chatledger.domain.state import Entry, ShortenedMessage
 from chatledger.domain.values import Json, encode, sha256
 
 # The kind of each byte. Beyond ASCII, a character's first byte tells roughly what its script is.
@@ -90,11 +90,7 @@ class TokenCounter(Struct, frozen=True):
         """The tokens that the message takes in a request."""
         cost: int | None = entry.memo.get(self.tokenizer)
         if cost is None:
-            cost = entry.memo[self.tokenizer] = (
-                sum(map(self.cost, entry.members))
-                if type(entry) is Passage
-                else self.message_cost(entry.sent)
-            )
+            cost = entry.memo[self.tokenizer] = self.message_cost(entry.sent)
         return cost
 
     def message_cost(self, message: Json) -> int:

@@ -59,12 +59,12 @@ class Steps:
 
     def __init__(self, memory: Memory, target: ModelTarget) -> None:
         self._memory = memory
-        self.target = target
+        self._target = target
         self._pairs: tuple[dict[int, _PendingCall], list[_PendingCall]] | None = None
 
     def backwards(self, entries: Sequence[Entry]) -> Iterator[Step]:
         """The steps of some of memory's messages, newest first."""
-        target, withdrawn = self.target, self._memory.withdrawn
+        target, withdrawn = self._target, self._memory.withdrawn
         results: list[Entry] = []
         for entry in reversed(entries):
             if entry.role == "tool":
@@ -90,7 +90,7 @@ class Steps:
         paired = [(calls_of[result.id], result) for result in results if result.id in calls_of]
         for result in reversed(results):
             if (call := calls_of.get(result.id)) is None:
-                yield [fit(_call_for(result), self.target), self._shown(result) or result]
+                yield [fit(_call_for(result), self._target), self._shown(result) or result]
             elif call.entry is not first and (moved := self._shown(call.entry)):
                 alone = _with_calls(moved, [call.number]).sent | {"content": None}
                 yield [
@@ -109,7 +109,7 @@ class Steps:
             yield [shown, *filter(None, here.values())]
 
     def _shown(self, entry: Entry) -> Entry | None:
-        fitted = fit(entry, self.target)
+        fitted = fit(entry, self._target)
         match self._memory.withdrawn.get(entry.id):
             case None:
                 return fitted

@@ -4,7 +4,7 @@ In order of their claim: the newest step, the question, pins, important messages
 latest steps without a gap. The result is always in the conversation's own order.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain, takewhile
 from sys import maxsize
@@ -14,7 +14,6 @@ from msgspec import Struct
 
 from chatledger.domain.memory import index_of, step_around
 from chatledger.domain.prompt import strategies
-from chatledger.domain.prompt.passages import steps_with_passages
 from chatledger.domain.prompt.strategies import Strategy
 from chatledger.domain.prompt.token_counter import TokenCounter
 from chatledger.domain.prompt.tool_pairing import Step, Steps, last_question
@@ -119,9 +118,7 @@ class WindowSelector:
         for _, message_id in self.memory.important:
             self._hold_marked(message_id, *half)
         recent = self.memory.recent[index_of(self.memory.recent, limits.first_id) :]
-        run, limit = self._run(self._with_passages(recent))
-        if limit == "max_tokens":  # It is rare, and the cut may belong inside a passage.
-            run, limit = self._run(self.steps.backwards(recent))
+        run, limit = self._run(self.steps.backwards(recent))
         if self.strategy and (limit == "max_tokens" or self.memory.anchor):
             run, limit = self._run(self._compressed(self.steps.backwards(recent), self.strategy))
         if limit:
@@ -131,16 +128,6 @@ class WindowSelector:
         steps += [step for step, _ in reversed(run)]
         entries = list(chain.from_iterable(steps))
         return WindowSelection(entries, run[-1][1] if run else self._tokens, start, limit)
-
-    def _with_passages(self, recent: Sequence[Entry]) -> Iterator[Step]:
-        """A limit on messages or turns cuts nearly every window, so that has no passages."""
-        limits, cost = self.limits, self.counter.cost
-        if min(limits.messages, limits.turns) < maxsize:
-            return self.steps.backwards(recent)
-        apart = {*self._held, *self.memory.withdrawn}
-        if (most := limits.result_tokens) < maxsize:
-            apart.update(each.id for each in recent if each.role == "tool" and cost(each) > most)
-        return steps_with_passages(self.steps, recent, sorted(apart))
 
     def _run(self, steps: Iterator[Step]) -> tuple[list[tuple[Step, int]], str | None]:
         """The steps that fit, each with the tokens used so far; and the limit that ended them."""

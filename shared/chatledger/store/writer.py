@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import TypeVar
 from weakref import WeakValueDictionary
@@ -33,7 +32,6 @@ from chatledger.support.telemetry import Metrics
 logger = logging.getLogger(__name__)
 
 Answer = TypeVar("Answer")
-Meanwhile = Callable[[Answer, Conversation], None]
 
 _FAIL_FOR_LOSS = EndTurn(None, "failed", "error", {"message": "the log lost part of this answer"})
 
@@ -54,12 +52,10 @@ class Writer:
         command: Command[Answer],
         actor: str,
         retry_for: float | None = None,
-        meanwhile: Meanwhile[Answer] | None = None,
     ) -> tuple[Answer, Snapshot]:
         """Returns the command's answer and the snapshot after it.
 
         With `retry_for`, an outage is waited out for that many seconds, else refused at once.
-        `meanwhile` gets what was decided while the log flushes it, which the log may yet refuse.
         """
         loop = asyncio.get_running_loop()
         if retry_for is None:
@@ -71,7 +67,7 @@ class Writer:
         async with lock:
             while True:
                 try:
-                    return await self._execute(conversation, command, actor, deadline, meanwhile)
+                    return await self._execute(conversation, command, actor, deadline)
                 except LogUnavailable:
                     # An append in doubt is given up only past the deadline, so none is repeated.
                     if retry_for is None or loop.time() > deadline:
@@ -79,12 +75,7 @@ class Writer:
                 await asyncio.sleep(RETRY_SECONDS)
 
     async def _execute(
-        self,
-        conversation: ConversationId,
-        command: Command[Answer],
-        actor: str,
-        deadline: float,
-        meanwhile: Meanwhile[Answer] | None,
+        self, conversation: ConversationId, command: Command[Answer], actor: str, deadline: float
     ) -> tuple[Answer, Snapshot]:
         cached, refused = self._loader.cached(conversation), None
         while True:
@@ -109,8 +100,6 @@ class Writer:
             if (tail := snapshot.tail) and tail is refused:
                 # What the guard met cannot be read. A fence gets past it.
                 await self._log.tails.fence(tail)
-            if meanwhile:
-                asyncio.get_running_loop().call_soon(meanwhile, answer, decision.state)
             try:
                 after = await self._commit(conversation, snapshot, decision, actor, deadline)
             except LogFull:

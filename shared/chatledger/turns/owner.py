@@ -31,7 +31,6 @@ from chatledger.domain.events import STATUS_OF, Ending, Event, TurnEnding
 from chatledger.domain.ids import ConversationId
 from chatledger.domain.prompt.requests import Request
 from chatledger.domain.prompt.tool_pairing import Step
-from chatledger.domain.state import Conversation
 from chatledger.domain.values import Json
 from chatledger.errors import Busy, LedgerError, TurnEnded, Unavailable
 from chatledger.log.attachments import with_attachments
@@ -43,7 +42,7 @@ from chatledger.models.errors import ProviderError
 from chatledger.models.providers import ChunkSource
 from chatledger.settings import Settings
 from chatledger.store.snapshot import Snapshot
-from chatledger.store.writer import Meanwhile, Writer
+from chatledger.store.writer import Writer
 from chatledger.support.pacing import Pacer
 from chatledger.support.tasks import Tasks
 from chatledger.support.telemetry import Metrics
@@ -95,7 +94,6 @@ class TurnOwner:
         self._side: SideCall | None = None
         self._intake: StreamReader | None = None
         self._watcher: asyncio.Task[None] | None = None
-        self._ahead: tuple[Request | None, list[Json]] = None, []
 
     @property
     def is_side(self) -> bool:
@@ -116,7 +114,7 @@ class TurnOwner:
         self._acquire(self.send.owner)
         try:
             admission, self.snapshot = await host.writer.execute(
-                self.conversation, StartTurn(self.send), self._actor, meanwhile=self._copy_ahead
+                self.conversation, StartTurn(self.send), self._actor
             )
         except BaseException as error:
             if isinstance(error, asyncio.CancelledError):
@@ -220,8 +218,7 @@ class TurnOwner:
         """The messages of the next model call, if one is due."""
         if (request := self.request) is None:
             return []
-        (copied, copies), self._ahead = self._ahead, (None, [])
-        return await self.whole(request, copies if copied is request else request.messages)
+        return await self.whole(request, request.messages)
 
     async def extend(self, messages: list[Json]) -> None:
         """Add messages after the answer so far, and prepare the next model call."""
@@ -245,8 +242,7 @@ class TurnOwner:
     async def complete(self, message: Json, call: CallMetadata | None = None) -> None:
         """End the turn with a whole answer. What `call` leaves out is taken from the stream."""
         send, call = self.send, await self._close_call(call)
-        complete = CompleteTurn(send.turn_id, send.owner, message, call)
-        self.ending = await self._write(complete, self._count_ahead)
+        self.ending = await self._write(CompleteTurn(send.turn_id, send.owner, message, call))
 
     async def end(
         self, outcome: TurnOutcome | None = None, call: CallMetadata | None = None
@@ -344,22 +340,12 @@ class TurnOwner:
         finally:
             self._release()
 
-    def _copy_ahead(self, admission: Admission, _: Conversation) -> None:
-        if (request := admission.request) and request.source == "handed_over":
-            self._ahead = request, request.messages
-
-    def _count_ahead(self, _: Ending, state: Conversation) -> None:
-        with suppress(Exception):  # If a plugin's tokenizer fails, the next turn will say so.
-            self.send.prompt.prepare_newest(state)
-
-    async def _write(
-        self, command: Command[Answer], meanwhile: Meanwhile[Answer] | None = None
-    ) -> Answer:
+    async def _write(self, command: Command[Answer]) -> Answer:
         host, side = self.host, self._side
         written: Command[Answer] = side.instead_of(command) if side else command
         try:
             answer, self.snapshot = await host.writer.execute(
-                self.conversation, written, self._actor, host.settings.outage_seconds, meanwhile
+                self.conversation, written, self._actor, host.settings.outage_seconds
             )
         except TurnEnded:
             await self._learn_ending(self.snapshot.position)

@@ -97,11 +97,6 @@ class PromptBuilder(Struct, frozen=True):
                 return request
             spare += over
 
-    def prepare_newest(self, state: Conversation) -> None:
-        """Work out now what the next request will need to know of the newest message."""
-        newest = fit(state.memory.recent[-1], self._target(state))
-        _ = self.counter.cost(newest), newest.digest, newest.is_flat, newest.attachments
-
     def as_given(
         self, state: Conversation, history: Sequence[Json], attachments: dict[str, str]
     ) -> Request:

@@ -1,14 +1,11 @@
-"""A short command's time is nearly all spent loading modules, so it loads only what it uses."""
-
-import pytest
+"""`--help` spends nearly all its time loading modules, so it loads none of the large ones."""
 
 from tests.rig.commands import run
 
 UNUSED = {
-    *("alembic", "fastapi", "faststream", "httpx2", "numpy", "openai", "psycopg"),
-    *("pyarrow", "redis", "rich", "sqlalchemy.dialects.postgresql", "structlog", "uvicorn"),
-    *("chatledger.custody.erasure", "chatledger.turns.anthropic", "chatledger.importing"),
-    "chatledger.turns.responses.service",
+    *("aiohttp", "alembic", "fastapi", "faststream", "httpx2", "nats", "numpy", "openai"),
+    *("psycopg", "pyarrow", "pydantic", "redis", "rich", "sqlalchemy", "structlog", "uvicorn"),
+    "chatledger.importing",
 }
 
 
@@ -20,12 +17,4 @@ def loaded_by(*arguments):
 
 
 def test_help_loads_no_client_of_any_server():
-    assert not loaded_by("--help") & {*UNUSED, "aiohttp", "nats", "pydantic", "sqlalchemy"}
-
-
-@pytest.mark.usefixtures("shared_log")
-@pytest.mark.parametrize("command", ["status", "replay"])
-async def test_a_short_command_loads_nothing_large_that_it_does_not_use(ledger, chat, command):
-    await chat.add("Hello")
-    await ledger.catch_up()
-    assert not loaded_by(command, *[chat.id] * (command == "replay")) & UNUSED
+    assert not loaded_by("--help") & UNUSED

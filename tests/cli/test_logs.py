@@ -27,14 +27,7 @@ def test_logs_are_json_with_ids_and_without_chatter_or_the_text_of_errors():
     assert b"diary" not in logs
 
 
-def test_a_command_that_loads_its_formatter_late_logs_in_the_same_way():
-    script = SCRIPT.replace("set_up_logs()", "set_up_logs(on_demand=True)")
-    logs = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stderr
-    assert json.loads(logs.splitlines()[0])["exception"].startswith("ValueError\n")
-    assert b"diary" not in logs
-
-
-def test_held_lines_keep_their_order_and_their_own_request_and_survive_an_exit():
+def test_lines_keep_their_order_and_their_own_request_and_survive_an_exit():
     script = (
         SCRIPT.partition("logging.getLogger")[0]
         + """

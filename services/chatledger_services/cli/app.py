@@ -1,6 +1,5 @@
 """The commands, and how any of them ends."""
 
-import gc
 import io
 import logging
 import os
@@ -29,9 +28,6 @@ from chatledger_services.cli.options import add_commands
 from chatledger_services.cli.terminal import print_error
 
 logger = logging.getLogger(__name__)
-
-_LOADED_OBJECTS = 250_000
-"""More than loading the library makes. Nearly all of them stay, so to collect then is in vain."""
 
 
 def build_app() -> typer.Typer:
@@ -63,7 +59,6 @@ def build_app() -> typer.Typer:
 
 def main() -> None:
     """Run the command that the arguments name."""
-    gc.set_threshold(_LOADED_OBJECTS)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -71,7 +66,6 @@ def main() -> None:
         try:
             build_app()(prog_name="chatledger")
         finally:
-            gc.freeze()  # Else Python takes every module apart before it exits.
             sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.

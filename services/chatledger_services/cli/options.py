@@ -106,7 +106,7 @@ def run_command(work: Callable[["Settings", str], Coroutine[Any, Any, T]], **fla
     from chatledger_services.logs import set_up_logs
 
     # An outage reaches the user once, as the command's error.
-    set_up_logs(logging.ERROR, on_demand=True)
+    set_up_logs(logging.ERROR)
     try:
         return run_to_end(work(command_settings(**flags), _actor()))
     except CancelledError:

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager, nullcontext
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 from chatledger.analytics.export import ExportQuery, ExportResult
 from chatledger.analytics.feed import Feed
@@ -22,6 +22,7 @@ from chatledger.custody.backup import BackupManifest, back_up
 from chatledger.custody.erasure_records import ErasureReceipt
 from chatledger.custody.receipts import check_receipts, reissue_receipt
 from chatledger.custody.redaction_records import RedactionReceipt
+from chatledger.custody.salvage import AcceptedLoss
 from chatledger.domain.commands.application import check_labels
 from chatledger.domain.commands.profiles import CorrectProfile, ProfileFact
 from chatledger.domain.events import Status
@@ -55,14 +56,12 @@ from chatledger.views.history.queries import (
 from chatledger.views.history.search import Search, SearchHit
 from chatledger.views.history.search_index import SEARCH
 from chatledger.views.pages import Page, check_limit
+from chatledger.views.runner.consumer import consume
 from chatledger.views.runner.rebuild import OnProgress, rebuild
 from chatledger.views.runner.verify import Verdict
 from chatledger.views.sql.database import Database
 from chatledger.views.sql.engines import database_url
 from chatledger.wiring import Parts, open_parts
-
-if TYPE_CHECKING:
-    from chatledger.custody.salvage import AcceptedLoss
 
 Types = Iterable[str] | str | None
 
@@ -326,7 +325,7 @@ class Ledger:
 
     async def accept_loss(
         self, folder: str | Path, on_progress: OnProgress | None = None
-    ) -> "AcceptedLoss":
+    ) -> AcceptedLoss:
         """Save what is left of the commits that the log has lost to a new folder, and go on.
 
         Each conversation is cut back to where its chain is sound, and the views are rebuilt.
@@ -530,8 +529,6 @@ class Ledger:
         self, views: Sequence[str] | None = None, partitions: Sequence[int] | None = None
     ) -> None:
         """Run the consumers of these views until cancelled. That of history also keeps search."""
-        from chatledger.views.runner.consumer import consume
-
         store = self._parts.store
         views = [*views, SEARCH] if views and "history" in views else views
         recalls = views is None or RECALL in views

@@ -8,14 +8,12 @@ from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from chatledger.embedded.process import ServerProcess
 from chatledger.errors import LedgerError
+from chatledger.settings import Settings
 from chatledger.support.files import LockFile, data_dir_errors, make_data_dir
-
-if TYPE_CHECKING:
-    from chatledger.settings import Settings
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -28,7 +26,7 @@ class EmbeddedServer:
     The first user starts it, the others attach, and the last to leave stops it.
     """
 
-    def __init__(self, settings: "Settings") -> None:
+    def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._membership: Membership | None = None
         self._one_at_a_time = asyncio.Lock()

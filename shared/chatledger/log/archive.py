@@ -7,19 +7,16 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 import msgspec
+from fsspec import AbstractFileSystem, url_to_fs
 
 from chatledger.domain.events import ConversationArchived
 from chatledger.domain.ids import new_id
 from chatledger.errors import ArchiveUnavailable, InvalidInput, Misconfigured
 from chatledger.log.commit import PortableRecord, Record
 from chatledger.settings import Settings
-
-if TYPE_CHECKING:
-    from fsspec import AbstractFileSystem
 
 
 class Segments:
@@ -119,9 +116,7 @@ def _delete(location: str, key: str) -> int:
     return len(found)
 
 
-def _folder(location: str, key: str) -> tuple["AbstractFileSystem", str]:
-    from fsspec import url_to_fs  # Slow to import, and most processes never meet an archive.
-
+def _folder(location: str, key: str) -> tuple[AbstractFileSystem, str]:
     try:
         files, root = url_to_fs(location)
     except (ImportError, ValueError) as error:

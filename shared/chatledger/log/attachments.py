@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -14,12 +14,10 @@ from chatledger.errors import Erased
 from chatledger.log.address import BLOB_STREAM, Address, subject_address
 from chatledger.log.blobs import POINTER_PREFIX, chunk_addresses, put_chunks
 from chatledger.log.commit import Commit, Damaged, PortableRecord, Record
+from chatledger.log.encryption import Cipher
 from chatledger.log.log import Log
 from chatledger.log.read import last_record
 from chatledger.log.secure_delete import shred_paced
-
-if TYPE_CHECKING:
-    from chatledger.log.encryption import Cipher
 
 Value = TypeVar("Value")
 
@@ -193,7 +191,7 @@ class AttachmentStore:
             raise self._damaged("does not match its hash")
         return data
 
-    async def _cipher(self) -> "Cipher | None":
+    async def _cipher(self) -> Cipher | None:
         keyring = self._log.keyring
         return await keyring.find(self._address.key) if keyring else None
 
@@ -201,7 +199,7 @@ class AttachmentStore:
         return Damaged(self._address.subject, self._seq, f"names an attachment that {fault}")
 
 
-def _blob_name(reference: str, cipher: "Cipher | None") -> str:
+def _blob_name(reference: str, cipher: Cipher | None) -> str:
     """Subjects are in the clear, and a plain hash would confirm a guess at an encrypted file."""
     name = hash_of(reference)
     return sha256(cipher.secret + name.encode()) if cipher else name

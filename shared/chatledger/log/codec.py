@@ -1,7 +1,5 @@
 """From stored bytes to a commit. It needs no server, so a bundle is checked by the same code."""
 
-from typing import TYPE_CHECKING
-
 import msgspec
 from msgspec.structs import replace
 
@@ -17,14 +15,12 @@ from chatledger.log.commit import (
     checksum,
     read_body,
 )
+from chatledger.log.encryption import Cipher
 from chatledger.log.signing import redaction_bytes, signature_fault
-
-if TYPE_CHECKING:
-    from chatledger.log.encryption import Cipher
 
 
 def decode_record(
-    record: Record, header: Header, blob: bytes | None, cipher: "Cipher | None"
+    record: Record, header: Header, blob: bytes | None, cipher: Cipher | None
 ) -> Commit:
     """The commit that `record` stores, given its blob and its key if it has them."""
     commit, body, data = _decode(record, header, blob, cipher)
@@ -40,7 +36,7 @@ def decode_record(
     return replace(commit, restated=[(x, decode_restated(place, x, cipher)) for x in lines])
 
 
-def decode_restated(place: Record, stored: PortableRecord, cipher: "Cipher | None") -> Commit:
+def decode_restated(place: Record, stored: PortableRecord, cipher: Cipher | None) -> Commit:
     """A commit that a redaction's marker vouches for. A replacement has the old commit's hash."""
     record = replace(place, header=stored.header, body=stored.body)
     commit, _, _ = _decode(record, record.parse_header(), stored.blob, cipher)
@@ -49,7 +45,7 @@ def decode_restated(place: Record, stored: PortableRecord, cipher: "Cipher | Non
 
 
 def _decode(
-    record: Record, header: Header, blob: bytes | None, cipher: "Cipher | None"
+    record: Record, header: Header, blob: bytes | None, cipher: Cipher | None
 ) -> tuple[Commit, CommitBody, bytes]:
     data = record.body
     if header.checksum != checksum(data):

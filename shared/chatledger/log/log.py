@@ -42,6 +42,7 @@ from chatledger.log.commit import (
 )
 from chatledger.log.connection import RETRY_FOR_SECONDS, RETRY_SECONDS, Connection
 from chatledger.log.damage import ReadError
+from chatledger.log.encryption import Keyring
 from chatledger.log.packing import TimedDelta
 from chatledger.log.read import Scanner, last_record, next_record, seek
 from chatledger.log.signers import Signers
@@ -52,7 +53,6 @@ from chatledger.settings import Settings
 from chatledger.support.telemetry import tracing_is_on
 
 if TYPE_CHECKING:
-    from chatledger.log.encryption import Keyring
     from chatledger.log.spans import Spans
 
 logger = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ class Log:
         connection: Connection,
         settings: Settings,
         layout: LogLayout,
-        keyring: "Keyring | None" = None,
+        keyring: Keyring | None = None,
     ) -> None:
         self.keyring = keyring
         self.segments = Segments(settings)

@@ -7,21 +7,19 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, text
 from sqlalchemy.exc import DBAPIError, OperationalError
 
 from chatledger.errors import ViewUnavailable
+from chatledger.log.encryption import Keyring
 from chatledger.support.tasks import ThreadPool
 from chatledger.views.sql.engines import CONNECTIONS, for_writing, open_engine
 from chatledger.views.sql.generations import CheckpointMoved
 from chatledger.views.sql.schema import migrate
 from chatledger.views.sql.sqlite_scrub import scrub_sqlite
 from chatledger.views.sql.tables import encrypt_with
-
-if TYPE_CHECKING:
-    from chatledger.log.encryption import Keyring
 
 T = TypeVar("T")
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -50,7 +48,7 @@ _SCHEMA_CHECKED = "chatledger_schema_checked"
 class Database:
     """Runs transactions. It migrates the schema on each new connection, and after any failure."""
 
-    def __init__(self, url: URL, keyring: "Keyring | None" = None) -> None:
+    def __init__(self, url: URL, keyring: Keyring | None = None) -> None:
         self._engine = open_engine(url)
         if keyring is not None:
             encrypt_with(self._engine, keyring.views)

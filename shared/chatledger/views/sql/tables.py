@@ -6,7 +6,7 @@ Rows are keyed by hashes, never by users' text, so no collation can make two ids
 from base64 import b64decode, b64encode
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from sqlalchemy import (
@@ -29,16 +29,15 @@ from sqlalchemy import (
 from sqlalchemy.dialects import mysql
 from sqlalchemy.types import TypeEngine
 
-if TYPE_CHECKING:
-    from chatledger.log.encryption import Cipher
+from chatledger.log.encryption import Cipher
 
 _CONTEXT = "views"
 
 # A type learns only which dialect it is used with, and every engine has one of its own.
-_CIPHERS: WeakKeyDictionary[Dialect, "Cipher"] = WeakKeyDictionary()
+_CIPHERS: WeakKeyDictionary[Dialect, Cipher] = WeakKeyDictionary()
 
 
-def encrypt_with(engine: Engine, cipher: "Cipher") -> None:
+def encrypt_with(engine: Engine, cipher: Cipher) -> None:
     """Encrypt the private columns that go through this engine. Call it before first use."""
     _CIPHERS[engine.dialect] = cipher
 

@@ -1,21 +1,16 @@
-"""`connect_sync`, and the blocking proxies of the library's async objects that it hands out.
-
-The members that a `Sync` class lists only give type checkers their signatures. Others work too.
-"""
+"""`connect_sync`, and the blocking proxies of the library's async objects that it hands out."""
 
 import copy
 import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import AbstractAsyncContextManager
 from functools import cache, partial, wraps
-from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, Generic, ParamSpec, Self, TypeVar
+from typing import Any, Generic, ParamSpec, Self, TypeVar
 
-from chatledger.api.chat import Chat, Reply, Turn
+from chatledger.api.chat import Chat
 from chatledger.api.ledger import Ledger, connect
-from chatledger.api.projects import Projects
 from chatledger.api.sync.host import Host, Link
 from chatledger.api.sync.portal import Portal
-from chatledger.domain.values import Json
 from chatledger.errors import Misconfigured
 
 _END = object()
@@ -24,29 +19,9 @@ Handle = TypeVar("Handle")
 T = TypeVar("T")
 P = ParamSpec("P")
 
-if TYPE_CHECKING:
-
-    def _blocks(
-        method: Callable[Concatenate[Any, P], Awaitable[T]],
-    ) -> Callable[Concatenate[Any, P], T]: ...
-
-    def _yields(
-        method: Callable[Concatenate[Any, P], AsyncGenerator[T]],
-    ) -> Callable[Concatenate[Any, P], Generator[T]]: ...
-
-    class _Returns(Generic[T]):
-        def __call__(
-            self, method: Callable[Concatenate[Any, P], object]
-        ) -> Callable[Concatenate[Any, P], T]: ...
-
 
 class Proxy:
     """Coroutines block, async generators become generators, and `async with` becomes `with`."""
-
-    _kinds: ClassVar[dict[type, type["Proxy"]]] = {}
-
-    def __init_subclass__(cls, of: type) -> None:
-        cls._kinds[of] = cls
 
     def __init__(self, host: Host, bound: tuple[Link, Any] | None = None) -> None:
         self._host = host
@@ -124,104 +99,16 @@ class Proxy:
             return _iterate(link, value, partial(self._wrap, link))
         kind: type = type(value)
         if _is_async(kind):
-            return self._kinds.get(kind, Proxy)(self._host, (link, value))
+            return _PROXIES.get(kind, Proxy)(self._host, (link, value))
         return value
 
 
-class SyncTurn(Proxy, of=Turn):
-    """A `Turn`, for `with`. A source given to `stream` is read in a thread of its own."""
-
-    if TYPE_CHECKING:
-        id: str
-        status: str
-        messages: list[Json]
-        message: Json | None
-        tool_calls: list[Json]
-        stream = _yields(Turn.stream)
-        add = _blocks(Turn.add)
-        request = _blocks(Turn.request)
-        complete = _blocks(Turn.complete)
+class SyncChat(Proxy):
+    """A `Chat` whose methods block. A source given to a turn's `stream` is read in a thread."""
 
 
-class SyncReply(Proxy, of=Reply):
-    """A `Reply` whose methods block."""
-
-    if TYPE_CHECKING:
-        turn_id: str
-        version: int
-        events = _yields(Reply.events)
-        ending = _blocks(Reply.ending)
-
-
-class SyncProjects(Proxy, of=Projects):
-    """`ledger.projects`, whose methods block."""
-
-    if TYPE_CHECKING:
-        get = _blocks(Projects.get)
-        put = _blocks(Projects.put)
-        correct_price = _blocks(Projects.correct_price)
-        delete = _blocks(Projects.delete)
-        list = _blocks(Projects.list)
-
-
-class SyncChat(Proxy, of=Chat):
-    """A `Chat` whose methods block."""
-
-    if TYPE_CHECKING:
-        id: str
-        reply = _yields(Chat.reply)
-        events = _yields(Chat.events)
-        send = _Returns[SyncReply]()(Chat.send)
-        attach = _Returns[SyncReply]()(Chat.attach)
-        turn = _Returns[SyncTurn]()(Chat.turn)
-        fork = _Returns["SyncChat"]()(Chat.fork)
-        cancel = _blocks(Chat.cancel)
-        add = _blocks(Chat.add)
-        window = _blocks(Chat.window)
-        history = _blocks(Chat.history)
-        siblings = _blocks(Chat.siblings)
-        attachment = _blocks(Chat.attachment)
-        clear = _blocks(Chat.clear)
-        close = _blocks(Chat.close)
-        remove = _blocks(Chat.remove)
-        metadata = _blocks(Chat.metadata)
-        set_metadata = _blocks(Chat.set_metadata)
-        pop = _blocks(Chat.pop)
-        state = _blocks(Chat.state)
-        set_state = _blocks(Chat.set_state)
-        replay = _blocks(Chat.replay)
-        prompts = _yields(Chat.prompts)
-        feedback = _blocks(Chat.feedback)
-
-
-class SyncLedger(Proxy, of=Ledger):
+class SyncLedger(Proxy):
     """A `Ledger` whose methods block. Share it between threads, and across a fork."""
-
-    if TYPE_CHECKING:
-        projects: SyncProjects
-        conversation = _Returns[SyncChat]()(Ledger.conversation)
-        new_conversation = _Returns[SyncChat]()(Ledger.new_conversation)
-        acting_as = _Returns["SyncLedger"]()(Ledger.acting_as)
-        conversations = _blocks(Ledger.conversations)
-        status = _blocks(Ledger.status)
-        verify = _blocks(Ledger.verify)
-        feed = _yields(Ledger.feed)
-        search = _blocks(Ledger.search)
-        describe = _blocks(Ledger.describe)
-        usage = _blocks(Ledger.usage)
-        turns = _blocks(Ledger.turns)
-        profile = _blocks(Ledger.profile)
-        correct_profile = _blocks(Ledger.correct_profile)
-        recall = _blocks(Ledger.recall)
-        erase = _blocks(Ledger.erase)
-        redact = _blocks(Ledger.redact)
-        erasure_receipt = _blocks(Ledger.erasure_receipt)
-        hold = _blocks(Ledger.hold)
-        place_hold = _blocks(Ledger.place_hold)
-        release = _blocks(Ledger.release)
-        holds = _blocks(Ledger.holds)
-        reads = _blocks(Ledger.reads)
-        export_report = _blocks(Ledger.export_report)
 
     def __enter__(self) -> Self:
         try:
@@ -237,6 +124,9 @@ class SyncLedger(Proxy, of=Ledger):
     def close(self) -> None:
         """Disconnect. It happens by itself when the program exits."""
         self._host.close()
+
+
+_PROXIES: dict[type, type[Proxy]] = {Chat: SyncChat, Ledger: SyncLedger}
 
 
 def _hosted(opener: Callable[P, AbstractAsyncContextManager[Ledger]]) -> Callable[P, SyncLedger]:

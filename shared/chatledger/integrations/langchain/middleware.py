@@ -45,6 +45,7 @@ class _Step(NamedTuple):
     thread_id: object
     messages: Sequence[BaseMessage]
     is_last: bool
+    is_sub_agent: bool
 
 
 class LedgerMiddleware(AgentMiddleware[Any, Any, Any]):
@@ -76,8 +77,6 @@ class LedgerMiddleware(AgentMiddleware[Any, Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse]
     ) -> ModelResponse:
         """Give the model the ledger's window, and record its answer."""
-        if self._is_sub_agent():
-            return self._side_call(request, handler)
         runner = self._runner
         step = self._step(runner.block, request.state)
         run, window = runner.block(partial(self._ask, step, request.messages))
@@ -96,8 +95,6 @@ class LedgerMiddleware(AgentMiddleware[Any, Any, Any]):
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse]],
     ) -> ModelResponse:
         """As `wrap_model_call`, for an async agent."""
-        if self._is_sub_agent():
-            return await self._async_side_call(request, handler)
         runner = self._runner
         step = self._step(runner.call, request.state)
         run, window = await runner.call(partial(self._ask, step, request.messages))
@@ -142,13 +139,11 @@ class LedgerMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def after_agent(self, state: Any, runtime: Any) -> None:
         """Note that the agent is done. Its turn ends with the graph, after all other hooks."""
-        if not self._is_sub_agent():
-            self._step(self._runner.block, state, is_last=True)
+        self._step(self._runner.block, state, is_last=True)
 
     async def aafter_agent(self, state: Any, runtime: Any) -> None:
         """As `after_agent`, for an async agent."""
-        if not self._is_sub_agent():
-            self._step(self._runner.call, state, is_last=True)
+        self._step(self._runner.call, state, is_last=True)
 
     def _is_sub_agent(self) -> bool:
         """A turn of its own would wait for the caller's, which waits for it."""
@@ -162,40 +157,11 @@ class LedgerMiddleware(AgentMiddleware[Any, Any, Any]):
         finally:
             _CALLERS.reset(token)
 
-    def _side_call(
-        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse]
-    ) -> ModelResponse:
-        runner = self._runner
-        run = runner.block(partial(_side_run, _thread_id()))
-        try:
-            with (recorder := RecordingCallback(runner, run)).attached():
-                response = handler(_with_usage(request))
-            runner.block(lambda _: run.complete(_answer(response), recorder.streamed))
-        except BaseException as error:
-            runner.block(partial(_end_call, run, error))
-            raise
-        return response
-
-    async def _async_side_call(
-        self,
-        request: ModelRequest[Any],
-        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse]],
-    ) -> ModelResponse:
-        runner = self._runner
-        run = await runner.call(partial(_side_run, _thread_id()))
-        try:
-            with (recorder := AsyncRecordingCallback(runner, run)).attached():
-                response = await handler(_with_usage(request))
-            await runner.call(lambda _: run.complete(_answer(response), recorder.streamed))
-        except BaseException as error:
-            await runner.call(partial(_end_call, run, error))
-            raise
-        return response
-
     def _step(self, call: Callable[[Any], Any], state: Any, *, is_last: bool = False) -> _Step:
         """Note where the agent stands, for `call` to finish from if its graph ends next."""
-        step = _Step(_thread_id(), state["messages"], is_last)
-        self._graph_ends.listen(self, lambda *how: call(partial(self._finish, step, *how)))
+        step = _Step(_thread_id(), state["messages"], is_last, self._is_sub_agent())
+        if not step.is_sub_agent:
+            self._graph_ends.listen(self, lambda *how: call(partial(self._finish, step, *how)))
         return step
 
     def _run_at(self, step: _Step, source: ChatOrLedger) -> Run:
@@ -221,7 +187,10 @@ class LedgerMiddleware(AgentMiddleware[Any, Any, Any]):
 
     async def _ask(
         self, step: _Step, sent: Sequence[BaseMessage], source: ChatOrLedger
-    ) -> tuple[Run, list[Json]]:
+    ) -> tuple[Run, list[Json] | None]:
+        """Begin a model call. Returns its run and its window, which a sub-agent does not get."""
+        if step.is_sub_agent:
+            return SideRun(_chat_of(source, step.thread_id)), None
         run = await self._begin_call(step, source)
         try:
             return run, await run.add(unanswered(as_requested(step.messages, sent)), step.messages)
@@ -267,10 +236,6 @@ def _thread_id() -> object:
     return ensure_config().get("configurable", {}).get("thread_id")
 
 
-async def _side_run(thread_id: object, source: ChatOrLedger) -> SideRun:
-    return SideRun(_chat_of(source, thread_id))
-
-
 def _chat_of(source: ChatOrLedger, thread_id: object) -> Chat:
     if isinstance(source, Chat):
         return source
@@ -279,26 +244,24 @@ def _chat_of(source: ChatOrLedger, thread_id: object) -> Chat:
     return source.conversation(str(thread_id))
 
 
-def _with_window(request: ModelRequest[Any], window: list[Json]) -> ModelRequest[Any]:
-    return _with_usage(request).override(messages=from_window(window, request.messages))
-
-
-def _with_usage(request: ModelRequest[Any]) -> ModelRequest[Any]:
+def _with_window(request: ModelRequest[Any], window: list[Json] | None) -> ModelRequest[Any]:
+    """The request with the window as its messages, if there is one, and asking for usage."""
     model = request.model
     if getattr(model, "stream_usage", False) is None:  # ChatOpenAI, once it has a base URL.
         model = model.model_copy(update={"stream_usage": True})
-    return request.override(model=model)
-
-
-def _answer(response: ModelResponse) -> AIMessage:
-    return next(each for each in response.result if isinstance(each, AIMessage))
+    messages = request.messages if window is None else from_window(window, request.messages)
+    return request.override(model=model, messages=messages)
 
 
 async def _answered(
     run: Run, step: _Step, response: ModelResponse, streamed: str, _: ChatOrLedger
 ) -> None:
-    await run.propose(_answer(response), streamed, step.messages)
-    run.end_call()
+    answer = next(each for each in response.result if isinstance(each, AIMessage))
+    if isinstance(run, SideRun):
+        await run.complete(answer, streamed)
+    else:
+        await run.propose(answer, streamed, step.messages)
+        run.end_call()
 
 
 async def _end_call(run: Run, error: BaseException | None, _: ChatOrLedger) -> None:

@@ -19,8 +19,8 @@ from chatledger.custody.erasure_records import unfinished
 from chatledger.custody.redaction_records import being_redacted
 from chatledger.custody.restore_list import ListedHold, ListedRelease, RestoreListEntry, add_to_list
 from chatledger.custody.targets import TargetResolver, nothing_matched
-from chatledger.domain.commands.custody import MarkHeld, PlaceHolds, RefuseErasure, ReleaseHolds
-from chatledger.domain.events import HoldPlaced, HoldReleased
+from chatledger.domain.commands.custody import MarkHeld, Note, PlaceHolds, ReleaseHolds
+from chatledger.domain.events import ErasureRefused, HoldPlaced, HoldReleased
 from chatledger.domain.holds import (
     Hold,
     HoldEntry,
@@ -359,11 +359,11 @@ class HoldRegister:
             await self._move_head(self._log.address_by_key(projects[key], key), hold, actor)
 
     async def _move_head(self, address: Address, hold: Hold, actor: str) -> bool:
-        """False if the conversation has been erased, or is damaged."""
+        """Append an event, to fail an earlier guard. False if it is erased or damaged."""
         with suppress(Erased, Damaged):
             if (head := await self._log.head(address)) is not None and not head.is_tombstone:
                 conversation = ConversationId.parse((await self._log.open(head)).conversation)
-                await self._writer.execute(conversation, RefuseErasure(hold.id), actor)
+                await self._writer.execute(conversation, Note(ErasureRefused(hold=hold.id)), actor)
                 return True
         return False
 

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from typing import Protocol
 
-from chatledger.domain.commands.custody import RecordAdminEvent
+from chatledger.domain.commands.custody import Note
 from chatledger.domain.events import AdminEvent, AdminEventType
 from chatledger.domain.ids import admin_record
 from chatledger.domain.values import Json, storable
@@ -47,7 +47,7 @@ class AdminLog:
         event = AdminEvent(type=kind, details=storable(details, "an act's details"))
         outcome = f"it was done, but its `{kind}` event may be missing from the log"
         with already_done(outcome) if done else nullcontext():
-            await self._writer.execute(admin_record(), RecordAdminEvent(event), actor)
+            await self._writer.execute(admin_record(), Note(event), actor)
 
     async def record_job(
         self, actor: str, kind: AdminEventType, details: Json, if_damaged: str, survey: Survey

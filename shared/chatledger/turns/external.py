@@ -1,11 +1,12 @@
 """Turns whose model runs in another program, which reports each piece by a separate call."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from msgspec.structs import replace
 
@@ -23,7 +24,6 @@ from chatledger.domain.deltas import CallMetadata
 from chatledger.domain.events import Status
 from chatledger.domain.ids import ConversationId
 from chatledger.domain.messages import MessagesLike, as_answer, as_messages
-from chatledger.domain.prompt.assembly import PromptBuilder
 from chatledger.domain.prompt.requests import LeftOut, params_of
 from chatledger.domain.recorded import RecordedEvent
 from chatledger.domain.state import OpenTurn
@@ -36,6 +36,7 @@ from chatledger.turns.service import TurnOptions, Turns
 
 T = TypeVar("T")
 
+_REASONS = {"completed": None, "cancelled": "requested", "failed": "error"}
 _LEASES = 3
 """An external lease is this many ordinary ones, since a silent model renews nothing."""
 
@@ -104,10 +105,13 @@ class ExternalTurn:
         """Record the request that was really sent."""
         if not isinstance(body.get("messages"), list):
             raise InvalidInput("a request needs a list of `messages`")
-        params = params_of(body)
-        self.renew(
-            await self._execute(_Declare(self.turn_id, params, as_messages(body["messages"])))
-        )
+        params, messages = params_of(body), as_messages(body["messages"])
+
+        def declare(decision: Decision, turn: OpenTurn) -> str:
+            DeclareRequest(turn.id, turn.owner, params, messages, None, turn.call).decide(decision)
+            return turn.owner
+
+        self.renew(await self._execute(_AsOwner(self.turn_id, declare)))
 
     async def end(
         self,
@@ -124,10 +128,21 @@ class ExternalTurn:
         if status == "failed" and error and (refusal := refusal_in(error)):
             with suppress(LedgerError):  # The turn must end, whether or not it can learn.
                 await self._learn(refusal)
+
+        def end(decision: Decision, turn: OpenTurn) -> RecordedEvent:
+            facts = turn.call.amended(checked)
+            command: CompleteTurn | EndTurn
+            if message is None:
+                details = outcome_of(error).error if error else None
+                command = EndTurn(turn.id, status, _REASONS[status], details, turn.owner, facts)
+            else:
+                command = CompleteTurn(turn.id, turn.owner, message, facts)
+            ending, state = command.decide(decision), decision.state
+            assert ending is not None
+            return RecordedEvent.of(ending, state.id, state.version, decision.now, self.actor)
+
         try:
-            return await self._execute(
-                _End(self.turn_id, self.actor, status, message, checked, error)
-            )
+            return await self._execute(_AsOwner(self.turn_id, end))
         except TurnEnded:
             ending = await self.turns.ending(self.conversation, self.turn_id)
             if ending.status != status:
@@ -150,60 +165,25 @@ class ExternalTurn:
             variables=state.variables,
             system_prompt=state.options.get("system_prompt"),
         )
-        await self._execute(_Learn(self.turn_id, prompt, refusal))
+
+        def learn(decision: Decision, turn: OpenTurn) -> None:
+            if not turn.draft:  # A refusal comes before any answer.
+                refused = prompt.assemble(decision.state)
+                recover = RecoverFromRefusal(turn.id, turn.owner, prompt, refused, refusal, False)
+                recover.decide(decision)
+
+        await self._execute(_AsOwner(self.turn_id, learn))
 
     async def _execute(self, command: Command[T]) -> T:
         return await self.turns.execute(self.conversation, command, self.actor)
 
 
 @dataclass(frozen=True, slots=True)
-class _Declare:
+class _AsOwner(Generic[T]):
+    """Apply a rule to a running external turn, whose owner only the log knows."""
+
     turn_id: str
-    params: Json
-    messages: list[Json]
+    rule: Callable[[Decision, OpenTurn], T]
 
-    def decide(self, decision: Decision) -> str:
-        turn = external_turn(decision.state, self.turn_id)
-        DeclareRequest(turn.id, turn.owner, self.params, self.messages, None, turn.call).decide(
-            decision
-        )
-        return turn.owner
-
-
-@dataclass(frozen=True, slots=True)
-class _Learn:
-    turn_id: str
-    prompt: PromptBuilder
-    refusal: ProviderRefusal
-
-    def decide(self, decision: Decision) -> None:
-        turn = external_turn(decision.state, self.turn_id)
-        if not turn.draft:  # A refusal comes before any answer.
-            refused = self.prompt.assemble(decision.state)
-            RecoverFromRefusal(
-                turn.id, turn.owner, self.prompt, refused, self.refusal, False
-            ).decide(decision)
-
-
-@dataclass(frozen=True, slots=True)
-class _End:
-    turn_id: str
-    actor: str
-    status: Status
-    message: Json | None
-    call: CallMetadata
-    error: ProviderError | None
-
-    def decide(self, decision: Decision) -> RecordedEvent:
-        ending = self._command(external_turn(decision.state, self.turn_id)).decide(decision)
-        assert ending is not None
-        state = decision.state
-        return RecordedEvent.of(ending, state.id, state.version, decision.now, self.actor)
-
-    def _command(self, turn: OpenTurn) -> CompleteTurn | EndTurn:
-        call = turn.call.amended(self.call)
-        if self.message is not None:
-            return CompleteTurn(turn.id, turn.owner, self.message, call)
-        reason = {"completed": None, "cancelled": "requested", "failed": "error"}[self.status]
-        error = outcome_of(self.error).error if self.error else None
-        return EndTurn(turn.id, self.status, reason, error, turn.owner, call)
+    def decide(self, decision: Decision) -> T:
+        return self.rule(decision, external_turn(decision.state, self.turn_id))

@@ -66,16 +66,6 @@ class MarkHeld:
 
 
 @dataclass(frozen=True, slots=True)
-class RefuseErasure:
-    """Move the head, so that a tombstone that was decided on before the hold misses its guard."""
-
-    hold: str
-
-    def decide(self, decision: Decision) -> None:
-        decision.emit(ErasureRefused(hold=self.hold))
-
-
-@dataclass(frozen=True, slots=True)
 class GiveFeedback:
     """Rate or comment on a message. A later one takes the place of an earlier of its name."""
 
@@ -120,10 +110,10 @@ class MarkArchived:
 
 
 @dataclass(frozen=True, slots=True)
-class RecordAdminEvent:
-    """Note something that an administrator did."""
+class Note:
+    """Record an event that depends on no state, such as an administrator's act."""
 
-    act: AdminEvent
+    event: AdminEvent | ErasureRefused
 
     def decide(self, decision: Decision) -> None:
-        decision.emit(self.act)
+        decision.emit(self.event)

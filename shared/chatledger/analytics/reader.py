@@ -28,6 +28,7 @@ from chatledger.log.commit import Commit, Damaged, Record
 from chatledger.log.damage import ReadError
 from chatledger.log.log import Log
 from chatledger.log.notices import commit_signal
+from chatledger.support.tasks import is_set_within
 from chatledger.views.pages import Page
 
 DAMAGED = "commit.damaged"
@@ -184,9 +185,7 @@ class EventReader:
                     await asyncio.sleep(_RETRY_SECONDS)
                     continue
                 await asyncio.sleep(_PACE_SECONDS)
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_RECHECK_SECONDS):
-                        await news.wait()
+                await is_set_within(news, _RECHECK_SECONDS)
 
     async def _page(self, partition: int, end: int) -> AsyncGenerator[ReadStep]:
         log, mark = self._log, self.cursor.marks[partition]

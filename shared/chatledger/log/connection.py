@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import ssl
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 from urllib.parse import unquote
 
@@ -163,10 +163,25 @@ class Connection:
         except NatsError as error:
             raise LogUnavailable(f"the connection to NATS is closed ({error})") from None
 
-    async def unsubscribe(self, subscription: Subscription) -> None:
-        """Stop listening, whatever has become of the connection."""
-        with suppress(NatsError):
-            await subscription.unsubscribe()
+    @asynccontextmanager
+    async def subscribed(
+        self, subject: str, receive: Callable[[Msg], Awaitable[None]], most: int = 0
+    ) -> AsyncIterator[None]:
+        """Listen inside the block, and stop after it whatever has become of the connection."""
+        subscription = await self.subscribe(subject, receive, most)
+        try:
+            yield
+        finally:
+            with suppress(NatsError):
+                await subscription.unsubscribe()
+
+    async def on_notice(self, subject: str, notify: Callable[[str], object]) -> None:
+        """Call `notify` with the text of each message on a core subject."""
+
+        async def receive(message: Msg) -> None:
+            notify(message.data.decode(errors="replace"))
+
+        await self.subscribe(subject, receive)
 
     def require_up(self) -> None:
         """Fail fast while no server is connected."""

@@ -19,6 +19,7 @@ from chatledger.log.commit import Record
 from chatledger.log.connection import REQUEST_SECONDS
 from chatledger.log.log import Log
 from chatledger.log.read import delivered
+from chatledger.support.tasks import is_set_within
 
 BATCH_RECORDS = 400
 _FILL_SECONDS = 0.005
@@ -115,16 +116,9 @@ class Subscriptions:
             arrived.set()
 
         subject = LIVE_PREFIX + partition_address(partition).subject
-        subscription = await connection.subscribe(subject, notify, most=1)
-        try:
-            if await self._log.end(partition) > after:  # It came before the subscription.
-                return True
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await arrived.wait()
-            return arrived.is_set()
-        finally:
-            await connection.unsubscribe(subscription)
+        async with connection.subscribed(subject, notify, most=1):
+            came_before = await self._log.end(partition) > after
+            return came_before or await is_set_within(arrived, seconds)
 
 
 async def _undecoded(message: Any) -> Any:

@@ -8,7 +8,7 @@ it. So a slow follower costs no memory and delays nobody, and a lost message lea
 import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing, contextmanager, nullcontext, suppress
+from contextlib import AsyncExitStack, aclosing, contextmanager, nullcontext, suppress
 
 from nats.aio.msg import Msg
 
@@ -17,7 +17,7 @@ from chatledger.log.address import LIVE_PREFIX, Address, tail_address
 from chatledger.log.commit import HEADER, Commit, Position, Record
 from chatledger.log.log import Log
 from chatledger.log.tail import Tail
-from chatledger.support.tasks import Tasks
+from chatledger.support.tasks import Tasks, is_set_within
 
 _RING_COMMITS = 32
 _RING_BYTES = 256 * 1024
@@ -145,24 +145,21 @@ class Channel:
     async def _run(self) -> None:
         """Receive what the server repeats. That is at most once, so also ask when it is quiet."""
         connection, subject = self._log.connection, self._address.subject
-        subscriptions = [await connection.subscribe(LIVE_PREFIX + subject, self._repeated)]
-        try:
+        tails, has_tails = LIVE_PREFIX + tail_address(subject, "*").subject, False
+        async with AsyncExitStack() as stack:
+            listen = stack.enter_async_context
+            await listen(connection.subscribed(LIVE_PREFIX + subject, self._repeated))
             while True:
                 self._stale.clear()
-                if self._needs_tails and len(subscriptions) == 1:
-                    tails = LIVE_PREFIX + tail_address(subject, "*").subject
-                    subscriptions.append(await connection.subscribe(tails, self._repeated_delta))
+                if self._needs_tails and not has_tails:
+                    await listen(connection.subscribed(tails, self._repeated_delta))
+                    has_tails = True
                 with suppress(LogUnavailable):
                     await self._refresh()
                 heard = None
                 while heard != self._heard and not self._stale.is_set():
                     heard = self._heard
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(_RECHECK_SECONDS):
-                            await self._stale.wait()
-        finally:
-            for subscription in subscriptions:
-                await connection.unsubscribe(subscription)
+                    await is_set_within(self._stale, _RECHECK_SECONDS)
 
     async def _refresh(self) -> None:
         """What was read of a tail counts if its opener is the head both before and after."""

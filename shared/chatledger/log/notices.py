@@ -26,43 +26,29 @@ async def commit_signal(
     async def announce(_: object = None) -> None:
         news.set()
 
-    subscription = await connection.subscribe(f"{LIVE_PREFIX}chat.*.{project or '*'}.*", announce)
-    connection.on_return.append(announce)
-    try:
-        yield news
-    finally:
-        connection.on_return.remove(announce)
-        await connection.unsubscribe(subscription)
+    async with connection.subscribed(f"{LIVE_PREFIX}chat.*.{project or '*'}.*", announce):
+        connection.on_return.append(announce)
+        try:
+            yield news
+        finally:
+            connection.on_return.remove(announce)
 
 
 async def on_change(connection: Connection, project: str, notify: Callable[[], None]) -> None:
     """Call `notify` after each commit to a conversation of `project`."""
-
-    async def receive(_: Msg) -> None:
-        notify()
-
-    await connection.subscribe(f"{LIVE_PREFIX}chat.*.{project}.*", receive)
+    await connection.on_notice(f"{LIVE_PREFIX}chat.*.{project}.*", lambda _: notify())
 
 
-async def on_trim(connection: Connection, notify: Callable[[], None]) -> Callback:
+async def on_trim(connection: Connection, notify: Callable[[], object]) -> Callback:
     """Call `notify` after another process's trim. Returns what announces one of this process."""
-    name = new_id().encode()
-
-    async def receive(message: Msg) -> None:
-        if message.data != name:
-            notify()
-
-    await connection.subscribe(_TRIMMED, receive)
-    return partial(connection.publish, _TRIMMED, name)
+    name = new_id()
+    await connection.on_notice(_TRIMMED, lambda sender: sender == name or notify())
+    return partial(connection.publish, _TRIMMED, name.encode())
 
 
 async def on_erasure(connection: Connection, notify: Callable[[str], None]) -> None:
     """Call `notify` with the key of each conversation that has left the views."""
-
-    async def receive(message: Msg) -> None:
-        notify(message.data.decode(errors="replace"))
-
-    await connection.subscribe(_ERASED, receive)
+    await connection.on_notice(_ERASED, notify)
 
 
 async def announce_erasure(connection: Connection, key: str) -> None:
@@ -90,8 +76,7 @@ async def announce_starting(
 
     async with AsyncExitStack() as stack:
         for view in views:
-            subscription = await connection.subscribe(starting_subject(view), answer)
-            stack.push_async_callback(connection.unsubscribe, subscription)
+            await stack.enter_async_context(connection.subscribed(starting_subject(view), answer))
         await until()
 
 
@@ -127,9 +112,8 @@ async def answer_readers(
     async def receive(question: Msg) -> None:
         tasks.spawn(answer(question))
 
-    subscription = await connection.subscribe(subject, receive)
     try:
-        yield
+        async with connection.subscribed(subject, receive):
+            yield
     finally:
-        await connection.unsubscribe(subscription)
         await tasks.close()

@@ -4,7 +4,6 @@ import asyncio
 import re
 from base64 import b64decode
 from collections.abc import AsyncGenerator
-from contextlib import suppress
 from datetime import datetime
 
 from nats.aio.msg import Msg
@@ -15,6 +14,7 @@ from chatledger.log.address import Address
 from chatledger.log.commit import HEADER, TRACE_HEADER, Record
 from chatledger.log.connection import REQUEST_SECONDS, Connection, Refused
 from chatledger.log.damage import Gaps, ReadError, count_records, read_gaps
+from chatledger.support.tasks import is_set_within
 
 _FEW_RECORDS = 12
 _PAGE_RECORDS = 2000
@@ -201,18 +201,13 @@ class Scanner:
             await connection.api(
                 f"CONSUMER.CREATE.{consumer}", {"stream_name": address.stream, "config": config}
             )
-            subscription = await connection.subscribe(inbox, receive)
+            pull = encode({"batch": _PAGE_RECORDS, "max_bytes": _PAGE_BYTES, "no_wait": True})
             try:
-                pull = {"batch": _PAGE_RECORDS, "max_bytes": _PAGE_BYTES, "no_wait": True}
-                await connection.publish(
-                    f"$JS.API.CONSUMER.MSG.NEXT.{consumer}", encode(pull), inbox
-                )
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(REQUEST_SECONDS):
-                        await done.wait()
+                async with connection.subscribed(inbox, receive):
+                    await connection.publish(f"$JS.API.CONSUMER.MSG.NEXT.{consumer}", pull, inbox)
+                    await is_set_within(done, REQUEST_SECONDS)
             finally:
                 done.set()
-                await connection.unsubscribe(subscription)
                 await connection.publish(f"$JS.API.CONSUMER.DELETE.{consumer}")
         return page
 

@@ -8,8 +8,6 @@ import asyncio
 from collections.abc import AsyncGenerator, Callable
 from typing import NamedTuple
 
-from nats.aio.msg import Msg
-
 from chatledger.domain.ids import key_of, new_id
 from chatledger.domain.values import Json, decode, encode
 from chatledger.log.address import VAULT_STREAM, Address
@@ -66,11 +64,7 @@ class Vault:
 
     async def on_change(self, kind: str, notify: Callable[[], None]) -> None:
         """Call `notify` when any process replaces or deletes an item. A notice may be lost."""
-
-        async def receive(_: Msg) -> None:
-            notify()
-
-        await self._connection.subscribe(_notices(kind), receive)
+        await self._connection.on_notice(_notices(kind), lambda _: notify())
 
     async def _shred_below(self, address: Address, seq: int) -> None:
         """Oldest first, so that a crash never leaves an older value as the item."""

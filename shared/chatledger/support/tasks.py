@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 from queue import SimpleQueue
 from threading import Thread
 from traceback import extract_tb
@@ -37,6 +38,14 @@ async def map_concurrently(
 
     await until_all_end(*(worker() for _ in range(at_once)))
     return [results[place] for place in range(len(results))]
+
+
+async def is_set_within(event: asyncio.Event, seconds: float) -> bool:
+    """Wait for `event`, but no longer than `seconds`. Returns whether it is set."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()
 
 
 class Batcher(Generic[Item, T]):

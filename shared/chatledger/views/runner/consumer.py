@@ -10,7 +10,7 @@ from chatledger.errors import InvalidInput, Unavailable
 from chatledger.log.commit import Record
 from chatledger.log.consumer import NextBatch, Subscriptions
 from chatledger.log.notices import announce_starting, answer_readers, progress_subject
-from chatledger.support.tasks import until_all_end, until_first_ends
+from chatledger.support.tasks import is_set_within, until_all_end, until_first_ends
 from chatledger.views.runner.projector import Projector
 from chatledger.views.runner.store import ViewStore
 from chatledger.views.sql.generations import CheckpointMoved
@@ -120,17 +120,16 @@ class PartitionConsumer:
                 )
                 end = await self._store.log.end(self._partition)
                 records = await _collect(next_batch, end)
-                if (
-                    invalidations != self._store.invalidations
-                ):  # The log may have come back shorter.
-                    return
+                if invalidations != self._store.invalidations:
+                    return  # The log may have come back shorter.
                 if records[-1].seq - projector.seq > len(records):  # A scan explains each gap.
                     await projector.catch_up(records[-1].seq)
                 else:
                     await self._apply(projector, records)
                 await self._announce(projector)
                 if projector.seq >= end:
-                    await self._gather()
+                    seconds = min(view.gather_seconds for view in self._views)
+                    await is_set_within(self._reader_waits, seconds)
 
     async def _apply(self, projector: Projector, records: list[Record]) -> None:
         spans, names = self._store.log.spans, [view.name for view in self._views]
@@ -143,11 +142,6 @@ class PartitionConsumer:
         more = await self._subscriptions.wait_for_more(self._partition, projector.seq, waited)
         self._idle_seconds = _IDLE_SECONDS if more else min(2 * waited, _LONGEST_IDLE_SECONDS)
         return more
-
-    async def _gather(self) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(min(view.gather_seconds for view in self._views)):
-                await self._reader_waits.wait()
 
     async def _announce(self, projector: Projector) -> None:
         self._seq = projector.seq

@@ -12,11 +12,9 @@ from chatledger.domain.state import Entry
 from chatledger.errors import Erased
 from chatledger.log.commit import Commit
 from chatledger.log.log import Log
-from chatledger.log.read import next_record
 
 _UNREAD = Entry(0, 0, {"role": "user", "content": ""})
 """Fills the place of a message that was not read. A request that used it would fail its hash."""
-_ONE_BY_ONE = 8
 
 Direction = Callable[[Commit], int | None]
 """Where something lies from a commit: below 0 earlier, above 0 later. None if it cannot tell."""
@@ -100,17 +98,11 @@ class PartialPast(PastState):
 
     async def _commits(self, after: int, through: int) -> AsyncGenerator[Commit]:
         """Most searches stop within a few commits, which are cheaper one by one."""
-        log = self._log
-        for _ in range(_ONE_BY_ONE):
-            record = await next_record(log.connection, self._address, after)
-            if record is None or record.seq > through:
-                return
-            yield await log.open(record)
-            after = record.seq
-        async with aclosing(log.scan(self._address, after, through)) as pages:
+        pages = self._log.scanner.pages(self._address, after, through, few=True)
+        async with aclosing(pages):
             async for page in pages:
                 for record in page:
-                    yield await log.open(record)
+                    yield await self._log.open(record)
 
 
 def _towards_message(message_id: int) -> Direction:

@@ -58,7 +58,7 @@ async def with_attachments(log: Log, address: Address, value: Value) -> Value:
     try:
         return attached_again(value, await store.read_all(wanted))
     except Damaged:
-        if await store.is_erased():
+        if await log.tombstone(address):
             raise Erased("the conversation has been erased") from None
         raise
 
@@ -84,7 +84,7 @@ async def check_attachments(log: Log, commit: Commit) -> None:
         try:
             await store.read(reference)
         except Damaged:
-            if not await store.is_erased():
+            if not await log.tombstone(store.address):
                 raise
 
 
@@ -93,7 +93,7 @@ class AttachmentStore:
 
     def __init__(self, log: Log, address: Address, seq: int = 0) -> None:
         self._log = log
-        self._address = address
+        self.address = address
         self._seq = seq
 
     @classmethod
@@ -105,7 +105,7 @@ class AttachmentStore:
 
     async def put(self, reference: str, data: bytes) -> None:
         """Store one, before the commit that names it. Storing it again changes nothing."""
-        log, key, cipher = self._log, self._address.key, None
+        log, key, cipher = self._log, self.address.key, None
         if log.keyring is not None:
             cipher = await log.keyring.find_or_make(key)
             # Two writers may each store some of the chunks, so both must get the same bytes.
@@ -132,7 +132,7 @@ class AttachmentStore:
         """Copy it to a file, and return that file's hash."""
         await self._opened(reference, stored := await self._stored(reference))
         line = PortableRecord("attachment", stored)
-        return await self._log.segments.write(self._address.key, [line], location)
+        return await self._log.segments.write(self.address.key, [line], location)
 
     async def shred_archived(self, reference: str) -> None:
         """Take it out of the log, if it is still there, once its file has proved sound."""
@@ -142,18 +142,13 @@ class AttachmentStore:
 
     async def shred_if_erased(self, stored: Sequence[str]) -> None:
         """Undo `put` for a write that an erasure has overtaken, since nothing else would."""
-        if await self.is_erased():
+        if await self._log.tombstone(self.address):
             for reference in stored:
                 await self.shred(reference)
 
     async def shred(self, reference: str) -> None:
         """Take it out of the log."""
         await shred_paced(self._log.connection, BLOB_STREAM, await self._sequences(reference))
-
-    async def is_erased(self) -> bool:
-        """Whether the conversation has a tombstone."""
-        head = await self._log.head(self._address)
-        return head is not None and await self._log.is_erasure(head)
 
     async def _stored(self, reference: str) -> bytes:
         for found in await self._lookups(reference):
@@ -169,12 +164,12 @@ class AttachmentStore:
         connection, lookups = self._log.connection, []
         for cipher in dict.fromkeys([await self._cipher(), None]):
             size = size_of(reference) + (_SEAL_BYTES if cipher else 0)
-            places = chunk_addresses(self._address.key, _blob_name(reference, cipher), size)
+            places = chunk_addresses(self.address.key, _blob_name(reference, cipher), size)
             lookups.append([await last_record(connection, place) for place in places])
         return lookups
 
     async def _archived(self, reference: str) -> bytes:
-        async for record in self._log.records(self._address):
+        async for record in self._log.records(self.address):
             marker = None
             with suppress(Damaged):
                 if may_name_attachments(record):
@@ -186,17 +181,17 @@ class AttachmentStore:
 
     async def _opened(self, reference: str, data: bytes) -> bytes:
         if len(data) != size_of(reference) and (cipher := await self._cipher()):
-            data = cipher.open(data, self._address.key) or b""
+            data = cipher.open(data, self.address.key) or b""
         if await asyncio.to_thread(sha256, data) != hash_of(reference):
             raise self._damaged("does not match its hash")
         return data
 
     async def _cipher(self) -> Cipher | None:
         keyring = self._log.keyring
-        return await keyring.find(self._address.key) if keyring else None
+        return await keyring.find(self.address.key) if keyring else None
 
     def _damaged(self, fault: str) -> Damaged:
-        return Damaged(self._address.subject, self._seq, f"names an attachment that {fault}")
+        return Damaged(self.address.subject, self._seq, f"names an attachment that {fault}")
 
 
 def _blob_name(reference: str, cipher: Cipher | None) -> str:

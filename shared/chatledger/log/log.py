@@ -76,8 +76,8 @@ class Log:
         self.connection = connection
         self.layout = layout
         self._settings = settings
-        self._scanner = Scanner(connection)
-        self.tails = Tails(connection, self._scanner)
+        self.scanner = Scanner(connection)
+        self.tails = Tails(connection, self.scanner)
         self._capacity = self._unmeasured_capacity()
         self.spans = _spans()
 
@@ -333,7 +333,7 @@ class Log:
 
         A range that cannot be read raises `ReadError`, unless there is a `skipped` to add it to.
         """
-        return self._scanner.pages(address, after, through, skipped)
+        return self.scanner.pages(address, after, through, skipped)
 
     async def records(self, address: Address) -> AsyncGenerator[Record]:
         """Every record that is at `address` now, unchecked."""
@@ -376,7 +376,7 @@ class Log:
         through = after.seq if head.is_tombstone else head.seq - 1
         skipped: list[ReadError] = []  # The chain tells whether they held any of these commits.
         try:
-            async for page in self._scanner.pages(address, after.seq, through, skipped, few=few):
+            async for page in self.scanner.pages(address, after.seq, through, skipped, few=few):
                 for record in page:
                     async for commit in self.expand_archive(record, after):
                         after = commit.position

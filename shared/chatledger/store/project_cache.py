@@ -1,6 +1,5 @@
 """A cache of projects' settings, so that a turn pays no read for them."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from importlib.metadata import entry_points
 from typing import Any, Generic, TypeVar
@@ -14,11 +13,11 @@ from chatledger.errors import InvalidInput
 from chatledger.log.commit import Damaged
 from chatledger.store.loader import Loader
 from chatledger.support.caches import ShortLivedCache
+from chatledger.support.tasks import map_concurrently
 
 T = TypeVar("T")
 
 _MOST_PROJECTS = 10_000
-_READ_AT_ONCE = 16
 
 
 class ProjectCache(ShortLivedCache[Project]):
@@ -59,8 +58,7 @@ class ProjectCache(ShortLivedCache[Project]):
             except Damaged as error:
                 unreadable[name] = error
 
-        for start in range(0, len(names), _READ_AT_ONCE):
-            await asyncio.gather(*map(read, names[start : start + _READ_AT_ONCE]))
+        await map_concurrently(read, names)
         return dict(sorted(projects.items())), unreadable
 
     async def _read_project(self, name: str) -> Project:

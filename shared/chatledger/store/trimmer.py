@@ -17,6 +17,7 @@ from chatledger.log.secure_delete import purge
 from chatledger.store.loader import Loader
 from chatledger.store.maintenance import MaintenanceRun, repeat
 from chatledger.store.writer import Writer
+from chatledger.support.tasks import map_concurrently
 
 SETTLE_AFTER = timedelta(seconds=60)
 ORPHANED_AFTER = timedelta(seconds=60)
@@ -96,12 +97,8 @@ class Trimmer:
                 await purge(self._log.connection, tail, through)
 
     async def _unsettled(self, tails: list[Address]) -> _Unsettled:
-        found: _Unsettled = {}
-        for start in range(0, len(tails), _READS_AT_ONCE):
-            some = tails[start : start + _READS_AT_ONCE]
-            standings = await asyncio.gather(*map(self._log.tails.standing, some))
-            found |= {t: s for t, s in zip(some, standings, strict=True) if s != "settled"}
-        return found
+        standings = await map_concurrently(self._log.tails.standing, tails, _READS_AT_ONCE)
+        return {t: s for t, s in zip(tails, standings, strict=True) if s != "settled"}
 
     def _without_orphans(self, partition: int, tails: _Unsettled) -> _Unsettled:
         """A tail that stays ahead has lost its opener, and with that the key to read it."""

@@ -3,7 +3,6 @@
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
 
 from chatledger.domain.events import ENDINGS, DailyUsage, Event
@@ -11,7 +10,8 @@ from chatledger.domain.ids import RESERVED_PROJECTS, key_of, project_record
 from chatledger.domain.usage import PRICING, TOKENS
 from chatledger.domain.values import encode
 from chatledger.log.address import Address
-from chatledger.log.commit import Commit, Damaged
+from chatledger.log.commit import Commit
+from chatledger.log.inventory import readable_commits
 from chatledger.log.log import Log
 from chatledger.views.history.costs import TURN, CallRows, model_columns, reprice
 from chatledger.views.history.view import advance_turn, new_turn
@@ -149,14 +149,8 @@ async def _price_changes(log: Log, project: str) -> list[datetime]:
 async def _readable_events(log: Log, address: Address) -> AsyncGenerator[tuple[Commit, int, Event]]:
     """Damage must not shield a conversation from erasure, so what cannot be read is left out."""
     seen = 0
-    async for record in log.records(address):
-        commits = []
-        with suppress(Damaged):
-            commits.append(last := await log.open(record))
-            async for earlier in log.archived(last, seen):
-                commits.insert(-1, earlier)
-        for commit in commits:
-            if commit.start_version > seen:
-                seen = commit.position.version
-                for version, event in enumerate(commit.events, commit.first_version):
-                    yield commit, version, event
+    async for commit in readable_commits(log, address):
+        if commit.start_version > seen:
+            seen = commit.position.version
+            for version, event in enumerate(commit.events, commit.first_version):
+                yield commit, version, event

@@ -221,7 +221,7 @@ class LossDetector:
         if ranges and not head.seq and await count_records(self._log.connection, address):
             causes += ranges
         for row in causes or await self.confirm(doubtful):
-            if not ((last := await self._log.head(address)) and await self._log.is_erasure(last)):
+            if not await self._log.tombstone(address):
                 raise Damaged(row["subject"], row["seq"], row["cause"])
 
     async def confirm(self, copies: Iterable[ViewCopy]) -> list[Row]:
@@ -418,11 +418,7 @@ async def holds_checkpoint(log: Log, partition: int, checkpoint: Checkpoint) -> 
     """Whether the log still has the record at which a view stopped."""
     if not checkpoint.digest:  # It stopped in a gap, or has not started.
         return not checkpoint.seq or await log.length(partition) >= checkpoint.seq
-    try:
-        record = await log.record_at(partition_address(partition), checkpoint.seq)
-    except Damaged:
-        return False
-    return record.digest == checkpoint.digest
+    return await _has_commit(log, partition_address(partition), checkpoint)
 
 
 @cache
@@ -465,8 +461,8 @@ async def _replay(log: Log, address: Address, last: int | None = None) -> Positi
     return reached
 
 
-async def _has_commit(log: Log, address: Address, position: Position) -> bool:
-    """It has where a view is merely behind, and then nothing needs to be replayed."""
+async def _has_commit(log: Log, address: Address, position: Position | Checkpoint) -> bool:
+    """Whether the log holds this exact commit, by sequence and hash."""
     with suppress(Damaged):
         return (await log.record_at(address, position.seq)).digest == position.digest
     return False

@@ -36,28 +36,17 @@ __all__ = [
 ]
 
 # Names load on first use, so that importing the domain loads no database or NATS client.
-_HOMES = {
-    "Chat": "api.chat",
-    "Ledger": "api.ledger",
-    "Page": "views.pages",
-    "Project": "domain.projects",
-    "RecordedEvent": "domain.recorded",
-    "Reply": "api.chat",
-    "Settings": "settings",
-    "SyncChat": "api.sync",
-    "SyncLedger": "api.sync",
-    "Turn": "api.chat",
-    "Window": "api.chat",
-    "connect": "api.ledger",
-    "connect_sync": "api.sync",
-    "restore": "api.restoring",
-}
+_MODULES = (
+    *("settings", "domain.projects", "domain.recorded", "views.pages"),
+    *("api.chat", "api.ledger", "api.restoring", "api.sync"),
+)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'chatledger' has no attribute {name!r}")
-    return getattr(import_module(f"chatledger.{_HOMES[name]}"), name)
+    modules = (import_module(f"chatledger.{module}") for module in _MODULES)
+    return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 
 def __dir__() -> list[str]:

@@ -37,7 +37,7 @@ class Place:
         parts = self.ledger._parts
         stored = parts.views.snapshot if self.kind == "sql" else None
         url = self.url if self.kind == "redis" else None
-        return open_loader(parts.log, stored, url, TTL_SECONDS)
+        return open_loader(parts.log, stored, url, TTL_SECONDS, parts.views.require_whole)
 
     async def loader(self):
         return await self.stack.enter_async_context(self.instance())
@@ -158,9 +158,11 @@ async def test_erasing_removes_the_entry_and_what_waits_to_be_written(place, cli
 @pytest.mark.needs("redis")
 async def test_a_bad_url_or_a_failed_erasure_is_reported(ledger):
     with pytest.raises(Misconfigured, match="CHATLEDGER_REDIS_URL"):
-        await open_loader(ledger._parts.log, None, "localhost", 1).__aenter__()
+        await open_loader(ledger._parts.log, None, "localhost", 1, None).__aenter__()
     with Redis() as server:
-        async with open_loader(ledger._parts.log, None, server.url, 1) as loader:
+        async with open_loader(
+            ledger._parts.log, None, server.url, 1, ledger._parts.views.require_whole
+        ) as loader:
             server.kill()
             with pytest.raises(Unavailable):
                 await loader.erase("key")

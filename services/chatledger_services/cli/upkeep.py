@@ -10,7 +10,8 @@ from chatledger_services.cli.options import AsJson, DatabaseUrl, DataDir, run_co
 from chatledger_services.cli.terminal import pluralise, print_json, progress_bar, say
 
 if TYPE_CHECKING:
-    from chatledger.api.status import JobStatus, LedgerStatus
+    from chatledger.api.status import LedgerStatus
+    from chatledger.store.maintenance import JobStatus
 
 
 def status(as_json: AsJson = False) -> None:

@@ -17,7 +17,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from chatledger.custody.archiving import ARCHIVE_LOCATIONS
-from chatledger.custody.backup import BackupReader, BackupRecord, is_secret, reading_backup
+from chatledger.custody.backup import BackupReader, is_secret, reading_backup
 from chatledger.custody.erasure_records import ErasedConversation
 from chatledger.custody.restore_list import (
     FILE_NAME,
@@ -42,7 +42,7 @@ from chatledger.log.address import is_key_in, partition_of
 from chatledger.log.commit import Record
 from chatledger.log.encryption import KEYS, MASTERS, unlock
 from chatledger.log.log import Log
-from chatledger.log.restore import begin_restore, end_restore, publish_all
+from chatledger.log.restore import BackupRecord, begin_restore, end_restore, publish_all
 from chatledger.log.signers import ROSTER, require_key_not_retired
 from chatledger.log.vault import item_subject
 from chatledger.settings import Settings, load_settings

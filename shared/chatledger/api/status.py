@@ -5,12 +5,11 @@ import time
 from contextlib import suppress
 from typing import TypedDict
 
-from chatledger.domain.values import Json, Timestamp
 from chatledger.errors import LedgerError, LogFull, LogUnavailable
 from chatledger.log.connection import Connection
 from chatledger.log.notices import ask_consumer, hurry_consumer, progress_subject, starting_subject
-from chatledger.store.maintenance import read_jobs
-from chatledger.views.history.monitoring import open_turns, quarantined
+from chatledger.store.maintenance import JobStatus, read_jobs
+from chatledger.views.history.monitoring import StoppedConversation, open_turns, quarantined
 from chatledger.views.reader import ViewReader
 from chatledger.views.runner.loss import REMEDY
 from chatledger.views.runner.store import ViewStore
@@ -41,23 +40,6 @@ class ViewStatus(TypedDict):
 
     generation: int
     lag: int
-
-
-class StoppedConversation(TypedDict):
-    """A conversation at which a view has stopped."""
-
-    conversation: str | None
-    subject: str
-    seq: int
-    cause: str
-
-
-class JobStatus(TypedDict):
-    """How a maintenance job last went."""
-
-    last_success: Timestamp | None
-    last_error: Json | None
-    failing: bool
 
 
 class LedgerStatus(TypedDict):
@@ -127,10 +109,7 @@ async def _fill(status: LedgerStatus, store: ViewStore, views: ViewReader) -> No
         status["problems"].append(str(error))
     used, free = await log.disk_use()
     status["disk"] = {"used_bytes": used, "free_bytes": free}
-    for name, job in (await read_jobs(log.connection)).items():
-        status["jobs"][name] = JobStatus(
-            last_success=job["last_success"], last_error=job["last_error"], failing=job["failing"]
-        )
+    status["jobs"] = await read_jobs(log.connection)
     stopped: dict[str, StoppedConversation] = {}
     subjects: dict[tuple[str, int], str] = {}
     in_use = await store.in_use()
@@ -147,10 +126,7 @@ async def _fill(status: LedgerStatus, store: ViewStore, views: ViewReader) -> No
                 await hurry_consumer(log.connection, subject, end)
         status["views"][name] = {"generation": pointer.generation, "lag": lag}
         for row in await store.database.read(quarantined, pointer.generation, name):
-            subject, seq = row["subject"], row["seq"]
-            stopped[subject] = StoppedConversation(
-                conversation=row["conversation"], subject=subject, seq=seq, cause=row["cause"]
-            )
+            stopped[row["subject"]] = row
     status["quarantine"] = list(stopped.values())
     damage = await store.losses.known()
     status["problems"] += (f"the stream {name} vanished: {REMEDY}" for name in damage.replaced)

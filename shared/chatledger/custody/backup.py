@@ -28,6 +28,7 @@ from chatledger.log.blobs import POINTER_PREFIX, blob_chunks
 from chatledger.log.commit import Damaged, Record
 from chatledger.log.damage import ReadError
 from chatledger.log.log import Log
+from chatledger.log.restore import BackupRecord
 from chatledger.log.signers import EXPOSED_KEY, ROSTER
 from chatledger.log.streams import last_sequence
 from chatledger.log.vault import item_subject
@@ -42,19 +43,6 @@ _MANIFEST = "manifest.json"
 _ARCHIVE = re.compile(r"archives/([0-9a-f]{32})/[0-9a-f]{64}\.jsonl\.gz")
 _SECRET_KINDS = ("secret", "sessions", "code")
 """What signs logins and tokens, the sessions, and login links."""
-
-
-class BackupRecord(msgspec.Struct, frozen=True):
-    """A message of a stream, without its sequence."""
-
-    subject: Annotated[str, msgspec.Meta(pattern=r"^chat(\.\d+|blob|vault)\.[^ \t\r\n]+\Z")]
-    header: Annotated[str, msgspec.Meta(pattern=r"^[^\r\n]*\Z")]
-    body: bytes
-
-    @property
-    def key(self) -> str:
-        """The key of the conversation whose commit or blob it is."""
-        return self.subject.split(".")[1 if self.subject.startswith("chatblob.") else -1]
 
 
 class BackupManifest(msgspec.Struct, frozen=True, kw_only=True):

@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Annotated
+
+import msgspec
 
 from chatledger.errors import Conflict, LogUnavailable, Misconfigured
 from chatledger.log.address import BLOB_STREAM, VAULT_STREAM, partition_address
-from chatledger.log.commit import HEADER
+from chatledger.log.commit import HEADER, Record
 from chatledger.log.connection import Connection, jetstream_answer
 from chatledger.log.leases import is_anyone_connected
 from chatledger.log.read import last_record
@@ -20,15 +22,17 @@ _IN_FLIGHT = 500
 _ACK_SECONDS = 60
 
 
-class Publishable(Protocol):
-    """What is published."""
+class BackupRecord(msgspec.Struct, frozen=True):
+    """A message of a stream, without its sequence."""
+
+    subject: Annotated[str, msgspec.Meta(pattern=r"^chat(\.\d+|blob|vault)\.[^ \t\r\n]+\Z")]
+    header: Annotated[str, msgspec.Meta(pattern=r"^[^\r\n]*\Z")]
+    body: bytes
 
     @property
-    def subject(self) -> str: ...
-    @property
-    def header(self) -> str: ...
-    @property
-    def body(self) -> bytes: ...
+    def key(self) -> str:
+        """The key of the conversation whose commit or blob it is."""
+        return self.subject.split(".")[1 if self.subject.startswith("chatblob.") else -1]
 
 
 async def begin_restore(connection: Connection, settings: Settings) -> LogLayout:
@@ -67,7 +71,7 @@ async def require_restore_complete(vault: Vault) -> None:
         )
 
 
-async def publish_all(connection: Connection, messages: Sequence[Publishable]) -> None:
+async def publish_all(connection: Connection, messages: Sequence[Record | BackupRecord]) -> None:
     """Store messages of one stream in order, without waiting for each acknowledgement."""
     for start in range(0, len(messages), _IN_FLIGHT):
         sends = [_publish(connection, each) for each in messages[start : start + _IN_FLIGHT]]
@@ -76,7 +80,7 @@ async def publish_all(connection: Connection, messages: Sequence[Publishable]) -
             raise LogUnavailable("NATS stored messages out of order: run the restore again")
 
 
-async def _publish(connection: Connection, message: Publishable) -> int:
+async def _publish(connection: Connection, message: Record | BackupRecord) -> int:
     headers = {HEADER: message.header}
     answer = await connection.request(message.subject, message.body, headers, _ACK_SECONDS)
     return int(jetstream_answer(answer)["seq"])

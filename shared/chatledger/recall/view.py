@@ -78,8 +78,6 @@ class RecallProjection:
     was_removed: bool = False
     """Its facts are yet to leave the profile."""
     weight: int = 1500
-    held: bool = False
-    """It does not follow holds: the history view keeps the text."""
 
     async def apply(self, commit: Commit, log: Log) -> None:
         """Note the commit's messages, withdrawals and changes to the profile."""

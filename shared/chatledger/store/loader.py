@@ -187,17 +187,13 @@ class Loader:
         return snapshot if snapshot and snapshot.state.id == str(conversation) else None
 
 
-async def _no_loss_check(conversation: ConversationId, head: Position | None = None) -> None:
-    """Without views, nothing can show that the log was once longer."""
-
-
 @asynccontextmanager
 async def open_loader(
     log: Log,
     stored: StoredSnapshot | None,
     redis_url: str | None,
     redis_ttl_seconds: int,
-    require_whole: LossCheck = _no_loss_check,
+    require_whole: LossCheck,
 ) -> AsyncIterator[Loader]:
     """A loader whose cold loads ask Redis and then `stored`, as far as each is given."""
     if redis_url is None:

@@ -9,8 +9,9 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from typing import TypedDict
 
-from chatledger.domain.values import Json, decode, encode
+from chatledger.domain.values import Json, Timestamp, decode, encode
 from chatledger.errors import LedgerError
 from chatledger.log.connection import Connection
 from chatledger.log.latest import LatestValues
@@ -71,9 +72,17 @@ async def repeat(
                 recorded, due = fault, time.monotonic() + _RECORD_SECONDS
 
 
-async def read_jobs(connection: Connection) -> dict[str, Json]:
+class JobStatus(TypedDict):
+    """How a maintenance job last went."""
+
+    last_success: Timestamp | None
+    last_error: Json | None
+    failing: bool
+
+
+async def read_jobs(connection: Connection) -> dict[str, JobStatus]:
     """Each job's `last_success` and `last_error`, and whether it is `failing` since the former."""
-    outcomes, jobs = _outcomes(connection), {}
+    outcomes, jobs = _outcomes(connection), dict[str, JobStatus]()
     for name in JOBS:
         success, error = await outcomes.get(f"{name}-success", f"{name}-error")
         jobs[name] = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence, Set
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypedDict, cast
 
 from sqlalchemy import ColumnElement, Connection, bindparam, false, or_, select, true
 
@@ -17,7 +17,6 @@ from chatledger.domain.ids import (
     key_of,
 )
 from chatledger.domain.projects import Project
-from chatledger.domain.values import Json
 from chatledger.log.commit import Damaged
 from chatledger.views.history.costs import SIDE
 from chatledger.views.sql.column_values import time_value
@@ -182,12 +181,23 @@ def aliased_to(sql: Connection, generation: int, user_key: str) -> list[Conversa
     return [*map(ConversationId.parse, sql.scalars(query.order_by(a.user_key)))]
 
 
-def quarantined(sql: Connection, generation: int, view: str = "history") -> list[Json]:
+class StoppedConversation(TypedDict):
+    """A conversation at which a view has stopped."""
+
+    conversation: str | None
+    subject: str
+    seq: int
+    cause: str
+
+
+def quarantined(
+    sql: Connection, generation: int, view: str = "history"
+) -> list[StoppedConversation]:
     """The conversations at which this view has stopped."""
     c = quarantine.c
     query = select(c.conversation, c.subject, c.seq, c.cause)
     query = query.where(c.view_name == view, c.generation == generation).order_by(c.subject)
-    return [row._asdict() for row in sql.execute(query)]
+    return [cast(StoppedConversation, row._asdict()) for row in sql.execute(query)]
 
 
 def require_not_quarantined(sql: Connection, view: str, generation: int, subject: str) -> None:

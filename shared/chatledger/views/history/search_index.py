@@ -64,8 +64,6 @@ class SearchProjection:
     last_id: int = 0
     unsaved: list[Row] = field(default_factory=list)
     weight: int = 1000
-    held: bool = False
-    """It does not follow holds: the history view keeps the text."""
 
     async def apply(self, commit: Commit, log: Log) -> None:
         for version, event in enumerate(() if log.keyring else commit.events, commit.first_version):

@@ -101,4 +101,4 @@ def _not_reproduced(
 
 def _skipped(sql: Connection, view: AnyView, generation: int) -> list[Row]:
     rows = quarantined(sql, generation, view.name)
-    return [row for row in rows if row["cause"].startswith(UNREADABLE)]
+    return [dict(row) for row in rows if row["cause"].startswith(UNREADABLE)]

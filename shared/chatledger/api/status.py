@@ -7,7 +7,7 @@ from typing import TypedDict
 
 from chatledger.errors import LedgerError, LogFull, LogUnavailable
 from chatledger.log.connection import Connection
-from chatledger.log.notices import ask_consumer, hurry_consumer, progress_subject, starting_subject
+from chatledger.log.notices import ask_consumer, progress_subject, starting_subject
 from chatledger.store.maintenance import JobStatus, read_jobs
 from chatledger.views.history.monitoring import StoppedConversation, open_turns, quarantined
 from chatledger.views.reader import ViewReader
@@ -119,11 +119,8 @@ async def _fill(status: LedgerStatus, store: ViewStore, views: ViewReader) -> No
             continue
         pointer, checkpoints = await store.progress(view)
         lag = sum(max(0, end - checkpoints[partition].seq) for partition, end in enumerate(ends))
-        for partition, end in enumerate(ends):  # Whoever asks is likely to be waiting for it.
-            subject = progress_subject(pointer.database_id, name, partition)
-            subjects[name, partition] = subject
-            if checkpoints[partition].seq < end:
-                await hurry_consumer(log.connection, subject, end)
+        for partition in log.partitions:
+            subjects[name, partition] = progress_subject(pointer.database_id, name, partition)
         status["views"][name] = {"generation": pointer.generation, "lag": lag}
         for row in await store.database.read(quarantined, pointer.generation, name):
             stopped[row["subject"]] = row

@@ -27,7 +27,7 @@ def remember(memory: Memory, entry: Entry) -> Memory:
     leads = not memory.recent and not memory.truncated and entry.role in INSTRUCTION_ROLES
     if leads and len(memory.preamble) < MAX_PREAMBLE:
         return replace(memory, preamble=(*memory.preamble, entry))
-    memory = memory.with_newest(entry)
+    memory = replace(memory, recent=(*memory.recent, entry), size=memory.size + entry.size)
     has_room = len(memory.recent) <= MAX_RECENT and memory.size <= MAX_RECENT_BYTES
     return memory if has_room else _evict(memory)
 

@@ -5,7 +5,6 @@ from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from chatledger.domain.attachments import references
 from chatledger.domain.deltas import CallMetadata, Delta, sendable
@@ -172,13 +171,6 @@ class Memory(Struct, frozen=True, dict=True, omit_defaults=True):
         """Roughly the bytes that it keeps alive."""
         summary = memory_size(self.summary.text) if self.summary else 0
         return summary + sum([entry.weight for entry in self.entries])
-
-    def with_newest(self, entry: Entry) -> "Memory":
-        """One more recent message. A weight that is known is not added up again."""
-        longer = replace(self, recent=self.recent + (entry,), size=self.size + entry.size)  # noqa: RUF005 (one copy)
-        if "weight" in vars(self):
-            vars(longer)["weight"] = self.weight + entry.weight
-        return longer
 
     @property
     def marked(self) -> list[int]:

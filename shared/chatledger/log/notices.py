@@ -89,11 +89,6 @@ async def ask_consumer(connection: Connection, subject: str, seq: int, seconds: 
     return True
 
 
-async def hurry_consumer(connection: Connection, subject: str, seq: int) -> None:
-    """Have a consumer stop gathering commits, without waiting for it."""
-    await connection.publish(subject, b"%d" % seq, connection.client.new_inbox())
-
-
 @asynccontextmanager
 async def answer_readers(
     connection: Connection, subject: str, reach: Callable[[int], Awaitable[None]], seconds: float

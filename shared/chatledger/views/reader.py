@@ -228,6 +228,6 @@ def _read_messages(
 ) -> tuple[Row, list[Row]] | None:
     row = conversation_row(sql, generation, head.key)
     if row is None or row["seq"] < head.seq:
-        require_not_quarantined(sql, "history", generation, head.subject)
+        require_not_quarantined(sql, generation, head.subject)
         return None
     return row, message_rows(sql, row, query)

@@ -4,7 +4,7 @@ from collections.abc import Sequence, Set
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, Self, TypedDict, cast
 
-from sqlalchemy import ColumnElement, Connection, bindparam, false, or_, select, true
+from sqlalchemy import ColumnElement, Connection, false, or_, select, true
 
 from chatledger.domain.holds import HoldTarget, targets_covering
 from chatledger.domain.ids import (
@@ -21,13 +21,6 @@ from chatledger.log.commit import Damaged
 from chatledger.views.history.costs import SIDE
 from chatledger.views.sql.column_values import time_value
 from chatledger.views.sql.tables import aliases, calls, conversations, messages, quarantine, turns
-
-_STOPPED_AT = select(quarantine.c.subject, quarantine.c.seq, quarantine.c.cause).where(
-    quarantine.c.view_name == bindparam("view"),
-    quarantine.c.generation == bindparam("of"),
-    quarantine.c.conversation_key.in_([bindparam("key"), bindparam("stray")]),
-    quarantine.c.subject == bindparam("subject"),
-)
 
 
 class OpenTurnRow(NamedTuple):
@@ -200,12 +193,12 @@ def quarantined(
     return [cast(StoppedConversation, row._asdict()) for row in sql.execute(query)]
 
 
-def require_not_quarantined(sql: Connection, view: str, generation: int, subject: str) -> None:
-    """Raise `Damaged` if this view has stopped at the subject."""
-    where = {"view": view, "of": generation, "subject": subject}
-    keys = {"key": subject.rpartition(".")[2], "stray": key_of(subject)}
-    if row := sql.execute(_STOPPED_AT, where | keys).first():
-        raise Damaged(*row)
+def require_not_quarantined(sql: Connection, generation: int, subject: str) -> None:
+    """Raise `Damaged` if the history view has stopped at the subject."""
+    c, keys = quarantine.c, [subject.rpartition(".")[2], key_of(subject)]
+    query = select(c.seq, c.cause).filter_by(view_name="history", generation=generation)
+    if row := sql.execute(query.where(c.conversation_key.in_(keys), c.subject == subject)).first():
+        raise Damaged(subject, *row)
 
 
 def project_names(sql: Connection, generation: int) -> list[str]:

@@ -188,16 +188,9 @@ Branch = Literal["active", "all"] | int
 _SCORED = exists().where(
     scores.c.generation == bindparam("generation"), scores.c.conversation_key == bindparam("key")
 )
-_SCORES = select(scores).where(
-    scores.c.generation == bindparam("generation"),
-    scores.c.conversation_key == bindparam("key"),
-    scores.c.message_id.between(bindparam("first"), bindparam("last")),
+_CONVERSATION = select(conversations, _SCORED.label("scored")).filter_by(
+    generation=bindparam("generation"), conversation_key=bindparam("key")
 )
-_THIS_ONE = (
-    conversations.c.generation == bindparam("generation"),
-    conversations.c.conversation_key == bindparam("key"),
-)
-_CONVERSATION = select(conversations, _SCORED.label("scored")).where(*_THIS_ONE)
 _PLAIN_TEXT = case((messages.c.body == "", messages.c.text)).label("text")
 _MESSAGES = (
     select(*(column for column in messages.columns if column.name != "text"))
@@ -297,7 +290,8 @@ def message_rows(sql: Connection, conversation: Row, query: MessageQuery) -> lis
 
 def _with_scores(sql: Connection, fixed: Row, rows: list[Row]) -> list[Row]:
     by_id = {row["id"]: row for row in rows}
-    for score in sql.execute(_SCORES, fixed | {"first": min(by_id), "last": max(by_id)}):
+    query = select(scores).filter_by(generation=fixed["generation"], conversation_key=fixed["key"])
+    for score in sql.execute(query.where(scores.c.message_id.between(min(by_id), max(by_id)))):
         given = {"rating": score.rating, "comment": score.comment}
         by_id.get(score.message_id, {}).setdefault("scores", {})[score.name] = given
     return rows

@@ -20,12 +20,6 @@ _POINTERS = select(generations.c.view_name, generations.c.generation, generation
 _CHECKPOINTS = select(
     checkpoints.c.partition_number, checkpoints.c.seq, checkpoints.c.digest
 ).where(checkpoints.c.view_name == bindparam("view"), checkpoints.c.generation == bindparam("of"))
-_ADVANCE = checkpoints.update().where(
-    checkpoints.c.view_name == bindparam("view"),
-    checkpoints.c.generation == bindparam("of"),
-    checkpoints.c.partition_number == bindparam("partition"),
-    checkpoints.c.seq == bindparam("old"),
-)
 
 
 class GenerationPointer(NamedTuple):
@@ -77,8 +71,10 @@ def advance(
     sql: Connection, view: str, generation: int, partition: int, old: int, new: Checkpoint
 ) -> None:
     """Move a checkpoint from `old`. If it is elsewhere, the whole transaction is undone."""
-    where = {"view": view, "of": generation, "partition": partition, "old": old}
-    if sql.execute(_ADVANCE, where | new._asdict()).rowcount != 1:
+    unmoved = checkpoints.update().filter_by(
+        view_name=view, generation=generation, partition_number=partition, seq=old
+    )
+    if sql.execute(unmoved.values(new._asdict())).rowcount != 1:
         raise CheckpointMoved(f"another worker has moved the {view} view")
 
 

@@ -26,14 +26,14 @@ def add(name: Name) -> None:
     """Make an account. Its password is asked for, or read from standard input."""
     secret = _read_password()
     account = with_ledger(
-        lambda ledger: _authenticator(ledger).accounts.add(name, secret, by=ledger.actor)
+        lambda ledger: authenticator_of(ledger).accounts.add(name, secret, by=ledger.actor)
     )
     say(f"Added {account['name']}.")
 
 
 def list_(as_json: AsJson = False) -> None:
     """Show each account, and the projects that it owns."""
-    accounts = with_ledger(lambda ledger: _authenticator(ledger).accounts.all())
+    accounts = with_ledger(lambda ledger: authenticator_of(ledger).accounts.all())
     if as_json:
         print_json(accounts)
         return
@@ -46,14 +46,14 @@ def password(name: Name) -> None:
     """Give an account a new password, which ends its sessions."""
     secret = _read_password()
     with_ledger(
-        lambda ledger: _authenticator(ledger).accounts.set_password(name, secret, by=ledger.actor)
+        lambda ledger: authenticator_of(ledger).accounts.set_password(name, secret, by=ledger.actor)
     )
     say("Changed the password.")
 
 
 def admit(name: Name) -> None:
     """Let someone who registered chat in every project, like an account that you added."""
-    with_ledger(lambda ledger: _authenticator(ledger).accounts.admit(name, by=ledger.actor))
+    with_ledger(lambda ledger: authenticator_of(ledger).accounts.admit(name, by=ledger.actor))
     say("Admitted the account.")
 
 
@@ -64,14 +64,14 @@ def remove(
     if not yes:
         confirm("Erase this account and its chats for good?", abort=True, err=True)
     receipt = with_ledger(
-        lambda ledger: _authenticator(ledger).remove_account(name, by=ledger.actor)
+        lambda ledger: authenticator_of(ledger).remove_account(name, by=ledger.actor)
     )
     say(f"Removed the account. Conversations erased: {len(receipt.conversations)}.")
 
 
 def release(project: Annotated[str, Argument(metavar="PROJECT")]) -> None:
     """Take a project from the account that owns it. Its settings and conversations stay."""
-    with_ledger(lambda ledger: _authenticator(ledger).ownership.release(project, by=ledger.actor))
+    with_ledger(lambda ledger: authenticator_of(ledger).ownership.release(project, by=ledger.actor))
     say(f"Released {project}. Its settings are still those that the account chose.")
 
 
@@ -82,7 +82,8 @@ def _read_password() -> str:
     return sys.stdin.readline().rstrip("\r\n")
 
 
-def _authenticator(ledger: "Ledger") -> "Authenticator":
+def authenticator_of(ledger: "Ledger") -> "Authenticator":
+    """The ledger's keys and accounts."""
     from chatledger.access.authenticator import Authenticator
 
     return Authenticator(ledger)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from typer import Argument, BadParameter, Exit, Option
 
+from chatledger.domain.ids import key_of
 from chatledger_services.cli.conversations import labels_of
 from chatledger_services.cli.options import AsJson, Conversation, as_text, with_ledger
 from chatledger_services.cli.reads import Since, Until, record_read
@@ -159,8 +160,6 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Find the messages, tool calls and results that hold all the words, latest first."""
-    from chatledger.domain.ids import key_of
-
     q = str(as_text(" ".join(words)))
     where: dict[str, Any] = {"project": project, "user": user, "since": since, "until": until}
 
@@ -171,7 +170,7 @@ def search(
 
     page = with_ledger(find)
     if as_json:
-        print_json({"items": page.items, "next": page.next})
+        print_json(page)
         return
     for hit in page.items:
         say(f"{hit['created_at'][:19]}  {hit['conversation']} #{hit['message_id']} {hit['role']}")

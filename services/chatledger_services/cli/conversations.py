@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
+from chatledger.domain.ids import key_of
 from chatledger_services.cli.options import AsJson, Conversation, as_text, with_ledger
 from chatledger_services.cli.reads import record_read
 from chatledger_services.cli.terminal import print_error, print_json, say
@@ -27,8 +28,6 @@ def conversations(
     as_json: AsJson = False,
 ) -> None:
     """List conversations, the one with the latest message first."""
-    from chatledger.domain.ids import key_of
-
     labels = labels_of(label)
 
     async def read(ledger: "Ledger") -> "Page[ConversationSummary]":
@@ -46,7 +45,7 @@ def conversations(
 
     page = with_ledger(read)
     if as_json:
-        print_json({"items": page.items, "next": page.next})
+        print_json(page)
         return
     for each in page.items:
         name = " ".join((each["title"] or each["preview"] or "").split())[:60]

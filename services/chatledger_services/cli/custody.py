@@ -29,7 +29,6 @@ def erase(
     as_json: AsJson = False,
 ) -> None:
     """Erase a conversation or a user for good, and print a receipt."""
-    from msgspec import to_builtins
 
     def run(*, dry_run: bool) -> "ErasureReceipt":
         return with_ledger(lambda ledger: ledger.erase(conversation, user=user, dry_run=dry_run))
@@ -41,7 +40,7 @@ def erase(
         confirm("This cannot be undone. Erase?", abort=True, err=True)
     receipt = run(dry_run=dry_run)
     if as_json:
-        print_json(to_builtins(receipt))
+        print_json(receipt)
         return
     for each in receipt.conversations:
         say(f"{each.key}  {each.project}  {pluralise(each.commits or 0, 'commit')}")
@@ -64,8 +63,6 @@ def redact(
     as_json: AsJson = False,
 ) -> None:
     """Take a text or a message out of a conversation for good, and print a receipt."""
-    from msgspec import to_builtins
-
     if not (yes or sys.stdin.isatty()):
         raise BadParameter("there is no terminal to ask on: give --yes")
     if text is None and message_id is None:  # So that it reaches no shell's history.
@@ -79,7 +76,7 @@ def redact(
         lambda ledger: ledger.redact(conversation, text=text, message_id=message_id, reason=reason)
     )
     if as_json:
-        print_json(to_builtins(receipt))
+        print_json(receipt)
         return
     events, messages = len(receipt.versions), len(receipt.messages)
     say(

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
+from chatledger_services.cli.accounts import authenticator_of
 from chatledger_services.cli.options import AsJson, add_commands, with_ledger
 from chatledger_services.cli.terminal import print_error, print_json, say
 
 if TYPE_CHECKING:
     from chatledger import Ledger
     from chatledger.access.grant import Grant
-    from chatledger.access.keys import Keys
 
 
 def commands() -> Typer:
@@ -35,7 +35,9 @@ def create(
     """Make a key, and print it. It cannot be shown again."""
     roles, projects = role or ["producer"], project or None
     made = with_ledger(
-        lambda ledger: _keys(ledger).create(name, roles, projects, by=_operator(ledger))
+        lambda ledger: authenticator_of(ledger).keys.create(
+            name, roles, projects, by=_operator(ledger)
+        )
     )
     if as_json:
         print_json(made)
@@ -46,7 +48,7 @@ def create(
 
 def list_(as_json: AsJson = False) -> None:
     """Show each key's id, roles, projects and name."""
-    keys = with_ledger(lambda ledger: _keys(ledger).all(by=_operator(ledger)))
+    keys = with_ledger(lambda ledger: authenticator_of(ledger).keys.all(by=_operator(ledger)))
     if as_json:
         print_json(keys)
         return
@@ -57,14 +59,8 @@ def list_(as_json: AsJson = False) -> None:
 
 def revoke(key_id: Annotated[str, Argument(metavar="ID")]) -> None:
     """End a key on every gateway, with its streams and the tokens that it made."""
-    with_ledger(lambda ledger: _keys(ledger).revoke(key_id, by=_operator(ledger)))
+    with_ledger(lambda ledger: authenticator_of(ledger).keys.revoke(key_id, by=_operator(ledger)))
     say(f"Revoked key {key_id}.")
-
-
-def _keys(ledger: "Ledger") -> "Keys":
-    from chatledger.access.authenticator import Authenticator
-
-    return Authenticator(ledger).keys
 
 
 def _operator(ledger: "Ledger") -> "Grant":

@@ -3,6 +3,7 @@
 import getpass
 import logging
 import signal
+from asyncio import CancelledError
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from contextvars import ContextVar
@@ -100,8 +101,6 @@ def with_ledger(work: Callable[["Ledger"], Awaitable[T]], **flags: object) -> T:
 
 def run_command(work: Callable[["Settings", str], Coroutine[Any, Any, T]], **flags: object) -> T:
     """Run `work` with the settings and the name of whoever typed the command."""
-    from asyncio import CancelledError
-
     from chatledger_services.lifetime import run_to_end
     from chatledger_services.logs import set_up_logs
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
+from msgspec import to_builtins
 from typer import Option
 
 from chatledger_services.cli.options import AsJson, OneConversation, as_text, with_ledger
@@ -44,8 +45,6 @@ def reads(
     as_json: AsJson = False,
 ) -> None:
     """Show who read other people's text, newest first."""
-    from msgspec import to_builtins
-
     page = with_ledger(
         lambda ledger: ledger.reads(
             conversation,
@@ -58,7 +57,7 @@ def reads(
         )
     )
     if as_json:
-        print_json({"items": to_builtins(page.items), "next": page.next})
+        print_json(page)
         return
     for each in page.items:
         who = f"{each.actor} ({each.credential})" if each.credential else each.actor

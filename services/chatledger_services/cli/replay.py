@@ -1,5 +1,6 @@
 """`chatledger replay`."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
+from chatledger.domain.ids import ADMIN_EVENTS, PROJECTS, ConversationId
 from chatledger.errors import NotFound
 from chatledger_services.cli.options import AsJson, as_text, with_ledger
 from chatledger_services.cli.reads import record_read
@@ -57,10 +59,7 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Show a conversation from the log, or those of a bundle."""
-    import asyncio
-
     from chatledger.audit.past import as_moment
-    from chatledger.domain.ids import ADMIN_EVENTS, PROJECTS, ConversationId
 
     if speed is not None and (prompts or not speed > 0):
         raise BadParameter("--speed takes a number above 0, and does not go with --prompts")
@@ -142,8 +141,6 @@ async def _show_events(
 async def _paced(
     chat: "Source", at: "Moment | None", speed: float | None
 ) -> AsyncGenerator["RecordedEvent"]:
-    import asyncio
-
     last, through = None, await chat.version_at(at)
     async with aclosing(chat.events()) as events:
         async for event in events:

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from msgspec import to_builtins
+
 # Control characters, line separators, and the marks that reorder the text around them.
 _UNSAFE = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069"
 _UNSAFE_IN_TEXT = re.compile(f"[{_UNSAFE}]")
@@ -30,7 +32,8 @@ def print_error(line: str) -> None:
 
 def print_json(value: object, indent: int | None = None) -> None:
     """Print a value as JSON that reads back the same in any locale, by default on one line."""
-    text = json.dumps(value, indent=indent, ensure_ascii=sys.stdout.encoding != "utf-8")
+    only_ascii = sys.stdout.encoding != "utf-8"
+    text = json.dumps(to_builtins(value), indent=indent, ensure_ascii=only_ascii)
     sys.stdout.write(_UNSAFE_IN_TEXT.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n")
 
 

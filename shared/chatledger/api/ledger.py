@@ -56,7 +56,6 @@ from chatledger.views.history.queries import (
 from chatledger.views.history.search import Search, SearchHit
 from chatledger.views.history.search_index import SEARCH
 from chatledger.views.pages import Page, check_limit
-from chatledger.views.runner.consumer import consume
 from chatledger.views.runner.rebuild import OnProgress, rebuild
 from chatledger.views.runner.verify import Verdict
 from chatledger.views.sql.database import Database
@@ -529,6 +528,8 @@ class Ledger:
         self, views: Sequence[str] | None = None, partitions: Sequence[int] | None = None
     ) -> None:
         """Run the consumers of these views until cancelled. That of history also keeps search."""
+        from chatledger.views.runner.consumer import consume  # Only consumers need FastStream.
+
         store = self._parts.store
         views = [*views, SEARCH] if views and "history" in views else views
         recalls = views is None or RECALL in views

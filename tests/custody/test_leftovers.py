@@ -2,8 +2,6 @@
 
 import asyncio
 import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -16,7 +14,9 @@ from chatledger.log.address import partition_address
 from chatledger.log.commit import HEADER
 from chatledger.log.encryption import KEYS
 from chatledger.recall.tables import vectors
+from chatledger.support.files import LockFile
 from chatledger.views.runner.projector import Projector
+from chatledger.views.runner.verify import remove_stale_scratch
 from chatledger.views.sql import generations
 from chatledger.views.sql.tables import metadata
 from tests.custody.conftest import MASTER
@@ -116,14 +116,25 @@ async def test_the_scratch_of_a_dead_verify_goes_and_that_of_a_running_one_stays
     await clear.conversation("ada:shop:1").add(MARKER)
     running = Path(".chatledger/verify-running")
     running.mkdir()
-    with closing(sqlite3.connect(running / "replay.db", isolation_level=None)) as scratch:
-        scratch.execute("PRAGMA journal_mode=WAL")
-        scratch.execute(f"CREATE TABLE rows AS SELECT '{MARKER}'")
+    with LockFile(running / "running.lock") as lock, lock.exclusive():
+        (running / "replay.db").write_text(MARKER)
         shutil.copytree(running, ".chatledger/verify-dead")
 
         await clear.erase("ada:shop:1")
 
         assert [*Path(".chatledger").glob("verify-*")] == [running]
+
+
+async def test_the_scratch_of_a_real_verify_counts_as_running(clear):
+    await clear.conversation("ada:shop:1").add("Hi")
+    left = []
+
+    def remove_stale(*_):
+        remove_stale_scratch(Path(".chatledger"))
+        left.append(len([*Path(".chatledger").glob("verify-*/replay.db")]))
+
+    assert not (await clear.verify(remove_stale)).problems
+    assert set(left) == {1}
 
 
 async def test_a_quarantined_conversation_is_erased_unless_an_archive_has_its_hold(clear):

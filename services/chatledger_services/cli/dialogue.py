@@ -4,10 +4,8 @@ import asyncio
 import json
 import signal
 import sys
-import threading
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from concurrent.futures import Future
 from contextlib import aclosing
 from functools import partial
 from urllib.parse import quote
@@ -18,7 +16,7 @@ from chatledger import Chat, LedgerError, RecordedEvent, Settings
 from chatledger.embedded import admin_key
 from chatledger.errors import Misconfigured, Unavailable
 from chatledger.support.files import make_data_dir
-from chatledger.support.tasks import until_first_ends
+from chatledger.support.tasks import ThreadPool, until_first_ends
 from chatledger_services.cli.serve import is_model_configured
 from chatledger_services.cli.terminal import print_error, write
 from chatledger_services.lifetime import on_signals
@@ -86,14 +84,11 @@ async def _answer(chat: Chat, send: Sender, question: str) -> RecordedEvent:
 async def _questions() -> AsyncIterator[str]:
     # Not `sys.stdin`: Python aborts at exit if a thread is still blocked in that.
     source = open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)  # noqa: ASYNC230, SIM115
+    thread = ThreadPool(1, "chatledger-input")  # An executor would wait for one more line at exit.
     while True:
         if source.isatty():
             print("> ", end="", file=sys.stderr, flush=True)  # noqa: T201
-        # An executor would wait for this thread, and so for one more line, before exiting.
-        line: Future[bytes] = Future()
-        line.set_running_or_notify_cancel()
-        threading.Thread(target=lambda f=line: f.set_result(source.readline()), daemon=True).start()
-        if not (raw := await asyncio.wrap_future(line)):
+        if not (raw := await thread.run(source.readline)):
             return
         if (question := raw.decode("utf-8-sig", errors="replace").rstrip("\r\n")).strip():
             yield question

@@ -27,8 +27,8 @@ from chatledger.log.restore import require_restore_complete
 from chatledger.log.streams import last_sequence
 from chatledger.settings import Settings, load_settings
 from chatledger.support.files import LockFile, atomic_write
-from chatledger.views.runner.erase import remove_stale_scratch
 from chatledger.views.runner.rebuild import OnProgress
+from chatledger.views.runner.verify import remove_stale_scratch
 from chatledger.wiring import Parts, open_parts
 
 _STORE = ("views.db", "views.db-wal", "views.db-shm", "nats")

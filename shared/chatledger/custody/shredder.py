@@ -22,8 +22,9 @@ from chatledger.settings import Settings
 from chatledger.store.loader import Loader
 from chatledger.support.tasks import map_concurrently, until_all_end
 from chatledger.views.runner.catch_up import ViewCatchUp
-from chatledger.views.runner.erase import clear_other_generations, remove_stale_scratch
+from chatledger.views.runner.erase import clear_other_generations
 from chatledger.views.runner.store import ViewStore
+from chatledger.views.runner.verify import remove_stale_scratch
 from chatledger.views.view import AnyView
 
 Tombstones = dict[Address, Record]

@@ -1,10 +1,6 @@
 """Removing a conversation's rows, also from where no consumer goes."""
 
-import shutil
-import sqlite3
 from collections.abc import Collection
-from contextlib import closing, suppress
-from pathlib import Path
 
 from sqlalchemy import Connection, func, select
 
@@ -15,7 +11,6 @@ from chatledger.views.sql.generations import pointer
 from chatledger.views.sql.tables import checkpoints, quarantine
 from chatledger.views.view import AnyView
 
-_ONE_PAGE = 4096
 _BEING_ERASED = "has erased the conversation"
 
 
@@ -70,27 +65,3 @@ def barred_subjects(sql: Connection, view: AnyView, generation: int) -> dict[str
         c.view_name == view.name, c.generation == generation, c.cause == _BEING_ERASED
     )
     return {row.conversation_key: row.subject for row in sql.execute(query)}
-
-
-def remove_stale_scratch(data_dir: Path) -> None:
-    """Delete the scratch database of each `verify` that died. One that runs removes its own."""
-    for file in data_dir.glob("verify-*/replay.db"):
-        with suppress(FileNotFoundError):
-            if _has_rows(file) and not _is_in_use(file):
-                shutil.rmtree(file.parent)
-
-
-def _has_rows(file: Path) -> bool:
-    """One that is being created has no journal yet, and no lock to tell that it is alive."""
-    return file.with_name("replay.db-wal").exists() or file.stat().st_size > _ONE_PAGE
-
-
-def _is_in_use(file: Path) -> bool:
-    """Every connection to a database in WAL mode holds a shared lock for as long as it is open."""
-    try:
-        with closing(sqlite3.connect(file, timeout=0)) as connection:
-            connection.execute("PRAGMA locking_mode=EXCLUSIVE")
-            connection.execute("BEGIN EXCLUSIVE")
-    except sqlite3.Error as error:
-        return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
-    return False

@@ -1,13 +1,16 @@
 """Verifying: replay the log into a scratch database, and compare it with the views, row for row."""
 
-import tempfile
+import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from sqlalchemy import Connection, select
 
+from chatledger.support.files import LockFile
 from chatledger.views.runner.rebuild import OnProgress, fill
 from chatledger.views.runner.store import ViewStore
 from chatledger.views.sql import generations
@@ -15,6 +18,8 @@ from chatledger.views.sql.database import Database
 from chatledger.views.sql.engines import sqlite_url
 from chatledger.views.sql.tables import conversations, quarantine
 from chatledger.views.view import AnyView
+
+_RUNNING = "running.lock"
 
 
 @dataclass(frozen=True, order=True, slots=True)
@@ -55,7 +60,9 @@ async def verify(store: ViewStore, scratch_dir: Path, on_progress: OnProgress | 
     log, views = store.log, await store.in_use()
     damage = await store.losses.survey(attachments=True)
     stored = [await store.database.read(_served_row_hashes, store, view) for view in views]
-    with tempfile.TemporaryDirectory(prefix="verify-", dir=scratch_dir) as folder:
+    # An erasure that comes just as this ends may be removing the folder too.
+    temporary = TemporaryDirectory(prefix="verify-", dir=scratch_dir, ignore_cleanup_errors=True)
+    with temporary as folder, LockFile(Path(folder, _RUNNING)) as lock, lock.exclusive():
         scratch = Database(sqlite_url(Path(folder, "replay.db")), log.keyring)
         try:
             create = generations.create_generation
@@ -75,6 +82,14 @@ async def verify(store: ViewStore, scratch_dir: Path, on_progress: OnProgress | 
         finally:
             await scratch.close()
     return Verdict(met, commits, sorted(problems))
+
+
+def remove_stale_scratch(data_dir: Path) -> None:
+    """Delete the scratch database of each `verify` that died. One that runs removes its own."""
+    for file in data_dir.glob("verify-*/replay.db"):  # It is made only once the lock is held.
+        with suppress(FileNotFoundError), LockFile(file.with_name(_RUNNING)) as lock:
+            if not lock.is_held_elsewhere():
+                shutil.rmtree(file.parent)
 
 
 def known_ids(sql: Connection, keys: Iterable[str]) -> dict[str, str]:

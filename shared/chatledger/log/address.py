@@ -1,13 +1,9 @@
 """Where things live in NATS."""
 
 import re
-from threading import Lock
 from typing import NamedTuple
 
-from cachetools import LRUCache, cached
-
-from chatledger.domain.ids import ConversationId, key_of
-from chatledger.errors import InvalidInput
+from chatledger.domain.ids import ConversationId
 
 BLOB_STREAM = "CHAT_BLOBS"
 VAULT_STREAM = "CHAT_VAULT"
@@ -56,20 +52,6 @@ def is_key_in(partition: int, partitions: int, token: str) -> bool:
 def conversation_address(conversation: ConversationId, partitions: int) -> Address:
     """The one literal subject of a conversation."""
     return key_address(conversation.project, conversation.key, partitions)
-
-
-# By key, since an id names its user, who may be erased.
-@cached(
-    LRUCache(4096),
-    key=lambda conversation, partitions: (key_of(conversation), partitions),
-    lock=Lock(),
-)
-def home_subject(conversation: str, partitions: int) -> str | None:
-    """The subject of the conversation with this id, if it is one. Every commit read asks this."""
-    try:
-        return conversation_address(ConversationId.parse(conversation), partitions).subject
-    except InvalidInput:
-        return None
 
 
 def key_address(project: str, key: str, partitions: int) -> Address:

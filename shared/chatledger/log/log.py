@@ -10,12 +10,11 @@ from msgspec.structs import replace
 
 from chatledger.domain.events import ConversationErased
 from chatledger.domain.ids import ConversationId
-from chatledger.errors import LogUnavailable, Misconfigured
+from chatledger.errors import InvalidInput, LogUnavailable, Misconfigured
 from chatledger.log.address import (
     BLOB_STREAM,
     Address,
     conversation_address,
-    home_subject,
     key_address,
     partition_address,
     subject_address,
@@ -96,7 +95,10 @@ class Log:
 
     def is_own_subject(self, subject: str, conversation: str) -> bool:
         """Whether this is the one subject of the conversation with this id."""
-        return home_subject(conversation, self.layout.partitions) == subject
+        try:
+            return self.address(ConversationId.parse(conversation)).subject == subject
+        except InvalidInput:
+            return False
 
     async def reload_layout(self) -> None:
         """Learn the layout again. After an outage, the server may hold another log or none."""

@@ -7,7 +7,6 @@ for a table, and not again for each row, which would take longer than the databa
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from importlib import import_module
-from itertools import chain
 from operator import itemgetter
 from typing import Any, cast
 
@@ -15,8 +14,6 @@ from sqlalchemy import Connection, DateTime, Dialect, Insert, Table
 from sqlalchemy.types import TypeEngine
 
 Row = dict[str, Any]
-_RUNS = (128, 16, 1)
-"""How many rows a statement has on SQLite. With few lengths, each is parsed only once."""
 
 
 def insert(sql: Connection, table: Table, rows: Sequence[Row]) -> None:
@@ -45,13 +42,9 @@ def _writer(
         columns = zip(converters, zip(*map(pick, rows), strict=True), strict=True)
         converted = (map(convert, cells) if convert else cells for convert, cells in columns)
         values: list[Any] = list(zip(*converted, strict=True))
-        if dialect.name == "sqlite":
-            _write_in_runs(sql, compiled.string, values)
-        elif dialect.positional:
-            sql.exec_driver_sql(compiled.string, values)
-        else:
-            named = [dict(zip(names, cells, strict=True)) for cells in values]
-            sql.exec_driver_sql(compiled.string, named)
+        if not dialect.positional:
+            values = [dict(zip(names, cells, strict=True)) for cells in values]
+        sql.exec_driver_sql(compiled.string, values)
 
     return write
 
@@ -60,18 +53,6 @@ def _converter(dialect: Dialect, kind: TypeEngine[Any]) -> Callable[[Any], Any] 
     if dialect.name == "sqlite" and isinstance(kind, DateTime):  # As SQLAlchemy spells it, sooner.
         return lambda time: time and time.isoformat(" ", "microseconds")
     return kind.dialect_impl(dialect).bind_processor(dialect)
-
-
-def _write_in_runs(sql: Connection, statement: str, values: list[tuple[Any, ...]]) -> None:
-    """Give each statement many rows: after each, this thread must wait for Python's lock."""
-    row, done = f"({', '.join('?' * len(values[0]))})", 0
-    # The whole transaction is undone anyway, so SQLite need keep no journal for the statement.
-    statement = statement.replace("INSERT", "INSERT OR FAIL", 1)
-    for length in _RUNS:
-        starts = range(done, len(values) - length + 1, length)
-        if runs := [tuple(chain.from_iterable(values[at : at + length])) for at in starts]:
-            sql.exec_driver_sql(statement.replace(row, ", ".join([row] * length)), runs)
-            done += length * len(runs)
 
 
 def _replacing(dialect: str, table: Table) -> Insert:

@@ -10,12 +10,11 @@ from msgspec.structs import replace
 
 from chatledger.domain.events import ConversationErased
 from chatledger.domain.ids import ConversationId
-from chatledger.errors import LogUnavailable, Misconfigured
+from chatledger.errors import InvalidInput, LogUnavailable, Misconfigured
 from chatledger.log.address import (
     BLOB_STREAM,
     Address,
     conversation_address,
-    home_subject,
     key_address,
     partition_address,
     subject_address,
@@ -42,6 +41,7 @@ from chatledger.log.commit import (
 )
 from chatledger.log.connection import RETRY_FOR_SECONDS, RETRY_SECONDS, Connection
 from chatledger.log.damage import ReadError
+from chatledger.log.encryption import Keyring
 from chatledger.log.packing import TimedDelta
 from chatledger.log.read import Scanner, last_record, next_record, seek
 from chatledger.log.signers import Signers
@@ -52,7 +52,6 @@ from chatledger.settings import Settings
 from chatledger.support.telemetry import tracing_is_on
 
 if TYPE_CHECKING:
-    from chatledger.log.encryption import Keyring
     from chatledger.log.spans import Spans
 
 logger = logging.getLogger(__name__)
@@ -68,7 +67,7 @@ class Log:
         connection: Connection,
         settings: Settings,
         layout: LogLayout,
-        keyring: "Keyring | None" = None,
+        keyring: Keyring | None = None,
     ) -> None:
         self.keyring = keyring
         self.segments = Segments(settings)
@@ -76,8 +75,8 @@ class Log:
         self.connection = connection
         self.layout = layout
         self._settings = settings
-        self._scanner = Scanner(connection)
-        self.tails = Tails(connection, self._scanner)
+        self.scanner = Scanner(connection)
+        self.tails = Tails(connection, self.scanner)
         self._capacity = self._unmeasured_capacity()
         self.spans = _spans()
 
@@ -96,7 +95,10 @@ class Log:
 
     def is_own_subject(self, subject: str, conversation: str) -> bool:
         """Whether this is the one subject of the conversation with this id."""
-        return home_subject(conversation, self.layout.partitions) == subject
+        try:
+            return self.address(ConversationId.parse(conversation)).subject == subject
+        except InvalidInput:
+            return False
 
     async def reload_layout(self) -> None:
         """Learn the layout again. After an outage, the server may hold another log or none."""
@@ -333,7 +335,7 @@ class Log:
 
         A range that cannot be read raises `ReadError`, unless there is a `skipped` to add it to.
         """
-        return self._scanner.pages(address, after, through, skipped)
+        return self.scanner.pages(address, after, through, skipped)
 
     async def records(self, address: Address) -> AsyncGenerator[Record]:
         """Every record that is at `address` now, unchecked."""
@@ -376,7 +378,7 @@ class Log:
         through = after.seq if head.is_tombstone else head.seq - 1
         skipped: list[ReadError] = []  # The chain tells whether they held any of these commits.
         try:
-            async for page in self._scanner.pages(address, after.seq, through, skipped, few=few):
+            async for page in self.scanner.pages(address, after.seq, through, skipped, few=few):
                 for record in page:
                     async for commit in self.expand_archive(record, after):
                         after = commit.position

@@ -12,8 +12,10 @@ from benchmarks.timing import interleaved
 async def measure(run: Run) -> AsyncIterator[Figure]:
     async with everyone() as stores:
         rates = await turn_rates(stores, run, rounds=5)
+    fastest, *others = sorted(PEERS, key=rates.__getitem__, reverse=True)
     work = f"turns, {CONVERSATIONS} conversations"
-    for name in (*sorted(PEERS, key=rates.__getitem__, reverse=True), BARE_LOG):
+    yield Figure(work, rates[OURS], "turns/s", fastest, rates[fastest], "turns")
+    for name in (*others, BARE_LOG):
         yield Figure(work, rates[OURS], "turns/s", name, rates[name])
 
 

@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
-COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \
-	--custom-compile-command "make lock"
+COMPILE = $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \
+	--custom-compile-command "make $@"
+CLIENT_LOCKS := tests/clients/programs
 # An editable install holds a copy of the migrations. A folder changes when a file leaves it.
 MIGRATIONS := $(shell find migrations -name __pycache__ -prune -o -print)
 
-.PHONY: up test test-rest test-all lint bench faults peers lock servers
+.PHONY: up test test-rest test-all lint bench faults peers lock lock-clients servers clients
 
 up: .venv/.runtime
 	@exec $(BIN)/chatledger up
@@ -15,8 +16,8 @@ up: .venv/.runtime
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses 3 --part quick
 
-# What needs database servers, nginx, Node, a browser or the embedding model, or is slow.
-test-rest: .venv/.dev servers
+# What needs database servers, nginx, Node, a browser, real clients or the embedding model, or is slow.
+test-rest: .venv/.dev servers clients
 	$(BIN)/pytest --numprocesses 2 --part rest
 
 test-all: test test-rest
@@ -43,8 +44,19 @@ lock: | $(BIN)/uv
 	$(COMPILE) pyproject.toml --constraints requirements/dev.txt --no-annotate \
 		--output-file requirements/runtime.txt
 
+# After a change to a version in $(CLIENT_LOCKS).
+lock-clients: | $(BIN)/uv
+	$(COMPILE) $(LOCK_FLAGS) $(CLIENT_LOCKS)/aider.in --no-annotate --output-file $(CLIENT_LOCKS)/aider.txt
+	$(COMPILE) $(LOCK_FLAGS) $(CLIENT_LOCKS)/open-webui.in --excludes $(CLIENT_LOCKS)/open-webui.excluded \
+		--no-annotate --output-file $(CLIENT_LOCKS)/open-webui.txt
+	cd $(CLIENT_LOCKS) && npm install --loglevel=error --package-lock-only --ignore-scripts --no-audit --no-fund
+
 servers:
 	@.ci/install-servers
+
+# To share one install between checkouts: export CLIENTS_PREFIX=/some/folder
+clients: servers | $(BIN)/uv
+	@.ci/install-clients
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

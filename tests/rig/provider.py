@@ -26,6 +26,7 @@ from itertools import accumulate
 
 import httptools
 
+from tests.rig.compression import inflated
 from tests.rig.strict import Strict
 
 MODEL = "scripted"
@@ -238,7 +239,8 @@ class _Connection(asyncio.Protocol):
         self._body.append(body)
 
     def on_message_complete(self):
-        self._request = Request(self._path, self._headers, json.loads(b"".join(self._body) or "{}"))
+        content = inflated(b"".join(self._body), self._headers)
+        self._request = Request(self._path, self._headers, json.loads(content or "{}"))
         response = _Response(self._transport, self._request)
         self._playing = asyncio.create_task(response.play(self._script_for(self._request)))
 

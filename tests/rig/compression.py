@@ -1,0 +1,15 @@
+"""Reading a request body in any `Content-Encoding` that clients use."""
+
+import gzip
+
+import zstandard
+
+
+def inflated(content, headers):
+    match headers.get("content-encoding"):
+        case "gzip":
+            return gzip.decompress(content)
+        case "zstd":  # A streamed frame does not give its size, which `decompress` would need.
+            return zstandard.ZstdDecompressor().decompressobj().decompress(content)
+        case _:
+            return content

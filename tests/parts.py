@@ -12,7 +12,7 @@ from tests.rig.servers import NatsCluster, process
 
 SYSTEM_FIXTURES = {"postgresql", "pgvector", "mysql", "redis", "new_tab", "tab"}
 SLOW_RIGS = (commands.run, commands.Command, commands.Service, NatsCluster)
-SLOW_FOLDERS = {"audit", "custody", "docs", "outages", "released"}
+SLOW_FOLDERS = {"audit", "clients", "custody", "docs", "outages", "released"}
 
 
 def pytest_addoption(parser):

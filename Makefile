@@ -16,7 +16,7 @@ up: .venv/.runtime
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses 3 --part quick
 
-# What needs database servers, nginx, Node, a browser, real clients or the embedding model, or is slow.
+# What needs database servers, nginx, Node, a browser, clients or the embedding model, or is slow.
 test-rest: .venv/.dev servers clients
 	$(BIN)/pytest --numprocesses 2 --part rest
 
@@ -44,12 +44,13 @@ lock: | $(BIN)/uv
 	$(COMPILE) pyproject.toml --constraints requirements/dev.txt --no-annotate \
 		--output-file requirements/runtime.txt
 
-# After a change to a version in $(CLIENT_LOCKS).
+# Run it after a change to a client's version in tests/clients/programs.
 lock-clients: | $(BIN)/uv
-	$(COMPILE) $(LOCK_FLAGS) $(CLIENT_LOCKS)/aider.in --no-annotate --output-file $(CLIENT_LOCKS)/aider.txt
-	$(COMPILE) $(LOCK_FLAGS) $(CLIENT_LOCKS)/open-webui.in --excludes $(CLIENT_LOCKS)/open-webui.excluded \
-		--no-annotate --output-file $(CLIENT_LOCKS)/open-webui.txt
-	cd $(CLIENT_LOCKS) && npm install --loglevel=error --package-lock-only --ignore-scripts --no-audit --no-fund
+	$(COMPILE) $(LOCK_FLAGS) $(CLIENT_LOCKS)/aider.in --no-annotate \
+		--output-file $(CLIENT_LOCKS)/aider.txt
+	$(COMPILE) $(LOCK_FLAGS) $(CLIENT_LOCKS)/open-webui.in --no-annotate \
+		--excludes $(CLIENT_LOCKS)/open-webui.excluded --output-file $(CLIENT_LOCKS)/open-webui.txt
+	cd $(CLIENT_LOCKS) && npm install --loglevel=error --package-lock-only --no-audit --no-fund
 
 servers:
 	@.ci/install-servers

@@ -7,6 +7,8 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+from tests.rig.servers.process import WATCHDOG
+
 ROOT = Path(__file__).parents[2]
 INSTALL = ROOT / os.environ.get("CLIENTS_PREFIX", ".venv-clients")
 FOLDERS = [INSTALL / "node/node_modules/.bin", INSTALL / "aider/bin", INSTALL / "open-webui/bin"]
@@ -38,7 +40,7 @@ class Program:
             "KEY": key,
         }
         Path(self.env["TMPDIR"]).mkdir()
-        self._process = None
+        self._process = self._watchdog = None
         for path, text in BLOCK.findall(RECIPES[recipe].replace("http://localhost:8000", url)):
             if path:
                 self.write_at_home(path, text)
@@ -54,7 +56,7 @@ class Program:
 
     @property
     def running(self):
-        return self._process.poll() is None
+        return self._process is not None and self._process.poll() is None
 
     @property
     def output(self):
@@ -77,18 +79,24 @@ class Program:
                 stderr=log,
                 start_new_session=True,
             )
+        self._watchdog = subprocess.Popen(
+            ["sh", "-c", WATCHDOG, str(self._process.pid), self.env["TMPDIR"]],
+            stdin=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
 
     def run(self, *arguments):
         """Run it to a successful end, and return what it printed."""
         self.start(*arguments)
-        code = self._process.wait(SECONDS)
+        code = self._wait()
         assert code == 0, f"exit {code}\n{self.output}"
         return self.output
 
     def interrupt(self):
         """Press Ctrl-C, and wait until it has exited."""
         os.killpg(self._process.pid, signal.SIGINT)
-        self._process.wait(SECONDS)
+        self._wait()
 
     def kill(self):
         """End it, and whatever it has left running in its process group."""
@@ -96,4 +104,14 @@ class Program:
             with suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
-            self._process = None
+            self._watchdog.kill()
+            self._watchdog.communicate()
+            self._process = self._watchdog = None
+
+    def _wait(self):
+        try:
+            return self._process.wait(SECONDS)
+        except subprocess.TimeoutExpired:
+            raise AssertionError(f"it did not end within {SECONDS} s:\n{self.output}") from None
+        finally:
+            self.kill()

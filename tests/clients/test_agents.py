@@ -1,5 +1,7 @@
 """Real coding agents do their work through the gateway as if it were not there."""
 
+import shutil
+
 import pytest
 
 from tests.clients.agents import (
@@ -17,7 +19,7 @@ from tests.clients.agents import (
     Opencode,
     QwenCode,
 )
-from tests.clients.program import SECONDS
+from tests.clients.program import ROOT, SECONDS
 from tests.rig.provider import Gate
 from tests.rig.waiting import eventually_sync
 
@@ -110,6 +112,18 @@ def test_aider_gets_a_commit_message_beside_its_answer(agent, route):
     agent.ask("Mend the greeting")
 
     assert agent.git("log", "-1", "--format=%s") == "Spell the greeting right\n"
+    route.check()
+
+
+@for_each(*WITH_OTHER_TOOLS)
+def test_codex_shows_its_model_a_picture_in_a_tool_result(agent, model, route):
+    picture = shutil.copy(min((ROOT / "docs" / "images").glob("*.png")), agent.program.work)
+    model.on("Describe the picture", agent.call("call_view", None, "view_image", path=picture))
+    seen = model.on("call_view", "It is a screenshot.")
+
+    assert "It is a screenshot." in agent.ask("Describe the picture")
+
+    assert "data:image/" in seen.history
     route.check()
 
 

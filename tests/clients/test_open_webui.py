@@ -161,6 +161,20 @@ def test_the_first_question_is_edited(chat, tasks, model, route):
     route.check()
 
 
+def test_an_answer_is_continued(chat, tasks, model, route):
+    model.on("Name a wading bird", "The heron,")
+    model.on("The heron,", " which stands still.")
+    chat.send("Name a wading bird")
+    chat.wait_for_answer("The heron,")
+    eventually_sync(lambda: tasks["tags"].requests)
+
+    chat.press("Continue Response")
+
+    chat.wait_for_answer("The heron, which stands still.")
+    eventually_sync(lambda: len(tasks["tags"].requests) == 2)
+    route.check()
+
+
 def test_a_chat_goes_on_after_a_stop(chat, model, route):
     story = model.on("Tell me a long saga", "Once there was a heron.", Gate(), " It flew off.")
     model.on("Make it a short saga", "A heron came and went.")

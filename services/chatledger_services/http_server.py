@@ -34,9 +34,11 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 @asynccontextmanager
-async def serve_http(app: ASGIApp, listener: socket.socket) -> AsyncIterator[str]:
-    """Serve `app` inside the block, which gets the base URL."""
-    server = _Server(app)
+async def serve_http(
+    app: ASGIApp, listener: socket.socket, max_message_bytes: int = 0
+) -> AsyncIterator[str]:
+    """Serve `app` inside the block, which gets the base URL. WebSockets need a size limit."""
+    server = _Server(app, max_message_bytes)
     host, port, *_ = listener.getsockname()
     running = asyncio.create_task(server.serve([listener]))
     try:
@@ -89,12 +91,14 @@ class _Protocol(HttpToolsProtocol):
 class _Server(uvicorn.Server):
     """uvicorn, with signals left to the caller."""
 
-    def __init__(self, app: ASGIApp) -> None:
+    def __init__(self, app: ASGIApp, max_message_bytes: int) -> None:
         super().__init__(
             uvicorn.Config(
                 app,
                 http=_Protocol,
-                ws="none",
+                ws="websockets-sansio" if max_message_bytes else "none",
+                ws_max_size=max_message_bytes,
+                ws_per_message_deflate=False,
                 lifespan="off",
                 log_config=None,
                 log_level="warning",

@@ -43,10 +43,10 @@ from chatledger.store.writer import Writer
 from chatledger.support.tasks import Tasks
 from chatledger.support.telemetry import Metrics
 from chatledger.turns.continuations import Continuations
+from chatledger.turns.issued_ids import IssuedIds
 from chatledger.turns.jobs import JobRunner
 from chatledger.turns.owner import TurnHost
 from chatledger.turns.reaper import Reaper
-from chatledger.turns.issued_ids import IssuedIds
 from chatledger.turns.service import Turns
 from chatledger.views.history.monitoring import open_calls, project_names
 from chatledger.views.history.search_index import SearchView
@@ -109,8 +109,6 @@ class Parts:
         return Custody(
             *log, *views, self.projects, self.admin_log, erase_vectors, self.tasks, self.settings
         )
-
-
 
 
 @asynccontextmanager

@@ -2,14 +2,14 @@
 
 import gzip
 
-import zstandard
+from backports import zstd
 
 
 def inflated(content, headers):
     match headers.get("content-encoding"):
         case "gzip":
             return gzip.decompress(content)
-        case "zstd":  # A streamed frame does not give its size, which `decompress` would need.
-            return zstandard.ZstdDecompressor().decompressobj().decompress(content)
+        case "zstd":
+            return zstd.decompress(content)
         case _:
             return content

@@ -11,6 +11,7 @@ from starlette.middleware.cors import CORSMiddleware
 from chatledger import Ledger
 from chatledger.access.authenticator import Authenticator
 from chatledger.domain.values import Json
+from chatledger_services.gateway.auth import rules
 from chatledger_services.gateway.auth.middleware import AuthMiddleware
 from chatledger_services.gateway.auth.rate_limits import RequestLimits
 from chatledger_services.gateway.http.bodies import Uploads
@@ -24,9 +25,7 @@ from chatledger_services.gateway.http.middleware import (
 )
 from chatledger_services.gateway.routes import (
     analytics,
-    anthropic,
     audit,
-    chat_completions,
     conversations,
     credentials,
     custody,
@@ -35,11 +34,9 @@ from chatledger_services.gateway.routes import (
     health,
     memory,
     messages,
-    openai_conversations,
     projects,
     recall,
     reference,
-    responses,
     search,
     sessions,
     simple_stream,
@@ -47,6 +44,7 @@ from chatledger_services.gateway.routes import (
 )
 from chatledger_services.gateway.routes.ai_sdk import routes as ai_sdk
 from chatledger_services.gateway.settings import load_gateway_settings
+from chatledger_services.gateway.v1 import registry
 from chatledger_services.web import routes as pages
 
 
@@ -57,18 +55,16 @@ class Gateway(FastAPI):
         """FastAPI's document, with that added. It is made when it is first asked for."""
         from chatledger_services.gateway.openapi import complete
 
-        return self.openapi_schema or complete(super().openapi(), _ROUTERS)
+        return self.openapi_schema or complete(super().openapi(), _ROUTERS, RULES)
 
 
+RULES = {**rules.RULES, **registry.RULES}
 _ROUTERS = (
     turns.router,
     simple_stream.router,
     ai_sdk.router,
     external_turns.router,
-    chat_completions.router,
-    responses.router,
-    anthropic.router,
-    openai_conversations.router,
+    *registry.ROUTERS,
     events.router,
     messages.router,
     memory.router,
@@ -90,6 +86,7 @@ _ROUTERS = (
 def create_app(ledger: Ledger) -> FastAPI:
     """The HTTP API over an open ledger."""
     settings = load_gateway_settings()
+    registry.require_known_apis(ledger.settings)
     app = Gateway(
         title="chatledger",
         version=version("chatledger"),
@@ -102,10 +99,11 @@ def create_app(ledger: Ledger) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         middleware=[
             *([_cors(settings.origins)] if settings.origins else []),
+            Middleware(registry.ChooseApi),
             Middleware(RequestLog),
             Middleware(Stagger),
             Middleware(StrictUrls),
-            Middleware(AuthMiddleware),
+            Middleware(AuthMiddleware, RULES),
             Middleware(KnownParameters, _ROUTERS),
             Middleware(Uploads),
         ],

@@ -11,7 +11,7 @@ from chatledger.access.authenticator import Authenticator
 from chatledger.access.grant import Grant
 from chatledger.api.internals import parts_of
 from chatledger.domain.values import Json
-from chatledger.domain.wire.responses import stored_ids
+from chatledger.domain.wire.references import stored_ids
 from chatledger.views.pages import MAX_PAGE
 from chatledger_services.gateway.auth.rate_limits import RequestLimits
 from chatledger_services.gateway.auth.scope import require_conversation_scope
@@ -44,7 +44,8 @@ async def require_own_files(request: Request, chat: Chat, said: Iterable[Json]) 
     if request.auth.projects is not None or await state.authenticator.ownership.is_owned(project):
         parts = [each.get(name) for each in said for name in ("content", "output")]
         if ids := set(stored_ids(parts)):
-            await parts_of(chat).responses.require_own(project, ids)
+            ledger = parts_of(chat)
+            await ledger.issued_ids.require_own(ids, project, await ledger.projects.get(project))
 
 
 async def _ledger(request: Request) -> Ledger:

@@ -1,6 +1,6 @@
 """What FastAPI cannot see in the routes: what each answers with, and which roles it needs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin
 
@@ -11,14 +11,14 @@ from pydantic import BaseModel
 from chatledger import Page
 from chatledger.domain.messages import HistoryMessage, Message
 from chatledger.domain.values import Json
-from chatledger_services.gateway.auth.rules import RULES, UNLISTED
+from chatledger_services.gateway.auth.rules import UNLISTED, AccessRule
 from chatledger_services.gateway.http import errors, sse
 from chatledger_services.gateway.http.bodies import JsonResponse, JsonRoute
 
 _COMPONENTS = "#/components/schemas/"
 
 
-def complete(document: Json, routers: Iterable[APIRouter]) -> Json:
+def complete(document: Json, routers: Iterable[APIRouter], rules: Mapping[str, AccessRule]) -> Json:
     """Add to FastAPI's document of these routers, in place."""
     routes = (route for router in routers for route in router.routes)
     results = {route.name: route.result_type for route in routes if isinstance(route, JsonRoute)}
@@ -27,7 +27,7 @@ def complete(document: Json, routers: Iterable[APIRouter]) -> Json:
     schemas = components.setdefault("schemas", {})
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
-            roles = RULES.get(f"{method.upper()} {path}", UNLISTED).roles
+            roles = rules.get(f"{method.upper()} {path}", UNLISTED).roles
             operation["security"] = [{"key": []}] if roles else []
             operation["x-roles"] = sorted(roles)
             for body in operation.get("requestBody", {}).get("content", {}).values():

@@ -57,7 +57,7 @@ async def serving(
 ) -> AsyncIterator[str]:
     """Serve inside the block, which gets the base URL. Leaving it drains, until `hurry` is set."""
     app, turns = create_app(ledger), parts_of(ledger).turns
-    async with serve_http(app, listener) as base_url:
+    async with serve_http(app, listener, app.state.settings.max_body_bytes) as base_url:
         try:
             yield base_url
         finally:

@@ -30,8 +30,6 @@ class Client(NamedTuple):
     """Names its credential. Only requests of one caller are joined by what they say."""
     is_side: bool = False
     """It has marked the request as a side call."""
-    is_retry: bool = False
-    """Its SDK says that it has sent the request before."""
 
 
 class Alignment(NamedTuple):

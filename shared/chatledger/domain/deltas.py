@@ -28,6 +28,8 @@ class Delta(TypedDict, total=False):
     """For each choice after the first: its delta, with its `index` and `finish_reason`."""
 
 
+CUT = "cut"
+"""In a tool call's fragment: the model never finished the call, so it is no part of the message."""
 JOURNAL = "wire_events"
 """In `other`: a codec's outline of its provider's events. It is no part of the message."""
 
@@ -64,7 +66,7 @@ def as_message(delta: Delta) -> Json:
     other = dict(delta.get("other", {}))
     other.pop(JOURNAL, None)
     reasoning_field = other.pop("reasoning_field", "reasoning")
-    calls = _by_index(delta.get("tool_calls", []))
+    calls = [call for call in _by_index(delta.get("tool_calls", [])) if not call.get(CUT)]
     wordless = calls or other.get("refusal") or other.get("function_call")
     content = delta.get("text") or (None if wordless else "")
     message: Json = {"role": "assistant", "content": content, **other}

@@ -12,7 +12,7 @@ from urllib.parse import unquote_to_bytes
 from pydantic import BaseModel
 
 from chatledger.domain.attachments import references
-from chatledger.domain.values import Json, Timestamp, storable
+from chatledger.domain.values import Json, Timestamp, encode, storable
 from chatledger.errors import InvalidInput, TooLarge
 
 _AUDIO_FORMATS = {
@@ -99,7 +99,7 @@ def as_messages(given: MessagesLike, role: str = "user", most: int = MAX_MESSAGE
         raise TooLarge(f"{len(given):,} messages in one write; the limit is {most:,}")
     messages: list[Json] = storable([_plain(message) for message in given], "a message")
     for number, message in enumerate(messages, 1):
-        if fault := _fault(message):
+        if fault := fault_in(message):
             raise InvalidInput(f"message {number}: {fault}")
     return messages
 
@@ -203,7 +203,14 @@ def _plain(message: object) -> object:
     return dict(message) if isinstance(message, Mapping) else message
 
 
-def _fault(message: object) -> str | None:
+def stand_in(unknown: Json) -> Json:
+    """A message that holds, as JSON, what a client sent in an unknown shape."""
+    role = unknown["role"] if unknown.get("role") in INSTRUCTION_ROLES else "user"
+    return {"role": role, "content": encode(unknown).decode()}
+
+
+def fault_in(message: object) -> str | None:
+    """Why a value cannot be stored as a message."""
     if not isinstance(message, dict):
         return f"expected an object with a role, found {type(message).__name__}"
     role, content, calls = message.get("role"), message.get("content"), message.get("tool_calls")

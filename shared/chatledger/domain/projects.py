@@ -231,9 +231,7 @@ class Project(SettingsSection):
     """The provider for a model's name, where `*` matches any text. The longest match wins."""
     forward_headers: Annotated[list[HeaderName], Field(max_length=256)] = []
     """More request headers to pass on to the provider. `*` matches any text."""
-    upstream_ids: Annotated[
-        list[ShortText], Field(max_length=10_000)
-    ] = []
+    upstream_ids: Annotated[list[ShortText], Field(max_length=10_000)] = []
     """The provider's files, vector stores and the like that it may use. `*` matches any text."""
     model: ShortText | None = None
     params: Json = {}

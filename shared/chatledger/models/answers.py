@@ -3,7 +3,6 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable
-from contextlib import suppress
 from typing import Protocol
 
 from msgspec import Struct
@@ -26,6 +25,7 @@ class AnswerPart(Struct):
     delta: Delta
     frames: list[Frame]
     call: CallMetadata
+    is_last: bool = False
 
 
 class AnswerReader(ABC):
@@ -93,7 +93,8 @@ class Attempt:
         self, body: ResponseBody, deadline: float, silence: float
     ) -> AsyncGenerator[AnswerPart]:
         """The answer. It may begin by `deadline`, and then pause for `silence` seconds at most."""
-        reader, clock, failure = self._reader, asyncio.get_running_loop().time, None
+        reader, clock = self._reader, asyncio.get_running_loop().time
+        failure: Exception | None = None
         try:
             while not reader.is_done:
                 progress = reader.progress
@@ -102,10 +103,14 @@ class Attempt:
                 self.is_held &= not reader.has_begun and len(self._frames) <= MAX_HELD_FRAMES
                 if self._frames and not (self.is_held or reader.is_done):
                     yield self._release()
-                if reader.progress != progress:  # From now, so a slow taker is not taken for silence.
+                if (
+                    reader.progress != progress
+                ):  # From now, so a slow taker is not taken for silence.
                     deadline = clock() + silence
             deadline = clock() + _DRAIN_SECONDS
-            while await self._read(body, deadline):  # A connection is reused only if read to its end.
+            while await self._read(
+                body, deadline
+            ):  # A connection is reused only if read to its end.
                 pass
         except (ProviderDisconnected, TimeoutError) as error:
             failure = None if reader.is_whole else error
@@ -114,7 +119,7 @@ class Attempt:
         self.is_held &= not reader.has_begun
         if not (self.is_held and (reader.failure or failure)):
             self._delta = merge_deltas(self._delta, reader.finish())
-            yield self._release()
+            yield self._release(is_last=True)
         elif reader.call.usage:
             yield AnswerPart({}, [], reader.call)
         if reader.failure:
@@ -126,7 +131,9 @@ class Attempt:
         """Take in the next bytes. False if there are no more."""
         reader = self._reader
         data = await body.read(deadline, at_once=reader.is_whole)
-        for frame in map(self._without_key, self._parser.feed(data) if data else self._parser.finish()):
+        for frame in map(
+            self._without_key, self._parser.feed(data) if data else self._parser.finish()
+        ):
             if reader.is_done and not frame.is_empty:
                 continue  # It is no part of the answer, and nothing is shown that is not recorded.
             if delta := self._delta_of(frame):
@@ -147,7 +154,7 @@ class Attempt:
                 self._reader.failure = ProviderError(f"the answer could not be read: {error}")
             return {"other": {UNREAD: [frame.data.decode(errors="replace")]}}
 
-    def _release(self) -> AnswerPart:
-        part = AnswerPart(self._delta, self._frames, self._reader.call)
+    def _release(self, *, is_last: bool = False) -> AnswerPart:
+        part = AnswerPart(self._delta, self._frames, self._reader.call, is_last)
         self._delta, self._frames = {}, []
         return part

@@ -23,6 +23,7 @@ from pydantic import BaseModel
 
 from chatledger.domain.deltas import REASONING_FIELDS, CallMetadata, Delta, as_message, merge_deltas
 from chatledger.domain.values import Json
+from chatledger.models.answers import AnswerPart
 from chatledger.models.chunks import (
     FRAMING,
     Chunk,
@@ -38,7 +39,6 @@ from chatledger.models.chunks import (
     usage_in,
     without_failure,
 )
-from chatledger.models.answers import AnswerPart
 from chatledger.models.errors import ProviderError
 from chatledger.models.tool_calls import ToolCallAssembler
 

@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from chatledger.domain.recorded import RecordedEvent
 from chatledger.domain.values import Json
 from chatledger.models.errors import ProviderError
 
@@ -25,12 +24,6 @@ FRAMING = frozenset({"role", "index", "channel", "token_id"})
 """Fields of a delta that describe the chunk, not the message."""
 
 MAX_ERROR_CHARACTERS = 2000
-
-
-
-
-
-
 
 
 def choices_of(chunk: Chunk) -> list[Json]:
@@ -98,8 +91,6 @@ def provider_error(
         body={"error": error},
         retry_after=retry_after,
     )
-
-
 
 
 def expect(value: object, kind: type[T], name: str) -> T:

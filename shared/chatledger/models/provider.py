@@ -138,7 +138,9 @@ class Provider(ABC):
             silence = f"{self._settings.silence_seconds:g} s (CHATLEDGER_SILENCE_SECONDS)"
             return ProviderTimeout(f"the model was silent for {silence}")
         if request.streams:
-            return ProviderTimeout("the model did not start in time (CHATLEDGER_FIRST_TOKEN_SECONDS)")
+            return ProviderTimeout(
+                "the model did not start in time (CHATLEDGER_FIRST_TOKEN_SECONDS)"
+            )
         return ProviderTimeout("the model did not answer in time (CHATLEDGER_TURN_SECONDS)")
 
 

@@ -25,7 +25,9 @@ class Providers:
         self._settings = settings
         self._built: dict[str | None, Provider] = {}
         if given is not None:
-            self._settings = settings.model_copy(update={"openai_base_url": None, "openai_api_key": None})
+            self._settings = settings.model_copy(
+                update={"openai_base_url": None, "openai_api_key": None}
+            )
             self._built[None] = LocalProvider(settings, given)
 
     def named(self, name: str | None) -> Provider:

@@ -88,7 +88,9 @@ class RemoteProvider(Provider):
         options: openai.RequestOptions = {"headers": {**self._unsent, **headers}}
         try:
             if content is None:
-                return await self._sdk.get(url, cast_to=httpx2.Response, options=options, stream=True)
+                return await self._sdk.get(
+                    url, cast_to=httpx2.Response, options=options, stream=True
+                )
             return await self._sdk.post(
                 url, cast_to=httpx2.Response, content=content, options=options, stream=True
             )
@@ -112,7 +114,13 @@ def base_url(settings: Settings) -> httpx2.URL:
 def _content(body: Json | bytes) -> tuple[bytes | AsyncIterator[bytes], int]:
     """A request's JSON, and its length. One that may hold media is never encoded all at once."""
     messages = body.get("messages") if isinstance(body, dict) else None
-    if isinstance(body, dict) and type(messages) is list and any(type(message) is dict and type(message.get("content")) is list for message in messages):
+    if (
+        isinstance(body, dict)
+        and type(messages) is list
+        and any(
+            type(message) is dict and type(message.get("content")) is list for message in messages
+        )
+    ):
         length = sum(map(len, _by_message(body)))
         if length > _LARGE_BYTES:
             return _pieces(_by_message(body)), length

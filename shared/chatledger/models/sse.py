@@ -79,7 +79,9 @@ class FrameParser:
             self._is_stream = not _BODY.match(pending) and bool(pending.lstrip(BOM_UTF8 + b" \r\n"))
             searched = 0
         for end in _END.finditer(pending[searched:]) if self._is_stream else ():
-            frames.append(_frame(bytes(pending[start : (start := searched + end.end())])))
+            stop = searched + end.end()
+            frames.append(_frame(bytes(pending[start:stop])))
+            start = stop
         del pending[:start]
         if len(pending) > MAX_BYTES:
             raise ProviderError(f"the provider sent a chunk of more than {MAX_BYTES:,} bytes")

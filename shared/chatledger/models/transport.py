@@ -4,14 +4,11 @@ It runs on aiohttp, whose sockets can be paused for a tick, which the SDK's own 
 """
 
 import asyncio
-import os
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from functools import cached_property
-from importlib.metadata import version
-from json import loads
 from math import isfinite
 from urllib.request import getproxies, proxy_bypass
 
@@ -19,9 +16,7 @@ import aiohttp
 import httpx2
 from aiohttp.http import HttpProcessingError
 
-from chatledger.models.chunks import provider_error
 from chatledger.models.errors import ProviderDisconnected
-from chatledger.models.headers import current_relay
 from chatledger.support.pacing import CURRENT_PACE, Pace
 
 _CONNECT_SECONDS = 10
@@ -134,7 +129,9 @@ class Transport(httpx2.AsyncBaseTransport):
                 request.method,
                 str(request.url),
                 data=(request.content or None) if is_whole else request.stream,
-                headers=[pair for pair in request.headers.items() if pair[0] not in _SET_BY_AIOHTTP],
+                headers=[
+                    pair for pair in request.headers.items() if pair[0] not in _SET_BY_AIOHTTP
+                ],
                 proxy=self._proxy,
             )
         except _NETWORK_ERRORS as error:
@@ -160,8 +157,6 @@ class Transport(httpx2.AsyncBaseTransport):
         )
 
 
-
-
 def retry_after(headers: Mapping[str, str]) -> float | None:
     """The wait that a response asks for: in milliseconds (Azure), in seconds, or as a date."""
     readings: tuple[Callable[[], float], ...] = (
@@ -176,15 +171,11 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     return None
 
 
-
-
 def _cause(error: Exception) -> str:
     """Some of aiohttp's errors quote a whole URL, which may hold a password or a key."""
     if isinstance(error, aiohttp.ClientResponseError):
         return error.message or type(error).__name__
     return type(error).__name__ if "://" in str(error) else str(error)
-
-
 
 
 def _proxy_for(url: httpx2.URL) -> str | None:
@@ -194,5 +185,3 @@ def _proxy_for(url: httpx2.URL) -> str | None:
     if not proxy or proxy_bypass(url.netloc.decode()):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
-
-

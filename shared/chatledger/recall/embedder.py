@@ -6,7 +6,7 @@ import threading
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import msgspec
 
@@ -15,8 +15,6 @@ from chatledger.models.errors import ProviderError
 from chatledger.models.provider import ProviderRequest
 from chatledger.models.providers import Providers
 from chatledger.settings import Settings
-
-if TYPE_CHECKING:
 
 Vector = list[float]
 _TEXTS_AT_ONCE = 10  # The most that DashScope takes.

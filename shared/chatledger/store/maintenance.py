@@ -18,7 +18,7 @@ from chatledger.log.latest import LatestValues
 
 logger = logging.getLogger(__name__)
 
-JOBS = ("tails", "reaper", "erasures", "retention", "scrub")
+JOBS = ("tails", "reaper", "erasures", "redactions", "retention", "scrub")
 _RECORD_SECONDS = 30
 """An outcome that stays the same is recorded this often."""
 _MOST_ERRORS = 10

@@ -5,10 +5,9 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from chatledger.domain.commands.start_turn import Admission
-from chatledger.domain.values import Json
 from chatledger.errors import TurnEnded, Unavailable
-from chatledger.models.sse import Frame
 from chatledger.models.errors import ProviderTimeout
+from chatledger.models.sse import Frame
 from chatledger.turns.intake import MAX_WAITING_CHUNKS, DeltaBatch
 from chatledger.turns.outcomes import DISCONNECTED, INTERRUPTED, TurnOutcome, outcome_of
 from chatledger.turns.owner import TurnOwner

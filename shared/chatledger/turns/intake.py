@@ -13,8 +13,8 @@ from pydantic import BaseModel
 from chatledger.domain.deltas import CallMetadata, Delta, merge_deltas
 from chatledger.domain.values import MAX_BYTES, encode
 from chatledger.errors import InvalidInput, TooLarge
-from chatledger.models.assembly import DeltaAssembler
 from chatledger.models.answers import AnswerPart
+from chatledger.models.assembly import DeltaAssembler
 from chatledger.models.sse import Frame
 from chatledger.support.pacing import CURRENT_PACE, Pace, Pacer
 from chatledger.support.tasks import ThreadPool
@@ -50,6 +50,7 @@ class StreamReader:
         self._frames: list[Frame] = []
         self._waiting = 0
         self._size = 0
+        self._is_closing = False
         self._news = asyncio.Event()
         self._taken = asyncio.Event()
         self._busy_since: float | None = None
@@ -71,6 +72,8 @@ class StreamReader:
             await self._news.wait()
         if self._pace and self._pace.should_hold() and not self._is_full_or_done:
             await self._hold(self._pace)
+        if self._is_closing and not self._task.done():  # So that the last batch is known for it.
+            await asyncio.wait([self._task])
         if self._task.cancelled():
             return None
         if self._waiting or self._delta:
@@ -110,7 +113,9 @@ class StreamReader:
         if delta and self._pace and not self._pace.source_pauses:
             self._pace.served()
         is_whole = self._task.done() and self._error is None
-        return DeltaBatch(delta, frames, self._task.done(), is_whole and self._size < MAX_BYTES // 4)
+        return DeltaBatch(
+            delta, frames, self._task.done(), is_whole and self._size < MAX_BYTES // 4
+        )
 
     def _ended(self, _: object) -> None:
         self._news.set()
@@ -139,12 +144,14 @@ class StreamReader:
         async for chunk in chunks:
             if delta := self._assembler.feed(chunk):
                 self._delta = merge_deltas(self._delta, delta)
-            frames, is_first = chunk.frames if type(chunk) is AnswerPart else [], not self._waiting
+            is_first, frames = not self._waiting, []
+            if type(chunk) is AnswerPart:
+                frames, self._is_closing = chunk.frames, chunk.is_last
             self._frames += frames
             self._waiting += len(frames) or 1
             if is_first or self._waiting >= MAX_WAITING_CHUNKS:
                 self._news.set()
-            if self._waiting >= MAX_WAITING_CHUNKS:
+            if self._waiting >= MAX_WAITING_CHUNKS and not self._is_closing:
                 self._taken.clear()
                 await self._taken.wait()
             elif self._busy_since and time.monotonic() - self._busy_since > _YIELD_EVERY_SECONDS:

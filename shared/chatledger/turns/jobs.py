@@ -8,7 +8,6 @@ from contextlib import aclosing, suppress
 from chatledger.domain.commands.fact_extraction import ExtractFacts
 from chatledger.domain.commands.jobs import CLAIM_SECONDS, ClaimJob, Job, JobKind, SettleJob
 from chatledger.domain.commands.summaries import Summarise
-from chatledger.domain.deltas import CallMetadata
 from chatledger.domain.ids import ANONYMOUS, ConversationId
 from chatledger.domain.projects import Project
 from chatledger.domain.prompt.assembly import PromptBuilder
@@ -16,9 +15,9 @@ from chatledger.domain.state import Conversation, TreeNeeded
 from chatledger.domain.values import Json
 from chatledger.errors import LedgerError, Misconfigured
 from chatledger.models.assembly import DeltaAssembler
+from chatledger.models.errors import ProviderError
 from chatledger.models.local import EchoModel, LocalProvider
 from chatledger.models.provider import Provider
-from chatledger.models.errors import ProviderError
 from chatledger.models.providers import Providers
 from chatledger.store.loader import Loader
 from chatledger.store.project_cache import ProjectCache

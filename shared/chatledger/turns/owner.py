@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from msgspec.structs import replace
 
@@ -38,8 +38,8 @@ from chatledger.log.commit import Position
 from chatledger.log.leases import Leases
 from chatledger.log.live import LiveChannels
 from chatledger.log.log import Log
+from chatledger.models.answers import AnswerPart
 from chatledger.models.errors import ProviderError
-from chatledger.models.providers import ChunkSource
 from chatledger.settings import Settings
 from chatledger.store.snapshot import Snapshot
 from chatledger.store.writer import Writer
@@ -55,6 +55,13 @@ from chatledger.turns.side_call import SideCall
 Answer = TypeVar("Answer")
 
 _MOST_TRIES = 10
+
+
+class Answering(Protocol):
+    """What a turn asks: a provider, or a call that goes to one by another API."""
+
+    def stream(self, body: Json, retries: int | None = None) -> AsyncGenerator[AnswerPart]:
+        """The answer to a request that the ledger has built."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,7 +179,7 @@ class TurnOwner:
             while batch := await intake.take():
                 if batch.delta:
                     add = RecordDelta(self.send.turn_id, self.send.owner, batch.delta)
-                    if completes and batch.is_last:
+                    if completes and batch.completes:
                         self.ending = await self._write(CompleteWithDelta(add, intake.call))
                     else:
                         await self._write(add)
@@ -185,9 +192,7 @@ class TurnOwner:
         finally:
             await intake.stop()
 
-    async def ask(
-        self, model: ChunkSource, retries: int | None = None
-    ) -> AsyncGenerator[DeltaBatch]:
+    async def ask(self, model: Answering, retries: int | None = None) -> AsyncGenerator[DeltaBatch]:
         """Call the model and `record` it. A refused request is mended, if it can be, and resent."""
         request: Request | None = await self.wait()
         for tries_left in reversed(range(_MOST_TRIES)):
@@ -294,7 +299,7 @@ class TurnOwner:
         """Not if the client sent its own history, or if the model has begun to answer."""
         return not (self.send.whole_history or self.draft or self.is_side)
 
-    async def _blame(self, model: ChunkSource, refused: Request) -> tuple[int, ...]:
+    async def _blame(self, model: Answering, refused: Request) -> tuple[int, ...]:
         """Find the first earlier step that moderation refuses, unless the new input is to blame."""
 
         async def passes(steps: Sequence[Step]) -> bool:

@@ -18,7 +18,7 @@ from chatledger.domain.projects import MemoryPolicy, Project, check_params
 from chatledger.domain.prompt.assembly import PromptBuilder
 from chatledger.domain.prompt.quotes import Quote
 from chatledger.domain.recorded import RecordedEvent
-from chatledger.domain.state import TreeNeeded, WriteReceipt
+from chatledger.domain.state import TreeNeeded
 from chatledger.domain.values import Json, encode, storable
 from chatledger.errors import Busy, InvalidInput, LedgerError, TooLarge
 from chatledger.log.leases import LeaseKeepalive
@@ -136,7 +136,10 @@ class Turns:
         self.host.reaper.watch_open_turns(state)
         return receipt.version
 
-
+    async def ending(self, conversation: ConversationId, turn_id: str) -> RecordedEvent:
+        """Wait for an open or recent turn to end."""
+        version = await self.find(conversation, turn_id)
+        return await self._events.ending(conversation, turn_id, version)
 
     async def execute(self, conversation: ConversationId, command: Command[T], actor: str) -> T:
         """Commit a command. If open turns are in its way, make sure that their owners live."""

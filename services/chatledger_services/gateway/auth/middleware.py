@@ -1,7 +1,7 @@
 """The middleware that applies the rules."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import partial
 
@@ -60,9 +60,9 @@ def find_credential(request: Request, rule: AccessRule) -> Credential | None:
 class AuthMiddleware:
     """It runs before routing, so a refusal reads no body. Routes find the grant in `auth`."""
 
-    def __init__(self, app: ASGIApp) -> None:
+    def __init__(self, app: ASGIApp, rules: Mapping[str, AccessRule]) -> None:
         self._app = app
-        self._rules = AccessRules()
+        self._rules = AccessRules(rules)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Pass the request on if its credential meets the route's rule."""

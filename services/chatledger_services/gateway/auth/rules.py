@@ -46,25 +46,26 @@ class AccessRule:
 
 
 _ADMINS = frozenset({"admin"})
-_PRODUCERS = _ADMINS | {"producer"}
+PRODUCERS = _ADMINS | {"producer"}
 _AUDITORS = _ADMINS | {"auditor"}
 _ANALYSTS = _AUDITORS | {"analyst"}
-_STAFF = _ANALYSTS | _PRODUCERS
-_CHAT_ROLES = _PRODUCERS | {USER}
+_STAFF = _ANALYSTS | PRODUCERS
+_CHAT_ROLES = PRODUCERS | {USER}
 
 _PUBLIC = AccessRule(identifies=False)
 _CHAT = AccessRule(_CHAT_ROLES, ScopeSource.CONVERSATION, produces=True)
-_PRODUCE = AccessRule(_PRODUCERS, ScopeSource.CONVERSATION, produces=True)
+_PRODUCE = AccessRule(PRODUCERS, ScopeSource.CONVERSATION, produces=True)
 _READ = AccessRule(_STAFF | {USER}, ScopeSource.CONVERSATION, reads=True)
-_READ_MEMORY = AccessRule(_PRODUCERS | _AUDITORS, ScopeSource.CONVERSATION, reads=True)
-_READ_V1 = AccessRule(_PRODUCERS, reads=True)
+_READ_MEMORY = AccessRule(PRODUCERS | _AUDITORS, ScopeSource.CONVERSATION, reads=True)
 _READ_USAGE = AccessRule(_STAFF | {"usage"}, ScopeSource.CONVERSATION)
 _AUDIT = AccessRule(_AUDITORS, ScopeSource.CONVERSATION, reads=True)
 _ADMINISTER = AccessRule(_ADMINS, ScopeSource.CONVERSATION)
 _ANALYSE = AccessRule(_ANALYSTS, ScopeSource.QUERY)
-_RECALL = AccessRule(_PRODUCERS | _AUDITORS, ScopeSource.QUERY)
+_RECALL = AccessRule(PRODUCERS | _AUDITORS, ScopeSource.QUERY)
 
 UNLISTED = AccessRule(_ADMINS, ScopeSource.LEDGER)
+_UNSERVED = AccessRule(frozenset({*KEY_ROLES, USER}))
+"""Every route under /v1 is given a rule, so any caller may learn that there is no other."""
 
 _TABLE = {
     "POST …/turns": _CHAT,
@@ -118,33 +119,13 @@ _TABLE = {
     "GET /api/reads": AccessRule(_AUDITORS, ScopeSource.LEDGER),
     "GET /api/recall": _RECALL,
     "GET /api/profile": _RECALL,
-    "PATCH /api/profile": AccessRule(_PRODUCERS, ScopeSource.QUERY, produces=True),
+    "PATCH /api/profile": AccessRule(PRODUCERS, ScopeSource.QUERY, produces=True),
     # This GET starts a turn, so a link on another site must not be able to bring a cookie to it.
     "GET /api/chat/stream": AccessRule(_CHAT_ROLES, url_token=True, cookies=False),
     "POST /api/chat": AccessRule(_CHAT_ROLES),
     "GET /api/chat/{id}/stream": AccessRule(_CHAT_ROLES, url_token=True, reads=True),
     "GET /api/chat/{id}/messages": AccessRule(_CHAT_ROLES, reads=True),
     "POST /api/chat/{id}/stop": AccessRule(_CHAT_ROLES),
-    "POST /v1/chat/completions": AccessRule(_PRODUCERS),
-    "POST /v1/responses": AccessRule(_PRODUCERS),
-    "POST /v1/responses/compact": AccessRule(_PRODUCERS),
-    "GET /v1/responses/{id}": _READ_V1,
-    "DELETE /v1/responses/{id}": AccessRule(_PRODUCERS),
-    "POST /v1/responses/{id}/cancel": _READ_V1,
-    "GET /v1/responses/{id}/input_items": _READ_V1,
-    "POST /v1/conversations": AccessRule(_PRODUCERS),
-    "GET /v1/conversations/{id}": _READ_V1,
-    "POST /v1/conversations/{id}": _READ_V1,
-    "DELETE /v1/conversations/{id}": AccessRule(_PRODUCERS),
-    "GET /v1/conversations/{id}/items": _READ_V1,
-    "POST /v1/conversations/{id}/items": AccessRule(_PRODUCERS),
-    "GET /v1/conversations/{id}/items/{item}": _READ_V1,
-    "DELETE /v1/conversations/{id}/items/{item}": _READ_V1,
-    "POST /v1/embeddings": AccessRule(_PRODUCERS),
-    "POST /v1/messages": AccessRule(_PRODUCERS),
-    "POST /v1/messages/count_tokens": AccessRule(_PRODUCERS),
-    "GET /v1/models": AccessRule(_PRODUCERS),
-    "GET /v1/models/{name}": AccessRule(_PRODUCERS),
     "GET /api/projects": AccessRule(_STAFF),
     "GET /api/projects/{project}": AccessRule(_STAFF, ScopeSource.PROJECT),
     "PUT /api/projects/{project}": AccessRule(_ADMINS),
@@ -152,7 +133,7 @@ _TABLE = {
     "DELETE /api/projects/{project}": AccessRule(_ADMINS, ScopeSource.PROJECT),
     "GET /api/projects/{project}/page": _PUBLIC,
     "POST /api/projects/{project}/visit": AccessRule(),
-    "POST /api/tokens": AccessRule(_PRODUCERS),
+    "POST /api/tokens": AccessRule(PRODUCERS),
     "GET /api/keys": AccessRule(_ADMINS),
     "POST /api/keys": AccessRule(_ADMINS),
     "DELETE /api/keys/{id}": AccessRule(_ADMINS),
@@ -186,9 +167,9 @@ RULES: Mapping[str, AccessRule] = {
 class AccessRules:
     """Finds a request's rule before any router has seen it."""
 
-    def __init__(self) -> None:
+    def __init__(self, rules: Mapping[str, AccessRule]) -> None:
         self._by_method: dict[str, list[tuple[re.Pattern[str], AccessRule]]] = {}
-        for route, rule in RULES.items():
+        for route, rule in rules.items():
             method, path = route.split()
             path = re.escape(path).replace(r"\{path:path\}", ".*").replace(r"\{name\}", ".+")
             path = path.replace(r"\{user\}", ".+")  # A user's id may be a URL.
@@ -200,4 +181,4 @@ class AccessRules:
         for pattern, rule in self._by_method.get("GET" if method == "HEAD" else method, ()):
             if found := pattern.fullmatch(path):
                 return rule, found.groupdict()
-        return UNLISTED, {}
+        return _UNSERVED if path.startswith("/v1/") else UNLISTED, {}

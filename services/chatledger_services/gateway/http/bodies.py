@@ -2,7 +2,6 @@
 
 import asyncio
 import codecs
-import json
 import re
 import secrets
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -21,8 +20,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from chatledger.domain.values import MAX_DEPTH, Json, decode, encode
+from chatledger.domain.values import MAX_DEPTH, Json, decode
 from chatledger.errors import InvalidInput, TooLarge, Unavailable
+from chatledger_services.gateway.http.compression import inflated
 from chatledger_services.gateway.http.errors import invalid
 
 T = TypeVar("T")
@@ -80,14 +80,6 @@ class JsonRoute(APIRoute):
         super().__init__(path, respond, response_model=None, **options)
 
 
-def relayed_json(value: object) -> bytes:
-    """What a provider sent, as JSON again."""
-    try:
-        return encode(value)
-    except UnicodeEncodeError:  # Half an emoji, which only an escape can spell.
-        return json.dumps(value).encode()
-
-
 class RequestBody(BaseModel):
     """A request's body. A field that is unknown or of another type is refused by name."""
 
@@ -116,10 +108,15 @@ def openapi_text(media_type: str) -> dict[int | str, Json]:
 
 async def read_object(request: Request, if_empty: bytes = b"", parse: Parser = decode) -> Json:
     """The body as a JSON object, whatever its Content-Type."""
+    return parse_object(await read_json(request) or if_empty, "the body", parse)
+
+
+async def read_json(request: Request) -> bytes:
+    """The text of a body that is small enough to parse."""
     data = (await read_upload(request, _limit(request))).removeprefix(codecs.BOM_UTF8)
     is_browser = request.auth is not None and request.auth.is_browser
-    _check_json_token_count(data, _MOST_BROWSER_TOKENS if is_browser else _MOST_TOKENS)
-    return parse_object(data or if_empty, "the body", parse)
+    check_json_token_count(data, _MOST_BROWSER_TOKENS if is_browser else _MOST_TOKENS)
+    return data
 
 
 def parse_object(data: bytes | str, name: str, parse: Parser = decode) -> Json:
@@ -128,6 +125,8 @@ def parse_object(data: bytes | str, name: str, parse: Parser = decode) -> Json:
         value = parse(data)
     except RecursionError:
         raise InvalidInput(f"{name} is nested more than {MAX_DEPTH} levels deep") from None
+    except InvalidInput:
+        raise
     except (msgspec.DecodeError, ValueError) as error:
         raise InvalidInput(f"{name} is not valid JSON: {error}") from None
     if not isinstance(value, dict):
@@ -232,7 +231,7 @@ def _limit(request: Request) -> int:
     return min(most, settings.user_body_bytes) if request.auth.is_browser else most
 
 
-def _check_json_token_count(data: bytes, most: int) -> None:
+def check_json_token_count(data: bytes, most: int = _MOST_TOKENS) -> None:
     """Parsing makes 70 bytes of each `{}`, so a body's length alone does not bound its memory."""
     if (
         len(data) > most
@@ -244,8 +243,10 @@ def _check_json_token_count(data: bytes, most: int) -> None:
 
 async def _limited(request: Request, most: int) -> AsyncIterator[bytes]:
     _require_within(int(request.headers.get("content-length", 0)), most)
-    size = 0
-    async for chunk in request.stream():
+    chunks, size = request.stream(), 0
+    if (encoding := request.headers.get("content-encoding", "identity").lower()) != "identity":
+        chunks = inflated(chunks, encoding, most)
+    async for chunk in chunks:
         _require_within(size := size + len(chunk), most)
         yield chunk
 

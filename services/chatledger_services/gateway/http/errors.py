@@ -1,6 +1,5 @@
-"""Errors: as `application/problem+json` (RFC 9457), and under /v1 in each API's own shape."""
+"""Errors: as `application/problem+json` (RFC 9457). Under /v1 each API spells its own."""
 
-import math
 import traceback
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
@@ -14,7 +13,7 @@ from starlette.types import Scope
 
 from chatledger import errors
 from chatledger.access.grant import Forbidden, RateLimited, Unauthorized
-from chatledger.domain.values import Json, encode
+from chatledger.domain.values import encode
 from chatledger.models.errors import ProviderError, ProviderTimeout
 
 MEDIA_TYPE = "application/problem+json"
@@ -41,15 +40,6 @@ _STATUS: Mapping[type, int] = {
     ProviderError: 502,
     errors.Unavailable: 503,
     ProviderTimeout: 504,
-}
-_ANTHROPIC_TYPES = {
-    401: "authentication_error",
-    403: "permission_error",
-    404: "not_found_error",
-    413: "request_too_large",
-    429: "rate_limit_error",
-    504: "timeout_error",
-    529: "overloaded_error",
 }
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
@@ -94,63 +84,8 @@ def invalid(causes: Sequence[Mapping[str, Any]]) -> errors.InvalidInput:
 
 def error_response(scope: Scope, error: Exception) -> Response:
     """The answer to any request that raised `error`, in the shape that its caller expects."""
-    if f"{scope['path']}/".startswith("/v1/messages/"):
-        return anthropic_error_response(error)
-    speaks_openai = scope["path"].startswith("/v1/")
-    return openai_error_response(error) if speaks_openai else problem_response(error)
-
-
-def anthropic_error(error: Exception) -> tuple[int, Json]:
-    """The status and the body. A provider's own error keeps both, if it has this shape."""
-    status, body = openai_error(error)
-    original = error.original if isinstance(error, ProviderError) else None
-    if isinstance(original, dict) and original.get("type") == "error":
-        return status, original
-    kind = _ANTHROPIC_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
-    return status, {"type": "error", "error": {"type": kind, "message": body["error"]["message"]}}
-
-
-def anthropic_error_response(
-    error: Exception, headers: Mapping[str, str] | None = None
-) -> Response:
-    """The answer to a request for Anthropic's API that raised `error`."""
-    return _sdk_response(error, *anthropic_error(error), headers)
-
-
-def openai_error(error: Exception) -> tuple[int, Json]:
-    """The status and the body. A provider's own error keeps both."""
-    problem = report(error)
-    status = problem["status"]
-    if isinstance(error, ProviderError):
-        status = error.status if error.status and error.status >= 400 else status
-        if error.body is not None:
-            return status, error.body
-    kind = "server_error" if status >= 500 else "invalid_request_error"
-    fields = {"message": problem["detail"], "type": kind, "param": None, "code": problem["code"]}
-    return status, {"error": fields}
-
-
-def openai_error_response(error: Exception, headers: Mapping[str, str] | None = None) -> Response:
-    """The answer to a request under /v1 that raised `error`."""
-    return _sdk_response(error, *openai_error(error), headers)
-
-
-def _sdk_response(
-    error: Exception, status: int, body: Json, headers: Mapping[str, str] | None
-) -> Response:
-    """With the headers by which both makers' SDKs decide on a retry."""
-    ours = dict(headers or {})
-    if isinstance(error, ProviderError):
-        if error.retry_after is not None:
-            ours["Retry-After"] = str(math.ceil(error.retry_after))
-            ours["Retry-After-Ms"] = str(round(error.retry_after * 1000))
-    elif isinstance(error, RateLimited):
-        ours["Retry-After"] = str(error.retry_after)
-    elif status == 409:  # The SDK would otherwise send a cancelled turn again.
-        ours["X-Should-Retry"] = "false"
-    elif status in (429, 503):
-        ours["Retry-After"] = "1"
-    return Response(encode(body), status, ours, "application/json")
+    respond = scope["api"].error_response if "api" in scope else problem_response
+    return respond(error)
 
 
 def _describe(error: Exception) -> Problem:

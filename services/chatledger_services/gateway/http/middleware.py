@@ -17,7 +17,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from chatledger.domain.ids import new_id
 from chatledger.errors import InvalidInput
-from chatledger.models.headers import HeaderRelay, current_relay
 from chatledger_services.gateway.auth.rules import AccessRule
 from chatledger_services.gateway.http.errors import error_response
 
@@ -53,8 +52,7 @@ class StrictUrls:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Check the raw path and query, then pass the request on."""
-        if scope["type"] == "http":
-            _check(scope["raw_path"], scope["query_string"])
+        _check(scope["raw_path"], scope["query_string"])
         await self._app(scope, receive, send)
 
 
@@ -87,22 +85,17 @@ class RequestLog:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Serve the request under its id, and log how it ended."""
-        if scope["type"] != "http":
-            await self._app(scope, receive, send)
-            return
         began, status, request_id = time.perf_counter(), None, _request_id(scope)
         structlog.contextvars.clear_contextvars()
         structlog.contextvars.bind_contextvars(request_id=request_id)
-        relay = (
-            HeaderRelay(Headers(scope=scope).items()) if scope["path"].startswith("/v1/") else None
-        )
-        current_relay.set(relay)
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                message["headers"] = [*message["headers"], *_added_headers(request_id, relay)]
+                own = dict(message["headers"])
+                added = (pair for pair in _added_headers(scope, request_id) if pair[0] not in own)
+                message["headers"] = [*message["headers"], *added]
             await send(message)
 
         try:
@@ -117,15 +110,15 @@ class RequestLog:
             _log(scope, status or _CALLER_LEFT, time.perf_counter() - began)
 
 
-def _added_headers(request_id: str, relay: HeaderRelay | None) -> list[tuple[bytes, bytes]]:
+def _added_headers(scope: Scope, request_id: str) -> list[tuple[bytes, bytes]]:
     """SDKs show `X-Request-Id` as the provider's, so that wins, unless the caller chose its own."""
     headers = {"x-request-id": request_id, "x-content-type-options": "nosniff"}
-    if relay is not None:
-        headers |= relay.returned
-        if upstream := relay.returned.get("x-request-id") or relay.returned.get("request-id"):
+    if returned := scope.get("provider_headers"):
+        headers |= returned
+        if upstream := returned.get("x-request-id") or returned.get("request-id"):
             structlog.contextvars.bind_contextvars(upstream_request_id=upstream)
             headers["x-upstream-request-id"] = upstream
-        if relay.forwarded.get("x-request-id") == request_id:
+        if Headers(scope=scope).get("x-request-id") == request_id:
             headers["x-request-id"] = request_id
     return [(name.encode(), value.encode()) for name, value in headers.items()]
 

@@ -13,10 +13,9 @@ from starlette.types import Receive, Scope, Send
 
 from chatledger import RecordedEvent
 from chatledger.access.grant import Unauthorized
-from chatledger.domain.values import Json, one_line
-from chatledger.models.codec import DecodedChunk
+from chatledger.domain.values import one_line
 from chatledger_services.gateway.auth.middleware import require_still_valid
-from chatledger_services.gateway.http.bodies import openapi_text, relayed_json
+from chatledger_services.gateway.http.bodies import openapi_text
 from chatledger_services.gateway.http.errors import report
 
 HEARTBEAT = b": heartbeat\n\n"
@@ -43,17 +42,6 @@ def json_frame(event: str, value: object, event_id: object = None) -> bytes:
 def data_frames(values: Iterable[bytes]) -> bytes:
     """An event with no name for each piece of JSON."""
     return one_line(b"".join([b"data: %b\n\n" % value for value in values]))
-
-
-def typed_frames(events: Iterable[Json]) -> bytes:
-    """A provider's events, each under its `type`."""
-    return one_line(b"".join(map(_typed_frame, events)))
-
-
-def _typed_frame(event: Json) -> bytes:
-    if type(event) is DecodedChunk and event.events:
-        return event.events
-    return b"event: %b\ndata: %b\n\n" % (relayed_json(event.get("type"))[1:-1], relayed_json(event))
 
 
 async def event_frames(events: AsyncGenerator[RecordedEvent]) -> AsyncGenerator[bytes]:

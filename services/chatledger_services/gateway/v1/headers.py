@@ -1,42 +1,64 @@
-"""The headers that pass between a client and its provider. All others stop at the gateway."""
+"""The headers that pass between a client and its provider.
+
+All others stop at the gateway, since an operator's own proxy adds tokens and personal data.
+"""
 
 import re
-from collections.abc import Iterable
-from contextvars import ContextVar
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import translate
+from functools import lru_cache
+from typing import Self
 
-_FORWARDED = frozenset(
-    {
-        "anthropic-beta",
-        "openai-beta",
-        "traceparent",
-        "tracestate",
-        "x-client-request-id",
-        "x-request-id",
-    }
-)
-_RETURNED = re.compile(
-    r"(x-|apim-)?request-id|(x-|anthropic-)ratelimit-[a-z0-9_-]+"
-    r"|openai-(model|processing-ms|version)"
-)
+from chatledger.domain.projects import NEVER_FORWARDED
 
 Pairs = Iterable[tuple[str, str]]
+Names = tuple[str, ...]
+
+_FORWARDED = ("user-agent", "trace*", "*session[-_]id", "*thread-id", "*request-id", "*trace-id")
+_RETURNED = ("*request-id", "x-ratelimit-*", "x-should-retry", "retry-after", "retry-after-ms")
 
 
-class HeaderRelay:
-    """One request's headers for its provider, and those of the provider's latest response."""
+@dataclass(frozen=True, slots=True)
+class HeaderRules:
+    """Names in lower case, where `*` matches any text."""
 
-    def __init__(self, received: Pairs) -> None:
-        self.forwarded = _joined(pair for pair in received if pair[0] in _FORWARDED)
-        self.returned: dict[str, str] = {}
+    forwarded: Names = ()
+    """These go to the provider."""
+    of_accounts: Names = ()
+    """These choose an account under the operator's key, and go only if the operator names them."""
+    returned: Names = ()
+    """These come back from the provider."""
 
-    def note_response(self, headers: Pairs) -> None:
-        """Keep those that the client may see."""
-        named = ((name.lower(), value) for name, value in headers)
-        self.returned = _joined(pair for pair in named if _RETURNED.fullmatch(pair[0]))
+    @classmethod
+    def of_all(cls, each: Iterable[Self]) -> Self:
+        """The rules of several APIs together, with those that hold for any."""
+        rules = [cls(_FORWARDED, (), _RETURNED), *each]
+        return cls(
+            tuple(name for one in rules for name in one.forwarded),
+            tuple(name for one in rules for name in one.of_accounts),
+            tuple(name for one in rules for name in one.returned),
+        )
+
+    def for_provider(self, received: Pairs, named: Sequence[str]) -> dict[str, str]:
+        """A request's headers that pass. The operator has `named` some more."""
+        family, account, extra = map(_any_of, (self.forwarded, self.of_accounts, tuple(named)))
+        return _joined(
+            (name, value)
+            for name, value in received
+            if extra.match(name) or (family.match(name) and not account.match(name))
+            if not NEVER_FORWARDED.fullmatch(name)
+        )
+
+    def for_client(self, received: Pairs) -> dict[str, str]:
+        """A response's headers that pass."""
+        returned = _any_of(self.returned)
+        return _joined(pair for pair in received if returned.match(pair[0]))
 
 
-current_relay: ContextVar[HeaderRelay | None] = ContextVar("current_relay", default=None)
-"""Like a trace, it follows a request into the task that calls the model."""
+@lru_cache(maxsize=1024)
+def _any_of(names: Names) -> re.Pattern[str]:
+    return re.compile("|".join(translate(name.lower()) for name in names) or "(?!)")
 
 
 def _joined(pairs: Pairs) -> dict[str, str]:

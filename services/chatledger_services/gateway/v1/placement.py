@@ -6,14 +6,13 @@ from urllib.parse import quote, unquote_to_bytes
 
 from fastapi import Request
 
-from chatledger import Chat, Ledger
-from chatledger.api.internals import load, parts_of
+from chatledger import Chat
 from chatledger.domain.alignment import Client
 from chatledger.domain.ids import ANONYMOUS, user_id
 from chatledger.domain.values import Json
-from chatledger.domain.wire.conversations import conversation_of
-from chatledger.errors import InvalidInput, NotFound
+from chatledger.errors import InvalidInput
 from chatledger_services.gateway.dependencies import scoped_chat
+from chatledger_services.gateway.v1.client_request import ClientRequest
 
 _SESSION_HEADERS = [
     re.compile(r"(x-)?session[-_]id"),
@@ -23,10 +22,9 @@ _SESSION_HEADERS = [
 _USER_HEADERS = [re.compile(r"x-([\w-]+-)?user-id")]
 
 
-async def choose_conversation(
-    request: Request, ledger: Ledger, body: Json, messages: Sequence[Json]
-) -> Chat:
+async def choose_conversation(asked: ClientRequest, messages: Sequence[Json]) -> Chat:
     """The conversation that the request names, or else the one it extends, or else a new one."""
+    request, ledger, body = asked.http, asked.ledger, asked.body
     named = _text("X-Conversation-Id", request.headers.get("x-conversation-id"), quoted=True)
     if named and named.count(":") >= 2:
         return await scoped_chat(request, ledger.conversation(named))
@@ -36,22 +34,10 @@ async def choose_conversation(
         chat = ledger.conversation(user=user, project=project, session=session)
         return await scoped_chat(request, chat)
     chat = await scoped_chat(request, ledger.new_conversation(user=user, project=project))
-    continuations, caller = parts_of(ledger).continuations, request.auth.holder
+    continuations, caller = asked.parts.continuations, request.auth.holder
     if extended := await continuations.find(chat.conversation, caller, messages, body):
         return await scoped_chat(request, ledger.conversation(str(extended)))
     return chat
-
-
-async def existing_conversation(request: Request, ledger: Ledger, api_id: str) -> Chat:
-    """The conversation with this id of the Conversations API, unless it has been removed."""
-    named = conversation_of(api_id)
-    # A `conv_` id out of reach is an unknown one, as at OpenAI. A whole id is refused as ever.
-    if named is not None and (":" in api_id or request.auth.covers(frozenset({named.project}))):
-        chat = await scoped_chat(request, ledger.conversation(str(named)))
-        state = await load(chat)
-        if state.version and not (state.removed or state.erased):
-            return chat
-    raise NotFound("there is no such conversation")
 
 
 def user_of(request: Request, body: Json) -> str:
@@ -66,17 +52,11 @@ def user_of(request: Request, body: Json) -> str:
 
 
 def client_of(request: Request) -> Client:
-    """Who sends the request, and whether they have marked it as a side call or a retry."""
+    """Who sends the request, and whether they have marked it as a side call."""
     side = request.headers.get("x-chatledger-side", "false").lower()
     if side not in ("true", "1", "false", "0"):
         raise InvalidInput("X-Chatledger-Side must be true or false")
-    is_retry = request.headers.get("x-stainless-retry-count", "0") != "0"
-    return Client(request.auth.holder, side in ("true", "1"), is_retry)
-
-
-def turn_headers(chat: Chat, turn_id: str) -> dict[str, str]:
-    """The response headers that say where a request was recorded."""
-    return conversation_header(chat) | {"X-Turn-Id": turn_id}
+    return Client(request.auth.holder, side in ("true", "1"))
 
 
 def conversation_header(chat: Chat) -> dict[str, str]:

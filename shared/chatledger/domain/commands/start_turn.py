@@ -29,7 +29,6 @@ from chatledger.domain.prompt.assembly import PromptBuilder
 from chatledger.domain.prompt.quotes import without_quotations
 from chatledger.domain.prompt.requests import Request, recognise, record
 from chatledger.domain.prompt.wire import for_log
-from chatledger.domain.recorded import RecordedEvent
 from chatledger.domain.state import MAX_QUEUED_TURNS, Conversation, OpenTurn
 from chatledger.domain.values import Json
 from chatledger.errors import QueueFull, TurnEnded
@@ -62,12 +61,6 @@ class Send(Struct, frozen=True):
     """What the turn's first event records of the API that it came by."""
     client: Client | None = None
     """Set if it came through the proxy, where a request may be a side call."""
-
-    def after(self, unfinished: RecordedEvent) -> "Send":
-        """The retry of a turn that ended so. It does not store that turn's question again."""
-        if self.whole_history or "parent" not in unfinished.data:
-            return self
-        return replace(self, input=(), parent_id=unfinished.data["parent"])
 
 
 class Admission(Struct, frozen=True):

@@ -15,14 +15,15 @@ from chatledger.domain.messages import has_content
 from chatledger.domain.projects import DEFAULT_TOKENS, Project
 from chatledger.domain.prompt.quotes import Quote, as_sent_back, quotations_among, quoting
 from chatledger.domain.prompt.requests import LeftOut, Request, recognise
-from chatledger.domain.prompt.shape import OWN, ModelTarget, arrange, fit
+from chatledger.domain.prompt.shape import OWN, ModelTarget, arrange, fit, media_apart
 from chatledger.domain.prompt.strategies import Strategy
 from chatledger.domain.prompt.token_counter import TokenCounter
 from chatledger.domain.prompt.tool_pairing import Steps, last_question
 from chatledger.domain.prompt.window_budget import WindowLimits, WindowSelection, WindowSelector
 from chatledger.domain.prompt.wire import as_items, items_of, window_as_items, with_respellings
 from chatledger.domain.state import Conversation, Entry, Summary, SyntheticMessage
-from chatledger.domain.values import Json, encode
+from chatledger.domain.values import Json, canonical, encode
+from chatledger.domain.wire.kept import parsed
 from chatledger.errors import MissingVariable, OverBudget
 
 _VARIABLE = re.compile(r"\{\{\s*([^\W\d][\w.-]*)\s*\}\}")
@@ -62,12 +63,14 @@ class PromptBuilder(Struct, frozen=True):
     """The API in whose shape it is sent, unless that is chat completions."""
     translated: bool = False
     """Whether the ledger has made its messages from another API's, and so must shape them."""
+    originals: Mapping[int, Json] = {}
+    """By their places in a client's history, the messages for which it holds a `stand_in`."""
 
     @property
     def target(self) -> str:
         """Whom the request is for, as `provider/model`."""
-        provider = self.project.provider or "" if self.source == "sent" else OWN
         model = str(self.params.get("model") or "")[:256].replace("\0", "")
+        provider = self.project.provider_for(model) or "" if self.source == "sent" else OWN
         return f"{provider}/{model}"
 
     def budget(self, state: Conversation) -> Budget:
@@ -112,7 +115,8 @@ class PromptBuilder(Struct, frozen=True):
             target = self._target(state)
             parts = self._shaped(stored, detached(list(history), attachments), target)
         else:
-            parts = recognise(stored, history, attachments)
+            sent = (self.originals.get(at, each) for at, each in enumerate(history))
+            parts = recognise(stored, sent, attachments)
         for at in quotations_among(history) if self.api or not self.translated else ():
             parts[at] = as_sent_back(history[at])
         return Request(self.source, self.params, parts, target=target, api=self.api)
@@ -143,7 +147,7 @@ class PromptBuilder(Struct, frozen=True):
             entry = as_sent_back(message) if at in quotations else entry
             if entry.role != "assistant" or has_content(fit(entry, target).sent):
                 window.append(entry)
-        return arrange([fit(entry, target) for entry in window], target, asking=False)
+        return arrange(media_apart(fit(each, target) for each in window), target, asking=False)
 
     def _assemble(self, state: Conversation, budget: Budget, spare: int) -> Request:
         memory, cost = state.memory, self.counter.cost
@@ -171,7 +175,7 @@ class PromptBuilder(Struct, frozen=True):
         if quoted:  # As late as possible, so that all before it can come from the provider's cache.
             window.insert(len(leading) + last_question(selection.entries), quoted)
         asking = bool(state.running and memory.recent and memory.recent[-1].role != "assistant")
-        parts = arrange(window, target, asking=asking)
+        parts = arrange(media_apart(window) if self.translated else window, target, asking=asking)
         evicted = selection.limit == "max_tokens"
         return Request(
             self.source,
@@ -238,9 +242,9 @@ def _as_text(value: object) -> str:
     return value if isinstance(value, str) else encode(value).decode()
 
 
-def _arguments(message: Json) -> tuple[str, ...]:
+def _arguments(message: Json) -> tuple[bytes, ...]:
     functions = (call.get("function") for call in message.get("tool_calls") or ())
-    return tuple(str(each.get("arguments") or "{}") for each in functions if type(each) is dict)
+    return tuple(canonical(parsed(f.get("arguments"))) for f in functions if type(f) is dict)
 
 
 def _left_out(

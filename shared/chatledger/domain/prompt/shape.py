@@ -7,13 +7,13 @@ Replay runs `as_sent` and `join_messages` again, so a change to either needs a n
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import msgspec
 
-from chatledger.domain.messages import INSTRUCTION_ROLES, described
+from chatledger.domain.messages import INSTRUCTION_ROLES, attachments, described
 from chatledger.domain.state import Entry, SyntheticMessage
 from chatledger.domain.values import Json, decode, encode
 
@@ -115,6 +115,22 @@ def arrange(entries: Iterable[Entry], target: ModelTarget, *, asking: bool) -> l
     if repeats or target.needs_unique_ids:
         said = _with_unique_ids(said, everywhere=target.needs_unique_ids)
     return [join_messages(system), *said] if system else said
+
+
+def media_apart(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """A tool's result may hold only text, so its images and files follow it as the user's."""
+    for role, run in groupby(entries, _role):
+        media: list[Json] = []
+        for entry in run:
+            if role == "tool" and (held := attachments(entry.sent)):
+                heading = f"[Attached to the result of tool call {entry.sent['tool_call_id']}:]"
+                media += [{"type": "text", "text": heading}, *held]
+                words = described(entry.sent, "follows")
+                yield SyntheticMessage(0, 0, entry.sent | {"content": words})
+            else:
+                yield entry
+        if media:
+            yield SyntheticMessage(0, 0, {"role": "user", "content": media})
 
 
 def join_messages(members: Sequence[Entry]) -> Entry:

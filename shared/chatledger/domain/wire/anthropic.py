@@ -15,7 +15,7 @@ from typing import Any
 
 from chatledger.domain.messages import INSTRUCTION_ROLES, attached, text_of
 from chatledger.domain.values import Json, encode
-from chatledger.domain.wire.kept import keeping, parsed
+from chatledger.domain.wire.kept import SECRET, keeping, parsed
 from chatledger.errors import InvalidInput
 
 API = "anthropic"
@@ -24,7 +24,6 @@ _ROLES = ("user", "assistant", "system")
 _CACHE_MARK = "cache_control"
 _CALLERS_OWN = frozenset({"input", "input_schema", "input_examples", "schema", "metadata"})
 """A name inside these fields is the caller's, and means nothing to the provider."""
-_SECRET = "[secret]"  # noqa: S105
 
 
 def to_messages(body: Json) -> list[Json]:
@@ -51,7 +50,7 @@ def to_params(body: Json) -> Json:
     params = {k: v for k, v in body.items() if k != "messages" and not (k == "system" and v)}
     if isinstance(servers := params.get("mcp_servers"), list):
         params["mcp_servers"] = [
-            server | {"authorization_token": _SECRET}
+            server | {"authorization_token": SECRET}
             if isinstance(server, dict) and server.get("authorization_token")
             else server
             for server in servers
@@ -147,7 +146,7 @@ def upstream_ids(value: Any) -> Iterator[str]:
 
 
 def _split(given: Json, *, follows_answer: bool) -> Iterator[Json]:
-    role, content = given["role"], given["content"]
+    role, content = given["role"] if given["role"] in _ROLES else "user", given["content"]
     if isinstance(content, str):
         yield keeping({"role": role, "content": content}, API, [{"message": given}])
         return
@@ -168,7 +167,7 @@ def _split(given: Json, *, follows_answer: bool) -> Iterator[Json]:
 def _fault(message: object) -> str | None:
     if not isinstance(message, dict):
         return f"must be an object, not {type(message).__name__}"
-    if message.get("role") not in _ROLES:
+    if not isinstance(message.get("role"), str):
         return "needs a `role`: user or assistant"
     if not _is_content(content := message.get("content")):
         return "needs `content`: a string, or a list of blocks that each have a type"

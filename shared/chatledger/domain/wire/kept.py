@@ -16,6 +16,9 @@ from chatledger.domain.values import Json, canonical, decode
 
 Path = list[str | int]
 
+SECRET = "[secret]"  # noqa: S105
+"""Stands in the log for a credential that a request carried."""
+
 _POINTER = "$"
 _LITERAL = "$$"
 _TEXT_FIELDS = frozenset(
@@ -59,6 +62,9 @@ def kept_items(message: Json, api: str) -> list[Json] | None:
 def outline(value: Any, source: Json) -> Any:
     """A copy of `value`, with a pointer for each text that `source` holds."""
     texts = list(_texts(source, []))
+    content = source.get("content")
+    if type(content) is str and content[:1] == "{" and value == [parsed(content)]:
+        return [{_POINTER: ["content"]}]  # An item of an unknown kind, which is stored as its JSON.
 
     def copy(each: Any, field: str) -> Any:
         if isinstance(each, list):

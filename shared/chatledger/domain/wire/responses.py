@@ -3,13 +3,14 @@
 All that a model says in one go is one message, so that parallel calls pair with their results.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from chatledger.domain.attachments import references
-from chatledger.domain.messages import text_of
+from chatledger.domain.messages import stand_in, text_of
 from chatledger.domain.values import Json, encode
-from chatledger.domain.wire.kept import keeping
+from chatledger.domain.wire.kept import SECRET, keeping
+from chatledger.domain.wire.references import stored_ids
 from chatledger.errors import InvalidInput
 
 API = "responses"
@@ -18,16 +19,12 @@ BETWEEN_PARTS = "\n\n"
 
 _ASKING_ROLES = ("user", "system", "developer")
 _CALL_INPUTS = ("arguments", "input", "action", "actions", "operation")
-_ID_FIELDS = frozenset(
-    {"file_id", "file_ids", "container", "container_id", "vector_store_ids"}
-    | {"approval_request_id", "skill_id"}
-)
 _PART_DEFAULTS: dict[str, Json] = {
     "output_text": {"annotations": []},
     "input_image": {"image_url": None, "detail": "auto"},
 }
-_CALLERS_OWN = frozenset({"parameters", "schema", "output_schema", "metadata", "headers"})
-"""A name inside these fields is the caller's, and means nothing to the provider."""
+_ANSWERING = ("reasoning", "compaction", "item_reference", "mcp_list_tools", "mcp_approval_request")
+"""With calls and its own messages, these are what a model's output is known to hold."""
 
 
 def input_items(given: object) -> list[Json]:
@@ -42,11 +39,13 @@ def input_items(given: object) -> list[Json]:
     return given or []
 
 
-def messages_of(items: Sequence[Json], resolved: dict[str, list[Json]] | None = None) -> list[Json]:
-    """The messages that hold these items. `resolved` has what the ids among them stand for."""
+def messages_of(
+    items: Sequence[Json], meaning: Callable[[Json], list[Json]] = lambda item: [item]
+) -> list[Json]:
+    """The messages that hold these items. `meaning` gives the items that one stands for."""
     groups: list[tuple[str, list[Json], list[Json]]] = []
     for item in items:
-        meant = resolved.get(item.get("id", ""), [item]) if resolved else [item]
+        meant = meaning(item)
         open_answer = groups[-1][2] if groups and groups[-1][0] == "assistant" else None
         role = _role(meant[0], open_answer or ()) if meant else "assistant"
         if role != "assistant" or open_answer is None:
@@ -142,40 +141,47 @@ def as_listed(item: Json, item_id: str) -> Json:
     return {name: value for name, value in listed.items() if value is not None}
 
 
-def stored_ids(value: Any) -> Iterator[str]:
-    """The ids of the files, containers and the like that a provider keeps, anywhere in `value`."""
-    if isinstance(value, list):
-        for member in value:
-            yield from stored_ids(member)
-    elif isinstance(value, dict):
-        for name, member in value.items():
-            if name in _ID_FIELDS:
-                named = member if isinstance(member, list) else [member]
-                yield from (each for each in named if isinstance(each, str))
-            if name not in _CALLERS_OWN and isinstance(member, list | dict):
-                yield from stored_ids(member)
-
-
-def upstream_ids(body: Json) -> set[str]:
+def references_in(body: Json) -> set[str]:
     """The ids by which a request would have its provider open something that it keeps."""
-    given, prompt = body.get("input"), body.get("prompt")
-    items = given if isinstance(given, list) else ()
-    ids = [item.get("id") for item in items if "id" in item and not _is_whole(item)]
-    ids += [body.get("previous_response_id"), isinstance(prompt, dict) and prompt.get("id")]
+    prompt = body.get("prompt")
+    ids = [item.get("id") for item in _items(body) if "id" in item and not _is_whole(item)]
+    ids += [isinstance(prompt, dict) and prompt.get("id")]
     return {*stored_ids(body), *(each for each in ids if isinstance(each, str))}
+
+
+def labels_in(body: Json) -> set[str]:
+    """The ids of a request's items that bring their own content."""
+    return {item["id"] for item in _items(body) if item.get("id") and _is_whole(item)}
+
+
+def without_credentials(holder: Json) -> Json:
+    """A request, a response or an item as the log keeps it: less the secrets of MCP servers."""
+    masked: Json = {}
+    for name in ("tools", "input"):
+        if type(members := holder.get(name)) is list:
+            masked[name] = [without_credentials(m) if type(m) is dict else m for m in members]
+    if holder.get("type") == "mcp":
+        if holder.get("authorization"):
+            masked["authorization"] = SECRET
+        if isinstance(holder.get("headers"), dict):
+            masked["headers"] = dict.fromkeys(holder["headers"], SECRET)
+    return holder | masked if masked else holder
+
+
+def _items(body: Json) -> list[Json]:
+    return body["input"] if isinstance(body.get("input"), list) else []
 
 
 def _is_whole(item: Json) -> bool:
     """Whether the item brings its own content, so that its id is only a label."""
     match kind_of(item):
-        case "message":
-            return item.get("content") is not None
+        case "item_reference":
+            return False
         case "reasoning" | "compaction":
             return bool(item.get("encrypted_content") or item.get("content"))
-        case "function_call" | "custom_tool_call":
+        case "compaction_trigger":
             return True
-        case kind:
-            return kind.endswith("_output") and item.get("output") is not None
+    return any(item[name] is not None for name in item.keys() - {"type", "id", "status"})
 
 
 def _fault(item: object) -> str | None:
@@ -186,7 +192,7 @@ def _fault(item: object) -> str | None:
     if not isinstance(item.get("id"), str | None):
         return "has an `id` that is not a string"
     match kind_of(item):
-        case "message" if item.get("role") not in (*_ASKING_ROLES, "assistant"):
+        case "message" if not isinstance(item.get("role"), str):
             return "needs a `role`: user, assistant, system or developer"
         case "message" if not isinstance(item.get("content"), str | list):
             return "needs `content`: a string, or a list of parts"
@@ -194,19 +200,23 @@ def _fault(item: object) -> str | None:
             return "has a part of `content` that is not an object with a `type`"
         case "item_reference" if not item.get("id"):
             return "needs a `type`, a `role` or the `id` of an earlier item"
-        case "function_call" | "function_call_output" if not isinstance(item.get("call_id"), str):
+        case "function_call" if not isinstance(item.get("call_id"), str):
             return "needs a `call_id`"
     return None
 
 
-def _role(item: Json, answer: Iterable[Json]) -> str:
+def _role(item: Json, answer: Sequence[Json]) -> str:
+    """An item of an unknown kind is the client's, unless it has a status and is amid an answer."""
     kind, call_id = kind_of(item), item.get("call_id")
-    if kind == "message":
-        return str(item.get("role"))
     if kind.endswith("_output") and isinstance(call_id, str):
         hosted = any(each.get("call_id") == call_id and not awaits_result(each) for each in answer)
         return "assistant" if hosted else "tool"
-    return "user" if kind in ("mcp_approval_response", "local_shell_call_output") else "assistant"
+    if item.get("role") in _ASKING_ROLES:
+        return str(item["role"])
+    if kind == "message":
+        return "assistant" if item.get("role") == "assistant" else "user"
+    is_amid = bool(answer) and "status" in item and not awaits_result(answer[-1])
+    return "assistant" if kind in _ANSWERING or kind.endswith("_call") or is_amid else "user"
 
 
 def _message(role: str, items: list[Json]) -> Json:
@@ -214,9 +224,10 @@ def _message(role: str, items: list[Json]) -> Json:
         return answer_of(items)
     item = items[0]
     if role == "tool":
-        output = _content(item.get("output"))
+        output = _content(item.get("output", item.get("tools")))
         return {"role": role, "tool_call_id": item["call_id"], "content": output}
-    return {"role": role, "content": _content(item.get("content", item))}
+    said = item.get("content", item.get("output"))
+    return {"role": role, "content": _content(said)} if said is not None else stand_in(item)
 
 
 def _content(given: Any) -> str | list[Json]:
@@ -249,10 +260,10 @@ def _chat_part(part: Json) -> Json:
         case {"text": str(text)}:
             return {"type": "text", "text": text}
         case {"image_url": str(url)}:
-            detail = {} if part.get("detail") in (None, "auto") else _only(part, "detail")
+            detail = {} if part.get("detail") in (None, "auto") else only(part, "detail")
             return {"type": "image_url", "image_url": {"url": url} | detail}
         case {"type": "input_file", "file_data": str()} | {"file_id": str()}:
-            return {"type": "file", "file": _only(part, "file_id", "file_data", "filename")}
+            return {"type": "file", "file": only(part, "file_id", "file_data", "filename")}
     return part
 
 
@@ -270,14 +281,15 @@ def _input_part(part: Json) -> Json:
 def _call_item(call: Json) -> Json:
     match call:
         case {"custom": dict(custom)}:
-            return {"type": "custom_tool_call", "call_id": call["id"]} | _only(
+            return {"type": "custom_tool_call", "call_id": call["id"]} | only(
                 custom, "name", "input"
             )
         case {"function": dict(function)}:
-            named = _only(function, "name", "arguments")
+            named = only(function, "name", "arguments")
             return {"type": "function_call", "call_id": call["id"]} | named
     return {"type": "function_call", "call_id": call["id"], "name": "unnamed", "arguments": "{}"}
 
 
-def _only(fields: Any, *names: str) -> Json:
+def only(fields: Any, *names: str) -> Json:
+    """The fields with these names, unless they are null."""
     return {name: fields[name] for name in names if fields.get(name) is not None}

@@ -6,16 +6,16 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 
 from chatledger import Chat, Ledger
-from chatledger.api.items import ConversationItems
 from chatledger.domain.values import Json
-from chatledger.domain.wire.conversations import item_page, new_conversation_id
 from chatledger_services.gateway.dependencies import LedgerDep, require_own_files, scoped_chat
 from chatledger_services.gateway.http.bodies import JsonResponse, RequestBody, openapi_body
-from chatledger_services.gateway.routes.placement import (
+from chatledger_services.gateway.v1.placement import (
     conversation_header,
-    existing_conversation,
     user_of,
 )
+from chatledger_services.gateway.v1.responses.ids import item_page, new_conversation_id
+from chatledger_services.gateway.v1.responses.items import ConversationItems
+from chatledger_services.gateway.v1.responses.lookup import existing_conversation
 
 router = APIRouter(prefix="/v1/conversations", tags=["OpenAI-compatible"])
 

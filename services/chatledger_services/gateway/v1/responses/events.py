@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, cast
@@ -11,7 +12,8 @@ from chatledger.domain.recorded import RecordedEvent
 from chatledger.domain.usage import token_counts
 from chatledger.domain.values import Json, clone
 from chatledger.domain.wire.kept import filled, pointer
-from chatledger.models.responses.recording import FINISH_REASONS, LAST_EVENTS, texts_of
+from chatledger_services.gateway.v1.responses.reader import FINISH_REASONS, LAST_EVENTS, texts_of
+from chatledger_services.gateway.v1.responses.tools import input_of
 
 _OWN_ITEM = re.compile(r"(msg|rs|fc|cmp)_([0-9a-f]{32})_(\d{1,6})")
 _SPEAKING = (("msg", "0"), ("cmp", "0"))
@@ -51,9 +53,9 @@ class ResponseEvents(ABC):
     """Give it a turn's deltas and its ending. `response` is the response so far."""
 
     def __init__(self, response_id: str, created_at: int, params: Json) -> None:
-        self.response = _new_response(response_id, created_at, params)
+        self.response = new_response(response_id, created_at, params)
         self._number = -1
-        self._ended = False
+        self.has_ended = False
 
     @abstractmethod
     def feed(self, delta: Delta) -> Iterator[Json]:
@@ -65,8 +67,9 @@ class ResponseEvents(ABC):
 
     def end(self, ending: RecordedEvent) -> Iterator[Json]:
         """The last events, unless the provider's own have been told."""
-        if self._ended:
+        if self.has_ended:
             return
+        self.has_ended = True
         yield from self._opening()
         data, status = ending.data, str(ending.status)
         cause = _INCOMPLETE.get(data.get("finish_reason", ""))
@@ -91,8 +94,25 @@ class ResponseEvents(ABC):
         kind = "incomplete" if status == "cancelled" else status  # There is no event for a cancel.
         yield self._event(f"response.{kind}", response=clone(self.response))
 
+    def add_whole(self, item: Json) -> Iterator[Json]:
+        """The events for an item that is not streamed."""
+        yield from self._opening()
+        yield self._add(item)
+        yield self._done(len(self.response["output"]) - 1, "completed")
+
     def _close_items(self, status: str) -> Iterator[Json]:
         return iter(())
+
+    def _add(self, item: Json) -> Json:
+        self.response["output"].append(item)
+        at = len(self.response["output"]) - 1
+        return self._event("response.output_item.added", output_index=at, item=clone(item))
+
+    def _done(self, at: int, status: str) -> Json:
+        item = self.response["output"][at]
+        if "status" in item:
+            item["status"] = status
+        return self._event("response.output_item.done", output_index=at, item=item)
 
     def _opening(self) -> Iterator[Json]:
         if self._number < 0:
@@ -146,7 +166,7 @@ class PassedEvents(ResponseEvents):
         if event.get("response"):
             self.response = clone(event["response"])
             self.response["output"] = self.response.get("output") or output
-            self._ended = kind in LAST_EVENTS
+            self.has_ended = kind in LAST_EVENTS
             return
         at = event["output_index"]
         if "item" in event:
@@ -168,8 +188,11 @@ class TranslatedEvents(ResponseEvents):
     Reasoning is told as a summary, the one form that the specification and OpenAI spell alike.
     """
 
-    def __init__(self, response_id: str, created_at: int, params: Json) -> None:
+    def __init__(self, response_id: str, created_at: int, params: Json, functions: Json) -> None:
         super().__init__(response_id, created_at, params)
+        self._functions = functions
+        """The fields of a call's item, for each function that stands for another kind of tool."""
+        self._arguments: defaultdict[int, str] = defaultdict(str)
         self._writing: tuple[str, int] | None = None
         """Which text is being written, and to which item."""
         self._calls: dict[int, int] = {}
@@ -216,40 +239,39 @@ class TranslatedEvents(ResponseEvents):
         if fragment["index"] not in self._calls:
             yield from self._close_text("completed")
             self._calls[fragment["index"]] = len(self.response["output"])
-            opening = fragment | {"function": function | {"arguments": ""}}
-            yield self._add(_call_item(self._item_id("fc"), opening, "in_progress"))
+            item = _call_item(self._item_id("fc"), fragment, "in_progress")
+            if (other := self._functions.get(item["name"])) is not None:
+                item = {name: item[name] for name in ("id", "call_id", "status")} | other
+            yield self._add(item | input_of(item["type"], ""))
         item = self.response["output"][at := self._calls[fragment["index"]]]
-        item["name"] = function.get("name") or item["name"]
         item["call_id"] = fragment.get("id") or item["call_id"]
+        if function.get("name") and item.get("name") == "":
+            item["name"] = function["name"]
         if piece := function.get("arguments"):
-            item["arguments"] += piece
-            yield self._item_event("response.function_call_arguments.delta", at, delta=piece)
+            self._arguments[at] += piece
+            if item["type"] == "function_call":  # The others are known only once they are whole.
+                item["arguments"] = self._arguments[at]
+                yield self._item_event("response.function_call_arguments.delta", at, delta=piece)
 
     def _close_items(self, status: str) -> Iterator[Json]:
         if not self.response["output"]:  # Clients look for a message, even one with no words.
             yield from self._write("text", "")
         for at in self._calls.values():
             item = self.response["output"][at]
-            item["arguments"] = last_version(item["arguments"]) or "{}"
-            whole = {name: item[name] for name in ("name", "arguments")}
-            yield self._item_event("response.function_call_arguments.done", at, **whole)
+            item |= input_of(item["type"], last_version(self._arguments[at]) or "{}")
+            if item["type"] == "function_call":
+                whole = {name: item[name] for name in ("name", "arguments")}
+                yield self._item_event("response.function_call_arguments.done", at, **whole)
+            elif item["type"] == "custom_tool_call":
+                kind, text = "response.custom_tool_call_input", item["input"]
+                yield self._item_event(f"{kind}.delta", at, delta=text)
+                yield self._item_event(f"{kind}.done", at, input=text)
             yield self._done(at, status)
         yield from self._close_text(status)
 
     def _item_id(self, prefix: str) -> str:
         number = sum(item["id"].startswith(prefix) for item in self.response["output"])
         return own_item_id(prefix, self.response["id"], number)
-
-    def _add(self, item: Json) -> Json:
-        self.response["output"].append(item)
-        at = len(self.response["output"]) - 1
-        return self._event("response.output_item.added", output_index=at, item=clone(item))
-
-    def _done(self, at: int, status: str) -> Json:
-        item = self.response["output"][at]
-        if "status" in item:
-            item["status"] = status
-        return self._event("response.output_item.done", output_index=at, item=item)
 
     def _item_event(self, kind: str, at: int, **fields: Any) -> Json:
         item_id = self.response["output"][at]["id"]
@@ -310,7 +332,7 @@ def usage_of(usage: Json) -> Json:
     }
 
 
-def _new_response(response_id: str, created_at: int, params: Json) -> Json:
+def new_response(response_id: str, created_at: int, params: Json) -> Json:
     """A response with no output yet. It repeats its request, with every default spelled out."""
     given = {name: params[name] for name in _DEFAULTS if params.get(name) is not None}
     echo: Json = clone(_DEFAULTS | given)

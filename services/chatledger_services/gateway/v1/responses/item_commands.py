@@ -1,6 +1,6 @@
 """Rules for the items of OpenAI's Conversations API, which are those of the active branch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from chatledger.domain.commands.application import SetMetadata
@@ -18,8 +18,12 @@ from chatledger.domain.projects import Project
 from chatledger.domain.prompt.wire import for_log, items_of
 from chatledger.domain.state import Conversation, Entry
 from chatledger.domain.values import Json
+from chatledger.domain.wire.kept import wire_of, with_wire
 from chatledger.domain.wire.responses import API, input_items, kind_of, messages_of
 from chatledger.errors import InvalidInput, NotFound
+
+ITEM_IDS = "item_ids"
+"""In the `wire` of a message that was copied to a new branch: the ids that its items had."""
 
 
 def stored_form(items: Sequence[Json]) -> list[Json]:
@@ -58,6 +62,7 @@ class DeleteItem:
 
     message_id: int
     place: int
+    ids_of: Callable[[Entry], list[str]]
 
     def decide(self, decision: Decision) -> None:
         state = decision.state
@@ -73,7 +78,14 @@ class DeleteItem:
             return
         # A message never changes, so what is left of it begins a branch.
         move_head(decision, entry.parent, "edit" if rest else "pop")
+        ids = (each for at, each in enumerate(self.ids_of(entry)) if at != self.place)
         for message in messages_of(rest):
-            append_message(decision, for_log(message))
+            own = [next(ids) for _ in wire_of(message)["items"]]
+            append_message(decision, _with_ids(for_log(message), own))
         for each in later:
-            append_message(decision, each.message, generated=each.generated or None)
+            copy = _with_ids(each.message, self.ids_of(each))
+            append_message(decision, copy, generated=each.generated or None)
+
+
+def _with_ids(message: Json, ids: list[str]) -> Json:
+    return with_wire(message, wire_of(message) | {ITEM_IDS: ids})

@@ -7,15 +7,22 @@ from typing import Any, NamedTuple
 from chatledger.api.chat import Chat
 from chatledger.api.internals import parts_of
 from chatledger.domain.commands.application import check_labels
-from chatledger.domain.commands.items import AddItems, DeleteItem, listed_entries, stored_form
 from chatledger.domain.prompt.wire import items_of
 from chatledger.domain.state import Entry
 from chatledger.domain.values import Json
-from chatledger.domain.wire.conversations import default_item_id, item_page, items_after
+from chatledger.domain.wire.kept import wire_of
 from chatledger.domain.wire.responses import API, as_listed, kind_of
 from chatledger.errors import NotFound
-from chatledger.models.responses.events import own_item_id
 from chatledger.views.history.queries import answering_turns
+from chatledger_services.gateway.v1.responses.events import own_item_id
+from chatledger_services.gateway.v1.responses.ids import default_item_id, item_page, items_after
+from chatledger_services.gateway.v1.responses.item_commands import (
+    ITEM_IDS,
+    AddItems,
+    DeleteItem,
+    listed_entries,
+    stored_form,
+)
 
 
 class _Listed(NamedTuple):
@@ -60,30 +67,40 @@ class ConversationItems:
     async def delete(self, item_id: str) -> None:
         """Take an item out of the list, and out of what the model gets. The record keeps it."""
         _, message_id, place = await self._find(item_id)
-        await self._parts.turns.execute(
-            self._conversation, DeleteItem(message_id, place), self._actor
-        )
+        turns = await self._answering_turns()
+        command = DeleteItem(message_id, place, lambda entry: self._ids(entry, turns))
+        await self._parts.turns.execute(self._conversation, command, self._actor)
 
     async def _all(self, *, descending: bool) -> Iterator[_Listed]:
         """Each message becomes items only once it is reached."""
         entries = listed_entries(await self._parts.loader.whole_state(self._conversation))
-        turns = await self._parts.views.read_fresh(
-            "history", answering_turns, self._conversation.key
-        )
-        step = -1 if descending else 1
+        turns, step = await self._answering_turns(), -1 if descending else 1
         return (each for entry in entries[::step] for each in self._listed(entry, turns)[::step])
 
+    async def _answering_turns(self) -> Mapping[int, str]:
+        return await self._parts.views.read_fresh(
+            "history", answering_turns, self._conversation.key
+        )
+
     def _listed(self, entry: Entry, turns: Mapping[int, str]) -> list[_Listed]:
+        items = zip(items_of(entry.message, API), self._ids(entry, turns), strict=True)
+        return [_Listed(as_listed(*each), entry.id, place) for place, each in enumerate(items)]
+
+    def _ids(self, entry: Entry, turns: Mapping[int, str]) -> list[str]:
         """An answer that the ledger translated has the ids that its response gave out."""
-        turn_id, counts, listed = turns.get(entry.id, ""), Counter[str](), []
-        for place, item in enumerate(items_of(entry.message, API)):
-            item_id = default_item_id(self._conversation, entry.id, place)
-            if turn_id.startswith("resp_"):
-                prefix = "msg" if kind_of(item) == "message" else "fc"
-                item_id = own_item_id(prefix, turn_id, counts[prefix])
-                counts[prefix] += 1
-            listed.append(_Listed(as_listed(item, item_id), entry.id, place))
-        return listed
+        items, kept = items_of(entry.message, API), wire_of(entry.message).get(ITEM_IDS)
+        if isinstance(kept, list) and len(kept) == len(items):
+            return [*map(str, kept)]
+        turn_id, counts, ids = turns.get(entry.id, ""), Counter[str](), []
+        for place, item in enumerate(items):
+            prefix = "msg" if kind_of(item) == "message" else "fc"
+            ids.append(
+                own_item_id(prefix, turn_id, counts[prefix])
+                if turn_id.startswith("resp_")
+                else default_item_id(self._conversation, entry.id, place)
+            )
+            counts[prefix] += 1
+        return ids
 
     async def _find(self, item_id: str) -> _Listed:
         for each in await self._all(descending=True):

@@ -5,32 +5,33 @@ number stands for one more event like the one before it, with that many further 
 """
 
 from collections import defaultdict
-from collections.abc import AsyncGenerator
-from dataclasses import dataclass
-from functools import reduce
 from typing import Any, TypeGuard
 
 from chatledger.domain.deltas import JOURNAL, CallMetadata, Delta, last_version, merge_deltas
 from chatledger.domain.values import Json
 from chatledger.domain.wire.kept import outline, pointer
+from chatledger.domain.wire.references import stored_ids
 from chatledger.domain.wire.responses import (
     API,
     BETWEEN_PARTS,
     answer_of,
     awaits_result,
     call_of,
-    stored_ids,
+    without_credentials,
 )
-from chatledger.models.chunks import JoinedEvents, SurrogateBuffer, clean, expect, provider_error
-from chatledger.models.codec import DecodedChunk, decoded, finish
-from chatledger.models.errors import ProviderDisconnected, ProviderError
-from chatledger.models.sse import WholeBody
+from chatledger.models.answers import AnswerReader
+from chatledger.models.chunks import SurrogateBuffer, clean, expect, provider_error
+from chatledger.models.errors import ProviderError
+from chatledger.models.sse import Frame
 
 LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 FINISH_REASONS = {"max_output_tokens": "length", "content_filter": "content_filter"}
 """By the reason why a response is incomplete."""
 
-_OPENING_EVENTS = ("response.created", "response.queued", "response.in_progress")
+_WITHOUT_OUTPUT = (
+    *("response.created", "response.queued", "response.in_progress"),
+    *("keepalive", "error", "response.failed"),
+)
 _STREAMS = {
     "response.output_text.delta": "text",
     "response.refusal.delta": "refusal",
@@ -45,53 +46,6 @@ _MAX_DEPTH = 56
 _STREAMED_CALLS = ("function_call", "custom_tool_call")
 
 
-@dataclass(frozen=True, slots=True)
-class ResponsesCodec:
-    """`params` are the client's, and `overrides` replace fields of the provider's response.
-
-    With `may_recover`, a request that fails before any output is refused as if by its status, so
-    that the turn can mend it and ask again.
-    """
-
-    params: Json
-    overrides: Json
-    may_recover: bool = False
-
-    async def decode(self, events: AsyncGenerator[Json]) -> AsyncGenerator[DecodedChunk]:
-        recorder, failure = _Recorder(self.params), None
-        held: list[DecodedChunk] | None = [] if self.may_recover else None
-        async for given in events:
-            event = _as_event(given) if type(given) is WholeBody else given
-            if self.overrides and isinstance(event.get("response"), dict):
-                event["response"] |= self.overrides
-            kind = event.get("type")
-            if kind is None and event.get("error"):
-                raise _failure(event)
-            if kind in LAST_EVENTS and not isinstance(event.get("response"), dict):
-                raise ProviderError(f"the provider sent `{kind}` without its response")
-            if kind in ("error", "response.failed"):
-                failure = failure or _failure(event.get("response") or event)
-                if held is not None:
-                    raise failure
-            chunk = recorder.feed(event)
-            if held is None:
-                yield chunk
-            else:
-                held.append(chunk)
-                if kind not in _OPENING_EVENTS or len(held) > len(_OPENING_EVENTS):
-                    for each in held:
-                        yield each
-                    held = None
-            if kind in LAST_EVENTS:
-                await finish(events)
-                break
-        else:
-            cut_short = ProviderDisconnected("the provider's stream ended before the answer did")
-            failure = failure or cut_short
-        if failure:
-            raise failure
-
-
 def texts_of(draft: Delta) -> Json:
     """The texts of an answer so far, by the names that the journal's pointers give them."""
     texts = {"text": draft.get("text"), "reasoning": draft.get("reasoning")}
@@ -99,10 +53,12 @@ def texts_of(draft: Delta) -> Json:
     return texts | calls | {"refusal": draft.get("other", {}).get("refusal")}
 
 
-class _Recorder:
-    """Reads one answer."""
+class ResponseReader(AnswerReader):
+    """`params` are the client's, and `overrides` replace fields of the provider's response."""
 
-    def __init__(self, params: Json) -> None:
+    def __init__(self, params: Json, overrides: Json) -> None:
+        super().__init__()
+        self._overrides = overrides
         self._response = params
         """The latest response object. The journal holds only how the next differs."""
         self._pieces: defaultdict[str, list[str]] = defaultdict(list)
@@ -116,31 +72,32 @@ class _Recorder:
         self._items: list[Json] = []
         self._ids: set[str] = set()
 
-    def feed(self, event: Json) -> DecodedChunk:
-        kind, piece = str(event.get("type")), event.get("delta")
+    def read(self, frame: Frame) -> Delta:
+        if frame.is_empty:
+            return {}
+        event = _as_event(frame.json()) if frame.is_body else frame.json()
+        kind, piece = (
+            str(event.get("type", "error" if "error" in event else "")),
+            event.get("delta"),
+        )
+        self.has_begun |= kind not in _WITHOUT_OUTPUT
+        self.progress += kind != "keepalive"
         name = _STREAMS.get(kind)
         if name == "call":
             index = self._call_at.get(str(event.get("output_index")))
             name = None if index is None else f"call {index}"
-        if type(event) is JoinedEvents:
-            return decoded(event, self._pieces_of(event, name))
         if name and type(piece) is str:
-            return decoded(event, self._piece(event, name, piece))
+            return self._piece(event, name, piece)
         self._run = None
-        return self._other(event, clean(event, _MAX_DEPTH))
-
-    def _pieces_of(self, joined: JoinedEvents, name: str | None) -> Delta:
-        if name and self._run and not self._buffers[name].held:
-            self._next_number = joined["sequence_number"] + 1
-            delta = self._add(name, "".join(joined.pieces))
-            delta.setdefault("other", {})[JOURNAL] = [*map(len, joined.pieces)]
-            return delta
-        first = joined["sequence_number"] - joined.count + 1
-        each = (
-            self.feed(joined | {"delta": piece, "sequence_number": number}).delta
-            for number, piece in enumerate(joined.pieces, first)
-        )
-        return reduce(merge_deltas, each)
+        if kind in LAST_EVENTS and not isinstance(event.get("response"), dict):
+            raise ProviderError(f"the provider sent `{kind}` without its response")
+        if self._overrides and isinstance(response := event.get("response"), dict):
+            response |= self._overrides
+            frame.raw = (Frame.body(response) if frame.is_body else Frame.of(event, kind)).raw
+        if kind in ("error", "response.failed"):
+            self.failure = self.failure or _failure(event.get("response") or event)
+        self.is_done |= kind in LAST_EVENTS
+        return self._other(clean(event, _MAX_DEPTH))
 
     def _piece(self, event: Json, name: str, piece: str) -> Delta:
         get, number = event.get, event.get("sequence_number")
@@ -175,17 +132,17 @@ class _Recorder:
         field = "input" if kind == "custom" else "arguments"
         return {"tool_calls": [{"index": index, kind: {field: text}}]}
 
-    def _other(self, event: Json, entry: Json) -> DecodedChunk:
+    def _other(self, entry: Json) -> Delta:
         kind, item = entry.get("type"), expect(entry.get("item"), dict, "item")
         delta: Delta = {}
-        wire, call = {}, None
+        wire: Json = {}
         ids = [item.get("id"), *stored_ids([item, entry.get("annotation")])]
         if kind == "response.output_item.done":
             self._items.append(item)
         elif item.get("type") in _STREAMED_CALLS and awaits_result(item):
             self._call_at[str(entry.get("output_index"))] = len(self._calls)
             delta = self._open_call(call_of(item))
-        if response := expect(entry.get("response"), dict, "response"):
+        if response := without_credentials(expect(entry.get("response"), dict, "response")):
             ids.append(response.get("id"))  # The first id of an answer is its response's.
             if kind in LAST_EVENTS:
                 output = expect(response.get("output"), list, "output") or self._items
@@ -195,6 +152,7 @@ class _Recorder:
                 if kind != "response.failed":
                     wire = {"api": API, "outline": outline(said, self._answer())}
             call = _call_in(response, called=bool(self._calls), ended=kind in LAST_EVENTS)
+            self.call = self.call.amended(call)
             entry["response"] = _changes(self._response, response)
             self._response = response
         given = dict.fromkeys(each for each in ids if _is_id(each))
@@ -205,7 +163,7 @@ class _Recorder:
         other: Json = {JOURNAL: [outline(entry, texts)]}
         if wire:
             other["metadata"] = {"wire": wire}
-        return decoded(event, merge_deltas(delta, {"other": other}), call)
+        return merge_deltas(delta, {"other": other})
 
     def _open_call(self, call: Json) -> Delta:
         index = len(self._calls)
@@ -276,7 +234,9 @@ def _call_in(response: Json, *, called: bool, ended: bool) -> CallMetadata:
 def _as_event(body: Json) -> Json:
     """An answer that was not streamed, as the event that would have ended its stream."""
     if not isinstance(body.get("output"), list):
-        raise _failure(body if body.get("error") else {"message": "its answer has no `output`"})
+        if not body.get("error"):
+            raise ProviderError("the provider's answer has no `output`")
+        return {"type": "error", "error": body["error"]}
     kind = f"response.{body.get('status')}"
     return {"type": kind if kind in LAST_EVENTS else LAST_EVENTS[0], "response": dict(body)}
 

@@ -1,8 +1,7 @@
 """Reading, following, cancelling and deleting a response that the log holds."""
 
-import asyncio
 from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import NamedTuple, cast
 
@@ -16,17 +15,22 @@ from chatledger.domain.prompt.wire import items_of
 from chatledger.domain.recorded import RecordedEvent
 from chatledger.domain.state import Entry
 from chatledger.domain.values import Json
-from chatledger.domain.wire.conversations import default_item_id, item_page
 from chatledger.domain.wire.responses import API, as_listed
 from chatledger.errors import InvalidInput, NotFound
-from chatledger.models.responses.events import PassedEvents, ResponseEvents, TranslatedEvents
 from chatledger.store.events import ConversationEvents
-from chatledger.turns.responses.ids import IssuedIds, Reach
+from chatledger.turns.issued_ids import IssuedIds, Reach
 from chatledger.turns.service import Turns
 from chatledger.views.history.issued_ids import IssuedAt
+from chatledger_services.gateway.v1.responses.events import (
+    PassedEvents,
+    ResponseEvents,
+    TranslatedEvents,
+)
+from chatledger_services.gateway.v1.responses.ids import default_item_id, item_page
 
+FUNCTIONS = "functions"
+"""In a turn's options: what the functions of a translated request stand for."""
 _LATEST = 10_000
-_ENDING_SECONDS = 1
 
 
 @dataclass(slots=True)
@@ -58,6 +62,11 @@ class StoredResponse:
         return "call" in self.events[0].data
 
     @property
+    def is_off_branch(self) -> bool:
+        """Whether its input is in no message: it was a side call, or never left the queue."""
+        return self.is_side or all(event.type != "turn.started" for event in self.events)
+
+    @property
     def answer(self) -> Json | None:
         """The message that it ended with."""
         return self.ending.data["message"] if self.ending else None
@@ -65,7 +74,8 @@ class StoredResponse:
     @property
     def last_message(self) -> int | None:
         """The message that a continuation goes under."""
-        return next((e.data["id"] for e in reversed(self.events) if "id" in e.data), None)
+        said = (event.data["id"] for event in reversed(self.events) if "id" in event.data)
+        return next(said, self.wire.get("parent"))
 
 
 class PreviousResponse(NamedTuple):
@@ -75,8 +85,8 @@ class PreviousResponse(NamedTuple):
     last_message: int | None
     upstream_state: bool
     """Its chain began before the ledger, so the provider holds the state."""
-    side_call: StoredResponse | None = None
-    """All of it, if it was a side call."""
+    off_branch: StoredResponse | None = None
+    """All of it, if its input is in no message."""
 
 
 class StoredResponses:
@@ -85,8 +95,9 @@ class StoredResponses:
     def __init__(self, turns: Turns, events: ConversationEvents, ids: IssuedIds) -> None:
         self._turns = turns
         self._events = events
-        self._ids = ids
+        self.ids = ids
         self._latest: LRUCache[str, tuple[PreviousResponse, int]] = LRUCache(_LATEST)
+        self._stored_turns: LRUCache[IssuedAt, str | None] = LRUCache(_LATEST)
 
     def remember(self, response_id: str, response: PreviousResponse, version: int) -> None:
         """Note a response that has ended. Until the next event, continuing it needs no reading."""
@@ -100,21 +111,15 @@ class StoredResponses:
             if state.version == version:
                 return known
         stored = await self.find(response_id, reach)
-        # Its provider's last event is shown just before its turn ends.
-        if stored.ending is None and not stored.is_side:
-            place = stored.conversation, stored.turn_id, stored.events[0].version
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_ENDING_SECONDS):
-                    stored.events.append(await self._events.ending(*place))
         if stored.ending is None:
             raise InvalidInput(f"the response {response_id!r} is still in progress")
         upstream_state = "upstream_state" in stored.wire
-        side_call = stored if stored.is_side else None
-        return PreviousResponse(stored.conversation, stored.last_message, upstream_state, side_call)
+        whole = stored if stored.is_off_branch else None
+        return PreviousResponse(stored.conversation, stored.last_message, upstream_state, whole)
 
     async def find(self, response_id: str, reach: Reach) -> StoredResponse:
         """One that is out of reach, deleted, or asked for with `store: false` is not found."""
-        found = await self._ids.find([response_id], lambda at: reach(at.conversation))
+        found = await self.ids.find([response_id], lambda at: reach(at.conversation))
         if at := found.get(response_id):
             stored = await self.at(at)
             if stored is not None and _is_response(stored, response_id):
@@ -132,13 +137,30 @@ class StoredResponses:
                     stored.events.append(event)
                 if not stored.events or stored.ending:
                     break
+        return stored if stored.events and not await self._is_deleted(at, stored.turn_id) else None
+
+    async def answer_at(self, at: IssuedAt) -> Json | None:
+        """A side call's answer is no message, and the index may not yet know a turn's."""
+        state = await self._turns.loader.whole_state(at.conversation)
+        if at.message_id and at.message_id <= state.last_id and not state.removed:
+            return state.whole_tree()[at.message_id - 1].message
+        stored = await self.at(at)
+        return stored.answer if stored else None
+
+    async def is_kept(self, at: IssuedAt) -> bool:
+        """Whether the response that began there was asked to be stored, and is not deleted."""
+        if at not in self._stored_turns:  # Clients name every earlier answer at each step.
+            stored = await self.at(at)
+            self._stored_turns[at] = stored.turn_id if stored and _is_stored(stored) else None
+        turn_id = self._stored_turns[at]
+        return turn_id is not None and not await self._is_deleted(at, turn_id)
+
+    async def _is_deleted(self, at: IssuedAt, turn_id: str) -> bool:
         state = await self._turns.loader.state(at.conversation)
-        if not stored.events or state.removed:
-            return None
         may_be_deleted = state.deletion_version > at.version
-        if may_be_deleted and await self._ids.is_deleted(at.conversation, stored.turn_id):
-            return None
-        return stored
+        return bool(state.removed) or (
+            may_be_deleted and await self.ids.is_deleted(at.conversation, turn_id)
+        )
 
     async def read(self, stored: StoredResponse) -> Json:
         """The response object, with its output so far."""
@@ -213,7 +235,7 @@ class StoredResponses:
         ending = stored.ending
         last = (ending.data.get("parent") if ending else None) or stored.last_message or state.head
         entries = state.path_to(last)
-        if stored.is_side:
+        if stored.is_off_branch:
             entries = [Entry(-n, 0, m) for n, m in enumerate(stored.events[0].data["input"], 1)]
         items = [
             as_listed(item, default_item_id(stored.conversation, entry.id, number))
@@ -253,22 +275,26 @@ class StoredResponses:
 
 def event_builder(turn_id: str, wire: Json, options: Json) -> ResponseEvents:
     """What builds the events of the response that a turn with this `wire` and `options` makes."""
-    kind = TranslatedEvents if wire.get("translated") else PassedEvents
-    return kind(turn_id, wire["created_at"], options.get(API, {}) | wire["params"])
+    begun = turn_id, wire["created_at"], options.get(API, {}) | wire["params"]
+    if wire.get("translated"):
+        return TranslatedEvents(*begun, options.get(FUNCTIONS, {}))
+    return PassedEvents(*begun)
 
 
 def _goes_on(stored: StoredResponse, event: RecordedEvent) -> bool:
     return event.turn_id == stored.events[0].turn_id and stored.ending is None
 
 
+def _is_stored(stored: StoredResponse) -> bool:
+    wire = stored.events[0].data.get("wire") or {}
+    return wire.get("api") == API and wire["params"].get("store") is not False
+
+
 def _is_response(stored: StoredResponse, response_id: str) -> bool:
     """The index holds the ids of a turn's items and files as well."""
-    wire = stored.events[0].data.get("wire") or {}
-    if wire.get("api") != API or wire["params"].get("store") is False:
-        return False
     said = (event.data.get("other", {}).get("metadata", {}) for event in stored.events)
     first_ids = next((each["wire"].get("ids") for each in said if "wire" in each), None) or ()
-    return response_id in (stored.turn_id, *first_ids[:1])
+    return _is_stored(stored) and response_id in (stored.turn_id, *first_ids[:1])
 
 
 def _feed(builder: ResponseEvents, event: RecordedEvent) -> Iterator[Json]:

@@ -1,11 +1,26 @@
 """A Responses request for a provider that speaks chat completions alone."""
 
-from collections.abc import Iterable
+import re
 from typing import Any
 
+from chatledger import Project
 from chatledger.domain.values import Json
-from chatledger.domain.wire.responses import kind_of
-from chatledger.errors import InvalidInput
+from chatledger.domain.wire.kept import with_wire
+from chatledger.domain.wire.responses import awaits_result, kind_of, messages_of, only
+from chatledger.errors import InvalidInput, NotFound
+from chatledger_services.gateway.v1.responses.request import ResponseRequest
+from chatledger_services.gateway.v1.responses.tools import (
+    Functions,
+    as_function_call,
+    function_name,
+    functions_for,
+    tools_in,
+)
+
+COMPACT = (
+    "Summarise this conversation, so that it can go on from your summary alone. Keep every fact, "
+    'decision, result and open task. Begin with "Summary of the conversation so far:".'
+)
 
 _TRANSLATED = frozenset(
     {"input", "instructions", "previous_response_id", "conversation", "store", "background"}
@@ -14,11 +29,13 @@ _TRANSLATED = frozenset(
 )
 _HINTS = frozenset(
     {"include", "truncation", "service_tier", "safety_identifier", "client_metadata"}
-    | {"prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"}
+    | {"prompt_cache_key", "prompt_cache_retention", "prompt_cache_options", "user"}
 )
 """These do not change the answer, and strict servers refuse them."""
 _UNTRANSLATABLE = ("prompt", "max_tool_calls", "top_logprobs", "context_management")
-_ITEMS = ("message", "reasoning", "function_call", "function_call_output")
+_REASONING_MODEL = re.compile(r"(.*/)?(o\d|gpt-([5-9]|\d\d))(?!\d*-turbo)")
+"""OpenAI's, which refuse `max_tokens`."""
+_TAKES_VERBOSITY = re.compile(r"(.*/)?gpt-[5-9]")
 _PARTS = {
     "input_text": "text",
     "output_text": "text",
@@ -43,7 +60,31 @@ class Untranslatable(InvalidInput):
         )
 
 
-def chat_params(params: Json) -> Json:
+def translate(
+    request: ResponseRequest, params: Json, project: Project, *, compacts: bool
+) -> tuple[list[Json], Json, Functions]:
+    """The messages and the params for chat completions, and the functions among those."""
+    functions = functions_for(tool for each in (params, *request.items) for tool in tools_in(each))
+    said = [item for item in request.items if not is_setting(item)]
+    messages = messages_of(said, lambda item: [*map(_for_chat, request.meaning(item))])
+    # The ids of the ledger's own items would mean nothing to a provider.
+    messages = [with_wire(m, None) if m["role"] == "assistant" else m for m in messages]
+    sent = _chat_params(params, functions)
+    if compacts:
+        messages.append({"role": "user", "content": COMPACT})
+        return messages, {"model": sent.get("model")}, Functions({}, {}, [])
+    if params.get("stream") or params.get("background"):
+        options = project.params.get("stream_options", {"include_usage": True})
+        sent |= {"stream": True} | ({"stream_options": options} if options else {})
+    return messages, sent, functions
+
+
+def is_setting(item: Json) -> bool:
+    """Whether the item says how to answer, and so is no message for a chat model."""
+    return kind_of(item) in ("additional_tools", "configuration_update", "compaction_trigger")
+
+
+def _chat_params(params: Json, functions: Functions) -> Json:
     """The params of the chat completions call. Those that Responses does not know pass through."""
     for name in _UNTRANSLATABLE:
         if params.get(name):
@@ -51,52 +92,71 @@ def chat_params(params: Json) -> Json:
     if "message.output_text.logprobs" in (params.get("include") or ()):
         raise Untranslatable("`include: message.output_text.logprobs`")
     known = _TRANSLATED | _HINTS | {*_UNTRANSLATABLE}
-    text = params.get("text") or {}
+    text, model = params.get("text") or {}, str(params.get("model"))
+    limit = "max_completion_tokens" if _REASONING_MODEL.match(model) else "max_tokens"
+    is_verbose = text.get("verbosity") != "medium" and _TAKES_VERBOSITY.match(model)
     chat = {name: value for name, value in params.items() if name not in known} | {
-        "max_tokens": params.get("max_output_tokens"),
+        limit: params.get("max_output_tokens"),
         "response_format": _response_format(text.get("format") or {"type": "text"}),
-        "verbosity": None if text.get("verbosity") == "medium" else text.get("verbosity"),
+        "verbosity": text.get("verbosity") if is_verbose else None,
         "reasoning_effort": (params.get("reasoning") or {}).get("effort"),
-        **_tools(params),
+        **_tools(params, functions.offered),
     }
     return {name: value for name, value in chat.items() if value is not None}
 
 
-def require_translatable(items: Iterable[Json]) -> None:
-    """Refuse, by its name, an item or a part that no chat message can hold."""
-    for item in items:
-        if (kind := kind_of(item)) not in _ITEMS:
-            raise Untranslatable(f"an input item of type `{kind[:64]}`")
-        parts = None if kind == "reasoning" else item.get("content", item.get("output"))
-        for part in parts if isinstance(parts, list) else ():
-            name = str(part.get("type"))[:64] if isinstance(part, dict) else type(part).__name__
-            if name not in _PARTS:
-                raise Untranslatable(f"a content part of type `{name}`")
-            if part.get(_PARTS[name]) is None:
-                given = [f"`{field}`" for field in ("file_id", "file_url") if part.get(field)]
-                how = f"with {given[0]}" if given else f"without `{_PARTS[name]}`"
-                raise Untranslatable(f"`{name}` {how}")
+def _for_chat(item: Json) -> Json:
+    """The item as a chat message can hold it. One of an unknown kind goes as its JSON."""
+    match kind := kind_of(item):
+        case "item_reference":
+            raise NotFound(f"there is no stored item {item['id'][:256]!r}")
+        case "compaction":
+            raise Untranslatable("another provider's `compaction`")
+        case "reasoning":
+            return item
+        case "tool_search_output":
+            return item | {"output": ", ".join(functions_for(tools_in(item)).offered) or "None"}
+    if awaits_result(item):
+        return as_function_call(item)
+    name = "content" if "content" in item else "output"
+    if not isinstance(parts := item.get(name), list) or not (kind.endswith(("message", "_output"))):
+        return item
+    parts = [_part(part, is_plain=kind == "agent_message") for part in parts]
+    is_text = name == "output" and all("text" in part for part in parts)  # Some servers need this.
+    return item | {name: "\n".join(part["text"] for part in parts) if is_text else parts}
 
 
-def _tools(params: Json) -> Json:
-    tools, choice = params.get("tools") or [], params.get("tool_choice")
-    for tool in tools:
-        if tool.get("type") != "function":
-            raise Untranslatable(f"a tool of type `{str(tool.get('type'))[:64]}`")
+def _part(part: Any, *, is_plain: bool) -> Json:
+    """Refuse, by its name, a part that no chat message can hold."""
+    name = str(part.get("type"))[:64] if isinstance(part, dict) else type(part).__name__
+    if is_plain and name == "encrypted_content":  # A chat model wrote it, and cannot encrypt.
+        return {"type": "input_text", "text": str(part.get(name))}
+    if name not in _PARTS:
+        raise Untranslatable(f"a content part of type `{name}`")
+    if part.get(_PARTS[name]) is None:
+        given = [f"`{field}`" for field in ("file_id", "file_url") if part.get(field)]
+        how = f"with {given[0]}" if given else f"without `{_PARTS[name]}`"
+        raise Untranslatable(f"`{name}` {how}")
+    return dict(part)
+
+
+def _tools(params: Json, offered: dict[str, Json]) -> Json:
+    choice: Any = params.get("tool_choice")
     match choice:
-        case {"type": "function", "name": name}:
-            choice = {"type": "function", "function": {"name": name}}
-        case {"type": "allowed_tools", "tools": list(allowed), **rest}:
-            names = [each.get("name") for each in allowed if isinstance(each, dict)]
-            tools = [tool for tool in tools if tool.get("name") in names]
+        case {"type": "function" | "custom"}:
+            choice = {"type": "function", "function": {"name": function_name(choice)}}
+        case {"type": "allowed_tools", **rest}:
+            allowed = {function_name(each) for each in tools_in(choice)}
+            offered = {name: each for name, each in offered.items() if name in allowed}
             choice = rest.get("mode", "auto")
         case {**rest}:
             raise Untranslatable(f"a `tool_choice` of type `{str(rest.get('type'))[:64]}`")
-    if not tools:  # Strict servers refuse a choice among none.
+    if not offered:  # Strict servers refuse a choice among none.
+        if choice == "required":
+            raise Untranslatable("a `tool_choice` that requires a hosted tool")
         return {}
-    fields = ("name", "description", "parameters", "strict")
     return {
-        "tools": [{"type": "function", "function": _only(tool, *fields)} for tool in tools],
+        "tools": [{"type": "function", "function": each} for each in offered.values()],
         "tool_choice": choice,
         "parallel_tool_calls": params.get("parallel_tool_calls"),
     }
@@ -109,10 +169,6 @@ def _response_format(given: Any) -> Json | None:
         case {"type": "json_object"}:
             return {"type": "json_object"}
         case {"type": "json_schema"} | {"schema": _}:
-            schema = {"name": "response"} | _only(given, "name", "description", "schema", "strict")
+            schema = {"name": "response"} | only(given, "name", "description", "schema", "strict")
             return {"type": "json_schema", "json_schema": schema}
     raise Untranslatable("this `text.format`")
-
-
-def _only(fields: Json, *names: str) -> Json:
-    return {name: fields[name] for name in names if fields.get(name) is not None}

@@ -1,0 +1,113 @@
+"""Anthropic Messages, for the providers that speak it."""
+
+from dataclasses import replace
+
+from fastapi import APIRouter, Request, Response
+
+from chatledger.domain.attachments import references
+from chatledger.domain.values import Json
+from chatledger.domain.wire.anthropic import API, to_messages, to_params, upstream_ids
+from chatledger.errors import InvalidInput
+from chatledger.models.sse import Frame
+from chatledger_services.gateway.dependencies import LedgerDep
+from chatledger_services.gateway.http.bodies import openapi_body
+from chatledger_services.gateway.http.sse import MAY_STREAM
+from chatledger_services.gateway.v1.anthropic.reader import MessageReader
+from chatledger_services.gateway.v1.api import Api
+from chatledger_services.gateway.v1.call import Call, whole_history
+from chatledger_services.gateway.v1.client_request import ClientRequest
+from chatledger_services.gateway.v1.headers import HeaderRules
+from chatledger_services.gateway.v1.placement import choose_conversation
+from chatledger_services.gateway.v1.serving import serve_call
+from chatledger_services.gateway.v1.upstream import Upstream
+
+router = APIRouter(prefix="/v1/messages", tags=["Anthropic-compatible"])
+
+_ERROR_TYPES = {
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    504: "timeout_error",
+    529: "overloaded_error",
+}
+
+
+class AnthropicMessages(Api):
+    """Requests are never translated, and always bring their own history."""
+
+    name = API
+    router = router
+    paths = (router.prefix,)
+    marker_header = "anthropic-version"
+    key_header = "x-api-key"
+    default_headers = (("anthropic-version", "2023-06-01"),)
+    headers = HeaderRules(
+        forwarded=("anthropic-*",),
+        of_accounts=("anthropic-organization*", "anthropic-workspace*"),
+        returned=("anthropic-ratelimit-*",),
+    )
+
+    async def prepare(self, asked: ClientRequest) -> Call:
+        body, messages = asked.body, to_messages(asked.body)
+        if references(body):
+            raise InvalidInput("the request holds the ledger's reference to an attachment")
+        chat = await choose_conversation(asked, messages)
+        upstream = await self.upstream(asked, chat.conversation.project)
+        send = whole_history(asked, upstream, messages, to_params(body), API)
+        return Call(chat, send, upstream, MessageReader, asked.raw)
+
+    def is_native_to(self, provider: str | None, url: str) -> bool:
+        return provider == API or url == "https://api.anthropic.com/v1"
+
+    async def upstream(self, asked: ClientRequest, project: str) -> Upstream:
+        """An operator's project that names no provider also reaches the one named `anthropic`."""
+        thread = asked.body.get("thread")
+        if isinstance(thread, dict) and thread.get("previous_message_id"):
+            raise InvalidInput("`thread` would hide the history from the record: send it whole")
+        upstream = await super().upstream(asked, project)
+        remedy = "add `anthropic` to its APIs, or route the model to a provider that does"
+        if not upstream.speaks_api and upstream.name is None:
+            if await asked.http.app.state.authenticator.ownership.is_owned(project):
+                remedy = "the operator can give it one that does"
+            elif API in asked.ledger.settings.providers:
+                upstream = replace(upstream, name=API)
+            else:
+                remedy = "set CHATLEDGER_PROVIDERS__ANTHROPIC__API_KEY"
+        if not upstream.speaks_api:
+            raise InvalidInput(
+                f"the provider of {project} does not speak Anthropic Messages: {remedy}"
+            )
+        await upstream.guard({*upstream_ids(asked.body)})
+        return upstream
+
+    async def models(self, asked: ClientRequest, project: str, model: str | None) -> Response:
+        """From the first of the project's providers that speaks this API."""
+        own = await Upstream.of(asked, project)
+        routed = (replace(own, name=name) for name in (own.name, *own.project.routes.values()))
+        upstream = next((each for each in routed if each.speaks_api), None)
+        if model is not None and ("/" in model or model.startswith(".")):
+            raise InvalidInput("that is not the name of a model")
+        return await (upstream or await self.upstream(asked, project)).pass_on(None)
+
+    def error_body(self, status: int, error: Json) -> Json:
+        kind = _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
+        return {"type": "error", "error": {"type": kind, "message": error["message"]}}
+
+    def error_frame(self, error: Exception) -> bytes:
+        return Frame.of(self.describe(error)[1], "error").raw
+
+
+@router.post("", openapi_extra=openapi_body(), responses=MAY_STREAM)
+async def create_message(request: Request, ledger: LedgerDep) -> Response:
+    """Pass a request on to the provider, and record it as a turn."""
+    return await serve_call(request, ledger)
+
+
+@router.post("/count_tokens", openapi_extra=openapi_body())
+async def count_tokens(request: Request, ledger: LedgerDep) -> Response:
+    """The provider's count of a request's tokens. Nothing is recorded."""
+    asked = await ClientRequest.read(request, ledger)
+    project = (await choose_conversation(asked, ())).conversation.project
+    return await (await AnthropicMessages().upstream(asked, project)).pass_on(asked.raw)

@@ -1,0 +1,118 @@
+"""One model call under /v1, in any API: recorded as a turn, and relayed as the log takes it."""
+
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing
+
+from chatledger import Chat
+from chatledger.domain.commands.start_turn import Send
+from chatledger.domain.idempotency import fingerprint
+from chatledger.domain.ids import new_id
+from chatledger.domain.messages import MAX_MESSAGES
+from chatledger.domain.projects import MemoryPolicy, Project
+from chatledger.domain.prompt.assembly import PromptBuilder
+from chatledger.domain.values import Json
+from chatledger.domain.wire.kept import wire_of
+from chatledger.errors import TooLarge
+from chatledger.models.answers import AnswerPart, AnswerReader
+from chatledger.models.errors import ProviderError
+from chatledger.models.sse import Frame
+from chatledger.turns.driver import FrameSink, TurnDriver
+from chatledger.turns.intake import DeltaBatch
+from chatledger.turns.owner import TurnOwner
+from chatledger.views.history.issued_ids import IssuedAt
+from chatledger_services.gateway.v1.client_request import ClientRequest
+from chatledger_services.gateway.v1.placement import client_of
+from chatledger_services.gateway.v1.upstream import Upstream
+
+_NO_MEMORY = MemoryPolicy(max_tokens=None, summary=False)
+
+
+class Call:
+    """Call `start`, and then read `frames`. A reader that leaves cancels the turn.
+
+    The provider gets `raw`, the client's own bytes. With none, it gets the request that the ledger
+    builds from its memory.
+    """
+
+    def __init__(
+        self,
+        chat: Chat,
+        send: Send,
+        upstream: Upstream,
+        reader: Callable[[], AnswerReader],
+        raw: bytes | None,
+    ) -> None:
+        self.chat = chat
+        self.turn_id = send.turn_id
+        self.owner = TurnOwner(upstream.parts.turns.host, chat.conversation, send, chat.actor)
+        self.upstream = upstream
+        self.reader = reader
+        self.raw = raw
+        self.sink: FrameSink | None = FrameSink()
+        """None if the turn runs on whether or not anybody reads it."""
+
+    async def start(self) -> None:
+        """Record the question, and ask the model."""
+        self._driver = TurnDriver(self.owner, self.answer(), self.sink)
+        self.version = (await self._driver.start()).version
+
+    async def frames(self) -> AsyncGenerator[list[Frame]]:
+        """What the client is sent, each group once the log has it."""
+        try:
+            while self.sink is not None and (frames := await self.sink.get()):
+                yield frames
+        except ProviderError as error:
+            if not error.was_relayed:
+                raise
+        finally:
+            self._driver.disconnect()
+
+    async def answer(self) -> AsyncGenerator[DeltaBatch]:
+        """Ask the provider, and record what it says. It runs in the turn's own task."""
+        owner = self.owner
+        if self.raw is None:  # The client has retries of its own, if it is still there.
+            batches = owner.ask(self, 0 if self.sink else None)
+        else:
+            streams = bool(owner.send.prompt.params.get("stream"))
+            request = self.upstream.relayed(self.raw, streams=streams)
+            parts = self.upstream.provider.answer(request, self.reader, 0)
+            batches = owner.record(parts, completes=True)
+        async with aclosing(batches):
+            async for batch in batches:
+                if ids := wire_of(batch.delta.get("other", {})).get("ids"):
+                    self.remember(ids)
+                yield batch
+
+    def stream(self, body: Json, retries: int | None = None) -> AsyncGenerator[AnswerPart]:
+        """The answer to a request that the ledger has built."""
+        request = self.upstream.relayed(body, streams=bool(body.get("stream")))
+        return self.upstream.provider.answer(request, self.reader, retries)
+
+    def remember(self, ids: list[str]) -> None:
+        """Note ids that the turn gives out, since a client may use them before a view has them."""
+        if not self.owner.is_side:
+            at = IssuedAt(self.chat.conversation, self.version)
+            self.upstream.parts.issued_ids.remember(ids, at)
+
+
+def whole_history(
+    asked: ClientRequest,
+    upstream: Upstream,
+    messages: Sequence[Json],
+    params: Json,
+    api: str | None = None,
+) -> Send:
+    """The turn for a request that brings its own history, of which the log keeps `params`."""
+    if len(messages) > MAX_MESSAGES:
+        raise TooLarge(f"the request has {len(messages):,} messages; the limit is {MAX_MESSAGES:,}")
+    unshaped = Project(provider=upstream.name, memory=_NO_MEMORY)
+    return Send(
+        turn_id=new_id(),
+        owner=new_id(),
+        fingerprint=fingerprint(asked.body),
+        input=messages,
+        prompt=PromptBuilder(unshaped, "sent", params, api=api),
+        may_repeat=False,
+        whole_history=True,
+        client=client_of(asked.http),
+    )

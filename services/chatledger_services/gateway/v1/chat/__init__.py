@@ -1,0 +1,1 @@
+"""OpenAI's chat completions, and the routes beside it that are no conversation."""

@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from chatledger_services.gateway.auth.rules import RULES, ScopeSource
+from chatledger_services.gateway.app import RULES
+from chatledger_services.gateway.auth.rules import ScopeSource
 from tests.access.callers import bearer, key, make_token, ok, register, session_of, token
 from tests.gateway.client import KEY, problem, said
 

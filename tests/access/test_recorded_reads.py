@@ -11,7 +11,7 @@ from chatledger.errors import Quarantined, ViewUnavailable
 from chatledger.log.log import Log
 from chatledger.store.admin_log import AdminLog
 from chatledger.views.reader import ViewReader
-from chatledger_services.gateway.auth.rules import RULES
+from chatledger_services.gateway.app import RULES
 from tests.access.callers import bearer, key, make_key, ok, token
 from tests.access.test_every_route import routes  # noqa: F401
 from tests.audit.conftest import patient_turns  # noqa: F401

@@ -136,8 +136,7 @@ async def test_a_client_that_resends_its_history_stores_each_image_once(ledger, 
     history = [question(1)]
     for _ in range(2):
         response = await proxy(chat, {"model": "scripted", "messages": history})
-        await response.start()
-        async for _ in response.chunks:
+        async for _ in response.frames():
             pass
         assert provider.requests[-1].body["messages"] == history
         answer = (await chat.history()).items[-1]["content"]
@@ -202,8 +201,7 @@ async def test_a_commit_that_holds_its_image_inline_still_works(chat, provider, 
     history = [question(1), {"role": "assistant", "content": "A cat"}, question(2)]
 
     response = await proxy(chat, {"model": "scripted", "messages": history})
-    await response.start()
-    async for _ in response.chunks:
+    async for _ in response.frames():
         pass
 
     page = await chat.history(branch="all", attachments="links")

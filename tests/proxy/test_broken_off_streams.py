@@ -1,7 +1,6 @@
 import openai
 import pytest
 
-from chatledger.models.sse import MAX_JOINED_CHUNKS
 from chatledger.turns.intake import MAX_WAITING_CHUNKS
 from chatledger_services.gateway.auth import middleware
 from tests.rig.provider import Gate
@@ -31,13 +30,13 @@ async def test_a_client_that_reads_nothing_holds_up_its_answer_and_then_gets_all
     count = 6 * MAX_WAITING_CHUNKS
     provider.queue(*["x"] * count)
     answer = await proxy(chat, ASKED)
-    await answer.start()
 
     await eventually(lambda: provider.requests and provider.requests[0].finished)
     await eventually(
-        lambda: answer._owner._intake._waiting >= MAX_WAITING_CHUNKS < answer._sink._unread
+        lambda: answer.owner._intake._waiting >= MAX_WAITING_CHUNKS < answer.sink._unread
     )
-    assert answer._sink._unread <= 2 * MAX_WAITING_CHUNKS + MAX_JOINED_CHUNKS
+    assert answer.sink._unread <= 3 * MAX_WAITING_CHUNKS
 
-    choices = [c for group in [g async for g in answer.chunks] for k in group for c in k["choices"]]
+    frames = [each async for group in answer.frames() for each in group if not each.is_empty]
+    choices = [choice for frame in frames for choice in frame.json()["choices"]]
     assert "".join(choice["delta"].get("content") or "" for choice in choices) == "x" * count

@@ -1,8 +1,18 @@
 """Turns that only the gateway starts, started without one."""
 
+from types import SimpleNamespace
+
+from fastapi import Request
+
 from chatledger.api.internals import external_turn, parts_of
+from chatledger.domain.values import encode
+from chatledger.models.completion_reader import CompletionReader
 from chatledger.turns.external import start_external
-from chatledger.turns.proxy import forward, messages_in
+from chatledger_services.gateway.v1.call import Call, whole_history
+from chatledger_services.gateway.v1.chat.api import ChatCompletions
+from chatledger_services.gateway.v1.client_request import ClientRequest
+from chatledger_services.gateway.v1.headers import HeaderRules
+from chatledger_services.gateway.v1.upstream import Upstream
 
 
 async def start_external_turn(chat, question, **options):
@@ -12,5 +22,19 @@ async def start_external_turn(chat, question, **options):
 
 
 async def proxy(chat, body):
-    turns = parts_of(chat).turns
-    return await forward(turns, chat.conversation, chat.actor, body, messages_in(body), "client")
+    """The started call for a chat completions request, with no gateway: read its `frames()`."""
+    scope = {
+        "type": "http",
+        "raw_path": b"/v1/chat/completions",
+        "query_string": b"",
+        "headers": [],
+    }
+    scope |= {"api": ChatCompletions(), "header_rules": HeaderRules()}
+    request = Request(scope | {"auth": SimpleNamespace(holder="test")})
+    asked = ClientRequest(request, chat, encode(body), body)
+    upstream = await Upstream.of(asked, chat.conversation.project)
+    params = {name: value for name, value in body.items() if name != "messages"}
+    send = whole_history(asked, upstream, body["messages"], params)
+    call = Call(chat, send, upstream, CompletionReader, asked.raw)
+    await call.start()
+    return call

@@ -337,30 +337,10 @@ async def test_an_accounts_project_does_not_spend_the_operators_key(
     assert provider.requests == []
 
 
-@pytest.mark.parametrize("streamed", [False, True])
-async def test_a_retry_gets_the_stored_answer(http, client, provider, streamed):
-    async def ask(headers):
-        if not streamed:
-            return await client.messages.create(**asking(), extra_headers=headers)
-        async with client.messages.stream(**asking(), extra_headers=headers) as stream:
-            return await stream.get_final_message()
-
-    provider.queue(Reasoning("They want to know the weather"), *SEARCH, ToolCall("weather"))
-    first = await ask(HERE)
-    again = await ask(HERE | {"x-stainless-retry-count": "1"})
-    assert (again.to_dict(warnings=False), len(provider.requests)) == (
-        first.to_dict(warnings=False),
-        1,
-    )
-    assert len(await items(http, "messages?branch=all")) == 2
-
-
-async def test_a_retry_tells_which_sequence_stopped_the_answer(http, provider):
+async def test_the_record_tells_which_sequence_stopped_the_answer(http, provider):
     answer = Answer()
     list(answer.play(["One"]))
-    stopped = answer.message | {"stop_reason": "stop_sequence", "stop_sequence": "Two"}
-    provider.queue(Status(200, body=stopped))
+    stop = {"stop_reason": "stop_sequence", "stop_sequence": "Two"}
+    provider.queue(Status(200, body=answer.message | stop))
     await post(http, asking())
-    assert (
-        ok(await post(http, asking(), headers=HERE | {"x-stainless-retry-count": "1"})) == stopped
-    )
+    assert (await items(http, "messages"))[-1]["metadata"]["wire"]["stop"] == [stop]

@@ -11,7 +11,7 @@ KEPT_BACK = {"set-cookie": "a=b", "openai-organization": "the operator's"}
 
 async def test_only_the_allowed_headers_reach_the_provider(http, provider):
     allowed = {"traceparent": TRACE, "openai-beta": "x=v2", "x-client-request-id": "mine"}
-    others = {"cookie": "a=b", "openai-project": "another", "x-session-id": "s"}
+    others = {"cookie": "a=b", "openai-project": "another", "x-forwarded-user": "ada"}
     await http.post("/v1/chat/completions", json=ASKED, headers=allowed | others)
     await http.post("/v1/chat/completions", json=ASKED)
 

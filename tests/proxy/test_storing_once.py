@@ -46,7 +46,7 @@ async def test_the_sdks_retry_after_a_failure_stores_the_question_once(
 
 @pytest.mark.parametrize("headers", [{}, LEDGER])
 @pytest.mark.parametrize("stream", [False, True])
-async def test_a_retry_after_a_lost_answer_gets_the_stored_one(http, provider, headers, stream):
+async def test_a_retry_after_a_lost_answer_is_a_new_call(http, provider, headers, stream):
     body = {"model": "m", "messages": [user("a")], "stream": stream}
     headers = headers | {"X-Conversation-Id": "ada:shop:first"}
     for count in "01":
@@ -54,6 +54,6 @@ async def test_a_retry_after_a_lost_answer_gets_the_stored_one(http, provider, h
             "/v1/chat/completions", json=body, headers=headers | {"x-stainless-retry-count": count}
         )
 
-    assert '"re: a"' in response.text
-    assert len(provider.requests) == 1
-    assert await stored(http, "all") == ["a", "re: a"]
+    assert (response.status_code, len(provider.requests)) == (200, 2)
+    again = ["a", "re: a"] if LEDGER.items() <= headers.items() else ["re: a"]
+    assert await stored(http, "all") == ["a", "re: a", *again]

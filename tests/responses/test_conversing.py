@@ -265,10 +265,9 @@ async def test_what_cannot_be_translated_is_refused_by_name(http, provider):
         return {"input": [{"role": "user", "content": [fields]}]}
 
     for name, fields in {
-        "web_search": {"tools": [{"type": "web_search"}]},
+        "web_search": {"tools": [{"type": "web_search"}], "tool_choice": {"type": "web_search"}},
         "top_logprobs": {"top_logprobs": 2},
         "prompt": {"prompt": {"id": "pmpt_1"}},
-        "computer_call": {"input": [{"type": "computer_call", "call_id": "c"}]},
         "compaction": {"input": [{"type": "compaction", "encrypted_content": "x"}]},
         "file_url": part(type="input_file", file_url="https://example.com/a.pdf"),
         "input_video": part(type="input_video", video_url="https://example.com/a.mp4"),
@@ -285,9 +284,9 @@ async def test_a_malformed_request_is_refused_and_not_recorded(http):
         {"input": 1},
         {"input": [1]},
         {"input": [{}]},
-        {"input": [{"role": "robot", "content": "x"}]},
+        {"input": [{"role": 1, "content": "x"}]},
         {"input": [{"role": "user", "content": [1]}]},
-        {"input": [{"type": "function_call_output", "output": "x"}]},
+        {"input": [{"type": "function_call", "name": "x"}]},
         {"input": "Hi", "tools": [1]},
         {"input": "Hi", "text": "plain"},
         {"input": "Hi", "background": True, "store": False},

@@ -7,6 +7,7 @@ from chatledger.domain.values import decode, encode
 from chatledger.domain.wire.responses import messages_of
 from chatledger.models.providers import Providers
 from chatledger.settings import load_settings
+from chatledger_services.gateway.v1.registry import APIS
 
 texts = st.text("ab $", max_size=40)
 names = st.sampled_from(["$", "$$", "span", "text", "extra"])
@@ -62,4 +63,6 @@ def test_a_hosted_shells_result_is_part_of_the_answer():
     ],
 )
 def test_what_a_provider_speaks(given_settings, name, speaks):
-    assert Providers(load_settings(**given_settings)).api_of(name) == speaks
+    providers = Providers(load_settings(**given_settings))
+    spoken = [api.name for api in APIS if api.is_spoken_by(name, providers)]
+    assert (spoken or ["chat"]) == [speaks]

@@ -1,6 +1,5 @@
 import json
 
-import openai
 import pytest
 
 from tests.gateway.client import KEY, client_of
@@ -105,8 +104,7 @@ async def test_a_call_that_is_stopped_ends_once(client, http, provider, reason):
         else:
             assert (await client.responses.cancel(response.id)).status == "cancelled"
         gate.open()
-        with pytest.raises(openai.APIError, match=reason):
-            await read_to_text(stream)
+        assert [event.type async for event in stream][-1] == "response.incomplete"
     assert await endings(http) == [("cancelled", reason, "Hel")]
 
 

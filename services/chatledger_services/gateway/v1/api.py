@@ -12,7 +12,9 @@ from chatledger.access.grant import RateLimited
 from chatledger.domain.values import Json, encode
 from chatledger.errors import NotFound
 from chatledger.models.errors import ProviderError
+from chatledger.models.providers import Providers
 from chatledger.models.sse import Frame, parse
+from chatledger.settings import OPENAI_URL
 from chatledger_services.gateway.http.bodies import JsonResponse
 from chatledger_services.gateway.http.errors import report
 from chatledger_services.gateway.v1.call import Call
@@ -43,6 +45,14 @@ class Api(ABC):
     @abstractmethod
     async def prepare(self, asked: ClientRequest) -> Call:
         """Read a request into messages, and choose its conversation. Nothing is recorded yet."""
+
+    def is_spoken_by(self, provider: str | None, providers: Providers) -> bool:
+        """Whether a provider speaks it: as it is set up, or else as its name and URL suggest."""
+        settings = providers.settings_of(provider)
+        if settings.provider_api:
+            return self.name in listed_apis(settings.provider_api)
+        url = (settings.openai_base_url or "").strip() or (settings.openai_api_key and OPENAI_URL)
+        return self.is_native_to(provider, str(url or "").rstrip("/"))
 
     def is_native_to(self, provider: str | None, url: str) -> bool:
         """Whether a provider speaks it, if the operator has not listed that provider's APIs."""
@@ -98,3 +108,8 @@ class Api(ABC):
         elif status in (429, 503):
             advice["Retry-After"] = str(error.retry_after if isinstance(error, RateLimited) else 1)
         return Response(encode(body), status, {**headers, **advice}, JsonResponse.media_type)
+
+
+def listed_apis(setting: str | None) -> set[str]:
+    """The names in a provider's list of APIs."""
+    return set((setting or "").lower().replace(",", " ").split())

@@ -12,11 +12,10 @@ from chatledger.errors import Misconfigured
 from chatledger_services.gateway.auth.rules import PRODUCERS, AccessRule
 from chatledger_services.gateway.v1 import serving
 from chatledger_services.gateway.v1.anthropic.api import AnthropicMessages
-from chatledger_services.gateway.v1.api import Api
+from chatledger_services.gateway.v1.api import Api, listed_apis
 from chatledger_services.gateway.v1.chat.api import ChatCompletions
 from chatledger_services.gateway.v1.headers import HeaderRules
 from chatledger_services.gateway.v1.responses.api import Responses
-from chatledger_services.gateway.v1.upstream import listed_apis
 
 APIS: tuple[Api, ...] = (
     ChatCompletions(),  # The first is also the API of any request that no other claims.

@@ -11,7 +11,6 @@ from chatledger import Project
 from chatledger.domain.values import Json
 from chatledger.errors import LedgerError
 from chatledger.models.provider import Provider, ProviderRequest
-from chatledger.settings import OPENAI_URL
 from chatledger.wiring import Parts
 from chatledger_services.gateway.http.sse import while_connected
 from chatledger_services.gateway.v1.client_request import ClientRequest
@@ -42,12 +41,8 @@ class Upstream:
 
     @property
     def speaks_api(self) -> bool:
-        """Whether it speaks the request's API: as it is set up, or as its name and URL suggest."""
-        api, settings = self.http.scope["api"], self.parts.providers.settings_of(self.name)
-        if settings.provider_api:
-            return api.name in listed_apis(settings.provider_api)
-        url = (settings.openai_base_url or "").strip() or (settings.openai_api_key and OPENAI_URL)
-        return bool(url and api.is_native_to(self.name, str(url).rstrip("/")))
+        """Whether it speaks the request's API."""
+        return bool(self.http.scope["api"].is_spoken_by(self.name, self.parts.providers))
 
     async def guard(self, references: Collection[str], labels: Collection[str] = ()) -> None:
         """Refuse `references` that are not the project's, and `labels` that are another's."""
@@ -88,11 +83,6 @@ class Upstream:
     def _note_response(self, headers: Mapping[str, str]) -> None:
         scope = self.http.scope
         scope["provider_headers"] = scope["header_rules"].for_client(headers.items())
-
-
-def listed_apis(setting: str | None) -> set[str]:
-    """The names in a provider's list of APIs."""
-    return set((setting or "").lower().replace(",", " ").split())
 
 
 async def catalogue(parts: Parts, project_name: str) -> list[Json]:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from chatledger.domain.alignment import normalise_message
+from chatledger.domain.commands.branches import move_head
 from chatledger.domain.commands.continue_turn import owned_turn
 from chatledger.domain.decide import Decision
 from chatledger.domain.events import ContextLimited, MessagesWithdrawn, Withdrawal
@@ -134,8 +135,13 @@ class RecoverFromRefusal:
         return False
 
 
-def without_failed_attempt(decision: Decision, messages: Sequence[Json]) -> Sequence[Json]:
-    """The input to store. If it repeats that of a turn that just failed, the model gets it once."""
+def without_failed_attempt(
+    decision: Decision, messages: Sequence[Json], *, as_branch: bool = False
+) -> Sequence[Json]:
+    """The input to store. If it repeats that of a turn that just failed, the model gets it once.
+
+    With `as_branch`, history shows it once too, for an SDK repeats a request unasked.
+    """
     state = decision.state
     if not messages or len(state.memory.recent) <= len(messages):
         return messages
@@ -145,6 +151,9 @@ def without_failed_attempt(decision: Decision, messages: Sequence[Json]) -> Sequ
         map(normalise_message, messages)
     ):
         return messages
+    if as_branch:
+        move_head(decision, answer.parent, "regenerate")
+        return ()
     # A call takes one result, so that stays, and so does all that stands before it.
     kept = max((at for at, entry in enumerate(asked, 1) if entry.role == "tool"), default=0)
     _withdraw(decision, [*asked[kept:], answer], "retried")

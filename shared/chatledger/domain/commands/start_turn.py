@@ -226,7 +226,7 @@ def _with_ledger_memory(decision: Decision, send: Send) -> Request:
         move_head(decision, question_above(decision.state, below), "regenerate")
     elif send.parent_id is not None:
         move_head(decision, send.parent_id, "edit" if send.input else "regenerate")
-    new = without_failed_attempt(decision, send.input)
+    new = without_failed_attempt(decision, send.input, as_branch=send.client is not None)
     messages = with_opening_line(decision.state, project, new)
     before_the_turn = len(messages) > len(new) and messages[0]["role"] == "assistant"
     if before_the_turn:  # So that a rollback keeps the opening line.

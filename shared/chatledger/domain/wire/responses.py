@@ -39,6 +39,13 @@ def input_items(given: object) -> list[Json]:
     return given or []
 
 
+def require_known_roles(items: Iterable[Json]) -> None:
+    """For items that no provider will see as they came, and so could refuse."""
+    for item in items:
+        if kind_of(item) == "message" and item["role"] not in (*_ASKING_ROLES, "assistant"):
+            raise InvalidInput("a message needs the `role` user, assistant, system or developer")
+
+
 def messages_of(
     items: Sequence[Json], meaning: Callable[[Json], list[Json]] = lambda item: [item]
 ) -> list[Json]:

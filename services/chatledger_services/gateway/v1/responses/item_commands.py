@@ -19,7 +19,13 @@ from chatledger.domain.prompt.wire import for_log, items_of
 from chatledger.domain.state import Conversation, Entry
 from chatledger.domain.values import Json
 from chatledger.domain.wire.kept import wire_of, with_wire
-from chatledger.domain.wire.responses import API, input_items, kind_of, messages_of
+from chatledger.domain.wire.responses import (
+    API,
+    input_items,
+    kind_of,
+    messages_of,
+    require_known_roles,
+)
 from chatledger.errors import InvalidInput, NotFound
 
 ITEM_IDS = "item_ids"
@@ -30,6 +36,7 @@ def stored_form(items: Sequence[Json]) -> list[Json]:
     """The checked messages that hold a caller's items."""
     if any(kind_of(item) == "item_reference" for item in input_items(items)):
         raise InvalidInput("an `item_reference` cannot be added: send the item itself")
+    require_known_roles(items)
     return as_messages([for_log(message) for message in messages_of(items)])
 
 

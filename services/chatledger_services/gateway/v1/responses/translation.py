@@ -6,7 +6,13 @@ from typing import Any
 from chatledger import Project
 from chatledger.domain.values import Json
 from chatledger.domain.wire.kept import with_wire
-from chatledger.domain.wire.responses import awaits_result, kind_of, messages_of, only
+from chatledger.domain.wire.responses import (
+    awaits_result,
+    kind_of,
+    messages_of,
+    only,
+    require_known_roles,
+)
 from chatledger.errors import InvalidInput, NotFound
 from chatledger_services.gateway.v1.responses.request import ResponseRequest
 from chatledger_services.gateway.v1.responses.tools import (
@@ -65,6 +71,7 @@ def translate(
 ) -> tuple[list[Json], Json, Functions]:
     """The messages and the params for chat completions, and the functions among those."""
     functions = functions_for(tool for each in (params, *request.items) for tool in tools_in(each))
+    require_known_roles(request.items)
     said = [item for item in request.items if not is_setting(item)]
     messages = messages_of(said, lambda item: [*map(_for_chat, request.meaning(item))])
     # The ids of the ledger's own items would mean nothing to a provider.

@@ -16,10 +16,21 @@ USAGE = {
     "cache_creation_input_tokens": 20,
     "output_tokens": 3,
 }
+MODELS = {
+    "data": [{"type": "model", "id": "claude-scripted", "display_name": "Scripted"}],
+    "has_more": False,
+    "first_id": "claude-scripted",
+    "last_id": "claude-scripted",
+}
 
 
 class AnthropicProvider(ResponsesProvider):
     def _script_for(self, request):
+        if (
+            request.path.partition("?")[0] == "/v1/models"
+            and "anthropic-version" in request.headers
+        ):
+            return [Status(200, body=MODELS)]
         if not request.path.startswith("/v1/messages"):
             return super()._script_for(request)
         self.requests.append(request)

@@ -1,6 +1,7 @@
 """Reading a request body in any `Content-Encoding` that clients use."""
 
 import gzip
+import zlib
 
 import zstandard
 
@@ -9,6 +10,8 @@ def inflated(content, headers):
     match headers.get("content-encoding"):
         case "gzip":
             return gzip.decompress(content)
+        case "deflate":
+            return zlib.decompress(content)
         case "zstd":  # A streamed frame does not give its size, which `decompress` would need.
             return zstandard.ZstdDecompressor().decompressobj().decompress(content)
         case _:

@@ -94,6 +94,8 @@ class Request:
     headers: dict
     """By lower-case name."""
     body: dict
+    content: bytes = b""
+    """The body as it was spelled, without its `Content-Encoding`."""
     received_at: float = field(default_factory=time.monotonic)
     finished: bool = False
     """The script ran to its end."""
@@ -190,7 +192,7 @@ class ScriptedProvider:
         if path == "/v1/models":
             model = {"id": MODEL, "object": "model", "created": 1, "owned_by": "tests"}
             return [Status(200, body={"object": "list", "data": [model]})]
-        if path not in ("/v1/chat/completions", "/v1/embeddings"):
+        if path not in ("/v1/chat/completions", "/v1/embeddings", "/v1/moderations"):
             return [Status(404)]
         self.requests.append(request)
         strict = Strict.of(self.strict)
@@ -240,7 +242,7 @@ class _Connection(asyncio.Protocol):
 
     def on_message_complete(self):
         content = inflated(b"".join(self._body), self._headers)
-        self._request = Request(self._path, self._headers, json.loads(content or "{}"))
+        self._request = Request(self._path, self._headers, json.loads(content or "{}"), content)
         response = _Response(self._transport, self._request)
         self._playing = asyncio.create_task(response.play(self._script_for(self._request)))
 

@@ -43,7 +43,7 @@ class ResponsesProvider(ScriptedProvider):
         steps = self._scripts.popleft() if self._scripts else ["Hello ", "there"]
         if any(isinstance(step, bytes | Status) for step in steps):
             return steps
-        answer = _Answer(request.body, next(self._numbers))
+        answer = Answer(request.body, next(self._numbers))
         played = list(answer.play(steps))
         if request.body.get("stream"):
             return [event_stream(step) if isinstance(step, dict) else step for step in played]
@@ -51,7 +51,7 @@ class ResponsesProvider(ScriptedProvider):
         return [*waits, Status(200, body=answer.response)]
 
 
-class _Answer:
+class Answer:
     def __init__(self, body, number):
         self._number, self._sequence, self._message = number, count(), None
         self.response = {

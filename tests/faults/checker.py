@@ -33,6 +33,24 @@ def shown_events_are_in_the_log(evidence):
                 yield f"{shown.conversation}: a client saw {event}, which the log does not hold"
 
 
+def relayed_answers_are_in_the_log(evidence):
+    for shown in evidence.journal.relayed:
+        events = turns(evidence.log[shown.conversation]).get(shown.turn_id, [])
+        name = f"{shown.conversation}: turn {shown.turn_id}"
+        if shown.turn_id and not events:
+            yield f"{name} was named to a client, and is not there"
+        elif not _streamed(events).startswith(shown.text):
+            yield f"{name} lacks some of {shown.text!r}, which a client saw"
+        elif shown.is_whole and events[-1]["type"] != "turn.completed":
+            yield f"{name} was shown as whole, and is not completed"
+
+
+def whole_answers_are_relayed_whole(evidence):
+    for shown in evidence.journal.relayed:
+        if shown.is_whole and shown.text != "".join(answer_to(shown.question)):
+            yield f"{shown.conversation}: a client got {shown.text!r} as a whole answer"
+
+
 def acknowledged_messages_are_in_the_log(evidence):
     for added in evidence.journal.added:
         events = evidence.log[added.conversation][added.version - len(added.messages) :]
@@ -97,9 +115,10 @@ def refusals_store_nothing(evidence):
 def the_model_saw_the_stored_order(evidence):
     asked = {}
     for conversation, events in evidence.log.items():
+        questions = _questions(evidence, conversation)
         for event, moment in zip(events, moments(events)[1:], strict=True):
             if event["type"] == "model.requested" and "turn_id" in event:
-                asked[question_of(event["turn_id"])] = conversation, moment
+                asked[questions[event["turn_id"]]] = conversation, moment
     for messages in evidence.prompts:
         question = last_said(messages)
         if question in asked:
@@ -111,7 +130,7 @@ def the_model_saw_the_stored_order(evidence):
 
 
 def turns_end_once(evidence):
-    for name, events in _every_turn(evidence):
+    for name, _, events in _every_turn(evidence):
         kinds = [event["type"] for event in events]
         if (endings := sum(kind in ENDINGS for kind in kinds)) != 1:
             yield f"{name} has {endings} endings"
@@ -122,10 +141,8 @@ def turns_end_once(evidence):
 
 
 def endings_keep_the_text(evidence):
-    for name, events in _every_turn(evidence):
-        last = events[-1]
-        streamed = "".join(e["data"].get("text", "") for e in events if e["type"] == "turn.delta")
-        whole = "".join(answer_to(question_of(last["turn_id"])))
+    for name, question, events in _every_turn(evidence):
+        last, streamed, whole = events[-1], _streamed(events), "".join(answer_to(question))
         if last["type"] in ENDINGS and text_of(last["data"]["message"]) != streamed:
             yield f"{name} ended without the text it had streamed"
         if not whole.startswith(streamed):
@@ -135,11 +152,11 @@ def endings_keep_the_text(evidence):
 
 
 def completed_turns_keep_their_tool_calls(evidence):
-    for name, events in _every_turn(evidence):
+    for name, question, events in _every_turn(evidence):
         if (last := events[-1])["type"] == "turn.completed":
             stored = last["data"]["message"].get("tool_calls", [])
             got = [(c["id"], c["function"]["name"], c["function"]["arguments"]) for c in stored]
-            sent = [(c.id, c.name, c.arguments) for c in calls_for(question_of(last["turn_id"]))]
+            sent = [(c.id, c.name, c.arguments) for c in calls_for(question)]
             if got != sent:
                 yield f"{name} has the tool calls {got}, and the model sent {sent}"
 
@@ -179,19 +196,37 @@ def _window_is_fresh(read, timeline):
 
 def _every_turn(evidence):
     for conversation, events in evidence.log.items():
+        questions = _questions(evidence, conversation)
         for turn_id, its_events in turns(events).items():
-            yield f"{conversation}: turn {turn_id}", its_events
+            yield f"{conversation}: turn {turn_id}", questions[turn_id], its_events
+
+
+def _questions(evidence, conversation):
+    """Each turn's question. Under /v1 the gateway names the turns, so there the log must tell."""
+    events = evidence.log[conversation]
+    questions = {turn_id: question_of(turn_id) for turn_id in turns(events)}
+    if any(shown.conversation == conversation for shown in evidence.journal.relayed):
+        for event, moment in zip(events, moments(events)[1:], strict=True):
+            if event["type"] == "model.requested" and "turn_id" in event:
+                questions[event["turn_id"]] = moment.branch[-1].text
+    return questions
+
+
+def _streamed(events):
+    return "".join(e["data"].get("text", "") for e in events if e["type"] == "turn.delta")
 
 
 PROMISES = {
     "durable before visible": [
         shown_events_are_in_the_log,
+        relayed_answers_are_in_the_log,
         acknowledged_messages_are_in_the_log,
         acknowledged_deltas_are_in_the_log,
     ],
     "one order": [
         versions_count_from_one,
         streams_neither_skip_nor_repeat,
+        whole_answers_are_relayed_whole,
         retries_are_stored_once,
         refusals_store_nothing,
         the_model_saw_the_stored_order,

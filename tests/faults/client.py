@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager, suppress
 import aiohttp
 
 from tests.faults.checker import HISTORY_PAGE
-from tests.faults.records import Added, Delta, Journal, Read, Refused, Shown
-from tests.faults.script import question_of
+from tests.faults.records import Added, Delta, Journal, Read, Refused, Relayed, Shown
+from tests.faults.script import breaks, question_of
 from tests.faults.transcript import ENDINGS
 
 RETRY_SECONDS = 0.1
@@ -24,7 +24,7 @@ class Busy(Exception):
 
 
 class Over(Exception):
-    """The external turn has ended, or its conversation has been erased."""
+    """The external turn has ended, its conversation has been erased, or the provider refuses."""
 
 
 class NoAnswer(Exception):
@@ -75,6 +75,28 @@ class Client:
             self._journal.work["resumes"] += bool(shown.events)
             seen += shown.events
         return seen
+
+    async def relay(self, api, conversation, messages, most=None):
+        """Call an API until its answer is whole, and return it, or hang up after `most` pieces."""
+        question, headers = messages[-1]["content"], {"X-Conversation-Id": conversation}
+        request = {"json": api.asking(messages), "headers": headers, "may_break": breaks(question)}
+        while self.has_time:
+            self._journal.relayed.append(shown := Relayed(conversation, question))
+            with suppress(NoAnswer):
+                async with self._open(conversation, "POST", api.path, **request) as response:
+                    shown.turn_id, pieces = response.headers["X-Turn-Id"], 0
+                    async for event in _data(response.content):
+                        shown.text += (piece := api.text_in(event))
+                        shown.is_whole |= event.get("type") == api.last
+                        pieces += bool(piece)
+                        if pieces == most or not self.has_time:
+                            return None
+            if shown.is_whole:
+                self._journal.work[f"{api.name} calls"] += 1
+                return shown.text
+            if breaks(question):
+                break
+        return None
 
     async def cancel(self, conversation, turn_id):
         if await self._call(conversation, "POST", "cancel", json={"turn_id": turn_id}):
@@ -147,14 +169,17 @@ class Client:
                         return
 
     @asynccontextmanager
-    async def _open(self, conversation, method, path, may_be_over=False, **request):
+    async def _open(
+        self, conversation, method, path, may_be_over=False, may_break=False, **request
+    ):
         recently = time.monotonic() - AVOID_SECONDS
         gateway = min(self._urls, key=lambda url: max(self._failed_at[url], recently))
         self._urls.sort(key=lambda url: url == gateway)
-        url = f"{gateway}/api/conversations/{conversation}/{path}".rstrip("/")
+        if not path.startswith("/"):
+            path = f"/api/conversations/{conversation}/{path}".rstrip("/")
         try:
-            async with self._http.request(method, url, **request) as response:
-                await self._require_success(response, may_be_over)
+            async with self._http.request(method, gateway + path, **request) as response:
+                await self._require_success(response, may_be_over, may_break)
                 yield response
         except (aiohttp.ClientError, TimeoutError):
             self._failed_at[gateway] = time.monotonic()
@@ -162,10 +187,12 @@ class Client:
             await asyncio.sleep(RETRY_SECONDS)
             raise NoAnswer from None
 
-    async def _require_success(self, response, may_be_over):
+    async def _require_success(self, response, may_be_over, may_break):
+        if may_break and response.status in (400, 502):
+            raise Over
         if not response.ok and response.status != 503:
             text = await response.text()
-            code = json.loads(text)["code"] if response.status in (409, 410) else None
+            code = json.loads(text).get("code") if response.status in (409, 410) else None
             if code == "busy":
                 raise Busy
             if (code == "turn_ended" and may_be_over) or (code == "erased" and self._may_be_erased):
@@ -180,8 +207,13 @@ def _ends(event, turn_id):
 
 async def _events(lines):
     """The log's events in a stream. Heartbeats and notices of an outage have no version."""
+    async for data in _data(lines):
+        if "version" in data:
+            yield data
+
+
+async def _data(lines):
     async for line in lines:
         if line.startswith(b"data:") and line.endswith(b"\n"):
-            data = json.loads(line.removeprefix(b"data:"))
-            if "version" in data:
-                yield data
+            data = line.removeprefix(b"data:").strip()
+            yield {"type": "[DONE]"} if data == b"[DONE]" else json.loads(data)

@@ -22,12 +22,11 @@ from tests.faults.client import Client
 from tests.faults.evidence import SETTLE_SECONDS
 from tests.faults.records import Evidence, Journal
 from tests.faults.run import open_http, until
-from tests.faults.script import play
+from tests.faults.script import Model
 from tests.faults.site import ADMIN_KEY, LEASE_SECONDS, PARTITIONS
 from tests.faults.workload import run_workload
 from tests.rig.commands import Service
 from tests.rig.disk import full_disk
-from tests.rig.provider import MODEL, ScriptedProvider
 from tests.rig.waiting import eventually
 
 FULL_SECONDS = 3
@@ -76,15 +75,13 @@ async def run_on_one_disk(folder, seconds, seed, damages=damage.OF_THE_LOG + dam
 
 async def _work_on_a_filling_disk(data_dir, crashed, journal, outcome, seconds, seed):
     """Returns the model's prompts, and leaves in `crashed` what a power cut would have left."""
-    with ScriptedProvider(play) as provider:
-        environment = {
+    with Model() as provider:
+        environment = provider.environment | {
             "CHATLEDGER_ADMIN_KEY": ADMIN_KEY,
             "CHATLEDGER_LEASE_SECONDS": str(LEASE_SECONDS),
             "CHATLEDGER_PARTITIONS": str(PARTITIONS),
             "CHATLEDGER_NATS_URL": "",
             "CHATLEDGER_DATABASE_URL": "",
-            "CHATLEDGER_MODEL": MODEL,
-            "OPENAI_BASE_URL": provider.url,
         }
         with Service("up", "--data-dir", data_dir, env=environment) as up:
             deadline = time.monotonic() + max(seconds, CALM_SECONDS + FULL_SECONDS + 1)
@@ -99,7 +96,7 @@ async def _work_on_a_filling_disk(data_dir, crashed, journal, outcome, seconds, 
                 up.pause()
                 shutil.copytree(data_dir, crashed)
                 up.resume()
-    return [request.body["messages"] for request in provider.requests]
+    return provider.prompts
 
 
 async def _fill_again_and_again(data_dir, deadline, outcome):

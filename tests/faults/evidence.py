@@ -57,10 +57,9 @@ async def collect(site, journal):
     empty_url = site.database.new_database()
     async with connect(site, empty_url) as ledger:
         await ledger.rebuild(VIEWS)
-    prompts = [request.body["messages"] for request in site.provider.requests]
     tables.append("view_quarantine")
     rows, rebuilt = _rows(site.database_url, tables), _rows(empty_url, tables)
-    return Evidence(journal, prompts, log, rows, rebuilt, erased)
+    return Evidence(journal, site.provider.prompts, log, rows, rebuilt, erased)
 
 
 def connect(site, database_url):

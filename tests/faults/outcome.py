@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
+from tests.faults.apis import APIS
 from tests.faults.checker import check
 from tests.faults.injector import GATEWAY_FAULTS
 from tests.faults.records import Evidence
@@ -11,7 +12,7 @@ from tests.faults.transcript import ENDINGS
 
 COMPLETED_TURNS_FOR_EACH_FAULT = 1
 NEEDED_WORK = ("resumes", "cancels", "adds", "tool results", "history reads", "window reads")
-NEEDED_WORK += ("external deltas", "erasures", "backups")
+NEEDED_WORK += ("external deltas", "erasures", "backups", *(f"{api.name} calls" for api in APIS))
 FAULTS_FOR_EVERY_STEP = 2 * len(GATEWAY_FAULTS)
 
 

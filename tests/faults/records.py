@@ -15,6 +15,17 @@ class Shown:
 
 
 @dataclass
+class Relayed:
+    """One try of a call under /v1, and the text that it delivered. The gateway names its turn."""
+
+    conversation: str
+    question: str
+    turn_id: str | None = None
+    text: str = ""
+    is_whole: bool = False
+
+
+@dataclass
 class Added:
     """An acknowledged write of messages."""
 
@@ -64,6 +75,7 @@ class Journal:
     """All that clients were shown or acknowledged."""
 
     shown: list[Shown] = field(default_factory=list)
+    relayed: list[Relayed] = field(default_factory=list)
     added: list[Added] = field(default_factory=list)
     deltas: list[Delta] = field(default_factory=list)
     erased: dict[str, bool] = field(default_factory=dict)

@@ -3,8 +3,10 @@
 import json
 import random
 
+from tests.faults.apis import messages_in
 from tests.faults.transcript import last_said
-from tests.rig.provider import Cut, Pause, Status, ToolCall
+from tests.rig.anthropic_provider import AnthropicProvider
+from tests.rig.provider import MODEL, Cut, Pause, Status, ToolCall
 
 WORDS = ["so ", " and", "line\n", "naïve ", "日本", "🙂", "\u2028", "data: "]
 TOOLS = ("search", "clock")
@@ -27,12 +29,39 @@ def calls_for(question):
     return [ToolCall(name, json.dumps({"about": question}), f"call_{name}") for name in names]
 
 
-def play(request):
+def breaks(question):
+    """Whether the provider refuses the question, or cuts its answer off."""
+    return isinstance(play(question)[-1], Status | Cut)
+
+
+def play(question):
     """The provider's script, for turns and for summaries alike. A few of them break."""
-    question = last_said(request.body["messages"])
     chunks = [*answer_to(question), *calls_for(question)]
     steps = [step for chunk in chunks for step in (Pause(0.03), chunk)]
     luck = random.Random(f"luck {question}").random()
     if luck < 0.02:
         return [Status(400)]
     return [*steps[:2], Cut()] if luck < 0.05 else steps
+
+
+class Model(AnthropicProvider):
+    """The provider of a run. It plays the same scripts in every API."""
+
+    @property
+    def environment(self):
+        """The settings that make it a gateway's provider."""
+        return {
+            "CHATLEDGER_MODEL": MODEL,
+            "CHATLEDGER_PROVIDER_API": "responses",
+            "CHATLEDGER_PROVIDERS__ANTHROPIC__BASE_URL": self.url,
+            "OPENAI_BASE_URL": self.url,
+        }
+
+    @property
+    def prompts(self):
+        return [messages_in(request) for request in self.requests]
+
+    def _script_for(self, request):
+        if request.body:
+            self.queue(*play(last_said(messages_in(request))))
+        return super()._script_for(request)

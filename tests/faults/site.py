@@ -13,8 +13,7 @@ import psutil
 
 from tests.faults.launcher import SABOTAGE
 from tests.faults.network import Link
-from tests.faults.script import play
-from tests.rig.provider import MODEL, ScriptedProvider
+from tests.faults.script import Model
 from tests.rig.servers import NatsCluster, NatsServer, PostgreSQL, Server
 from tests.rig.servers.process import HOST
 from tests.rig.waiting import POLL_SECONDS, eventually_sync
@@ -70,7 +69,7 @@ class Service(Server):
 
 @dataclass
 class Site:
-    provider: ScriptedProvider
+    provider: Model
     nats: NatsCluster | NatsServer
     database: PostgreSQL
     database_url: str
@@ -93,20 +92,18 @@ class Site:
 def open_site(nodes=3, sabotage=None):
     """Start everything. Each service migrates the database and creates the streams, in a race."""
     with ExitStack() as stack:
-        provider = stack.enter_context(ScriptedProvider(play))
+        provider = stack.enter_context(Model())
         # A gateway that learnt the nodes' own addresses would go round its link.
         nats = NatsCluster(cluster="no_advertise: true") if nodes == 3 else NatsServer()
         _, database = _start_together(stack, [nats, PostgreSQL()])
         database_url = database.new_database()
-        environment = {
+        environment = provider.environment | {
             "CHATLEDGER_ADMIN_KEY": ADMIN_KEY,
             "CHATLEDGER_DATABASE_URL": database_url,
             "CHATLEDGER_LEASE_SECONDS": LEASE_SECONDS,
-            "CHATLEDGER_MODEL": MODEL,
             "CHATLEDGER_NATS_URL": nats.url,
             "CHATLEDGER_PARTITIONS": PARTITIONS,
             "CHATLEDGER_SIGNING_KEY": SIGNING_KEY,
-            "OPENAI_BASE_URL": provider.url,
             "PYTHONPATH": Path(__file__).parents[2],
             SABOTAGE: sabotage or "",
         }

@@ -11,7 +11,17 @@ from tests.faults import checker
 from tests.faults.damage import Aftermath, silent_losses
 from tests.faults.injector import GATEWAY_FAULTS, schedule
 from tests.faults.outcome import Outcome
-from tests.faults.records import Added, Backup, Delta, Evidence, Journal, Read, Refused, Shown
+from tests.faults.records import (
+    Added,
+    Backup,
+    Delta,
+    Evidence,
+    Journal,
+    Read,
+    Refused,
+    Relayed,
+    Shown,
+)
 from tests.faults.script import answer_to, question_of
 from tests.faults.transcript import last_said
 from tests.rig.provider import MODEL, ScriptedProvider
@@ -44,6 +54,8 @@ async def converse(connecting):
         for turn_id in ("t1", "t2"):
             events = await dumped(chat.reply(question_of(turn_id), turn_id=turn_id))
             journal.shown.append(Shown(CHAT, turn_id, 0, events))
+            answer = events[-1]["data"]["message"]["content"]
+            journal.relayed.append(Relayed(CHAT, question_of(turn_id), turn_id, answer, True))
             page, window = await chat.history(order="desc"), await chat.window()
             seen = {"messages": window.messages, "version": window.version}
             floor = events[-1]["version"]
@@ -71,6 +83,18 @@ def lose_the_last_commit(evidence):
 
 def show_other_text(evidence):
     evidence.journal.shown[0].events[-2]["data"]["text"] += "!"
+
+
+def relay_other_text(evidence):
+    evidence.journal.relayed[0].text += "!"
+
+
+def relay_without_recording(evidence):
+    evidence.journal.relayed.append(Relayed(CHAT, question_of("t3"), "t3"))
+
+
+def relay_half_an_answer(evidence):
+    evidence.journal.relayed[0].text = evidence.journal.relayed[0].text[:-1]
 
 
 def acknowledge_without_storing(evidence):
@@ -170,6 +194,10 @@ BREAKAGES = [
     (send_a_result_without_its_call, checker.the_model_got_a_result_for_each_call),
     (lose_the_last_commit, checker.shown_events_are_in_the_log),
     (show_other_text, checker.shown_events_are_in_the_log),
+    (relay_other_text, checker.relayed_answers_are_in_the_log),
+    (relay_without_recording, checker.relayed_answers_are_in_the_log),
+    (lose_the_last_commit, checker.relayed_answers_are_in_the_log),
+    (relay_half_an_answer, checker.whole_answers_are_relayed_whole),
     (acknowledge_without_storing, checker.acknowledged_messages_are_in_the_log),
     (skip_a_version, checker.versions_count_from_one),
     (drop_an_event_from_a_stream, checker.streams_neither_skip_nor_repeat),

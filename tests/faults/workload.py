@@ -3,8 +3,10 @@
 import asyncio
 import random
 from contextlib import suppress
+from functools import partial
 from itertools import count
 
+from tests.faults.apis import APIS
 from tests.faults.client import READS, Busy, Over
 from tests.faults.script import TOOLS, WITH_TOOLS, answer_to, question_of
 
@@ -33,6 +35,7 @@ class User:
         actions = {self.ask: 4, self.reload: 2, self.cancel: 2, self.add: 3}
         actions |= {self.ask_twice: 1, self.walk_away: 1, self.use_tools: 2}
         actions |= {self.run_own_model: 4, self.cancel_own_model: 2, self.erase: 1}
+        actions |= {partial(self.resend_history, api): 2 for api in APIS}
         # Between them, the users' first steps do everything, so that a short run does too.
         first = [list(actions)[number % len(actions)]]
         while self._client.has_time:
@@ -80,6 +83,16 @@ class User:
             results[-1]["content"] = question_of(key)
             if await self._client.ask(conversation, key, on_busy, messages=results, params=OFFER):
                 self._journal.work["tool results"] += 1
+
+    async def resend_history(self, api, shared, key, _, patience):
+        """Ask twice under /v1, in a conversation of its own. The impatient leave the second."""
+        conversation, history = f"{shared}-{key}", []
+        self._journal.learn(conversation, 0)
+        for name, most in ((key, None), (f"{key}-next", patience if patience % 2 else None)):
+            history.append({"role": "user", "content": question_of(name)})
+            if not (answer := await self._client.relay(api, conversation, history, most)):
+                return
+            history.append({"role": "assistant", "content": answer})
 
     async def run_own_model(self, conversation, key, on_busy, _, cancel_at=None):
         """Each delta goes to the next gateway, while a reader follows."""

@@ -4,7 +4,7 @@ import gzip
 import zlib
 
 import pytest
-import zstandard
+from backports import zstd
 
 from tests.access.callers import ok
 from tests.contract.apis import relayed, spelled
@@ -15,7 +15,7 @@ LIMIT = 100_000
 
 def zstd_without_a_size(content):
     """As a client that streams its body writes it."""
-    return zstandard.ZstdCompressor(write_content_size=False).compress(content)
+    return zstd.compress(content, options={zstd.CompressionParameter.content_size_flag: 0})
 
 
 PACK = {"gzip": gzip.compress, "deflate": zlib.compress, "zstd": zstd_without_a_size}

@@ -8,10 +8,10 @@ import zstandard
 
 def inflated(content, headers):
     match headers.get("content-encoding"):
-        case "gzip":
-            return gzip.decompress(content)
         case "deflate":
             return zlib.decompress(content)
+        case "gzip":
+            return gzip.decompress(content)
         case "zstd":  # A streamed frame does not give its size, which `decompress` would need.
             return zstandard.ZstdDecompressor().decompressobj().decompress(content)
         case _:

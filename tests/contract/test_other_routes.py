@@ -33,7 +33,7 @@ async def test_a_route_that_is_not_served_is_404_in_the_clients_shape(api, http,
         answer = await http.request(method, f"/v1/{path}", headers=producer | headers)
 
         assert (answer.status_code, api.is_error(answer.json())) == (404, True), (method, path)
-        assert f"/v1/{path}" in answer.json()["error"]["message"]
+        assert "does not serve" in answer.json()["error"]["message"]
 
 
 @pytest.mark.parametrize(

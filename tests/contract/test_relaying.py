@@ -7,7 +7,7 @@ import openai
 import pytest
 
 from tests.access.callers import ok
-from tests.contract.apis import Chat, only, relayed, spelled, streamed_or_not
+from tests.contract.apis import Chat, ResponsesOverChat, only, relayed, spelled, streamed_or_not
 from tests.contract.conftest import recorded
 from tests.rig.provider import Status
 
@@ -81,7 +81,10 @@ async def test_the_query_is_passed_on(api, http, provider):
 @streamed_or_not
 @pytest.mark.parametrize("status", [400, 529])
 async def test_a_providers_error_keeps_its_status_and_body(api, http, provider, status, stream):
-    error = api.error("Not today") | {"request_id": "req_1"}
+    """A translation keeps the error, and not the fields beside it."""
+    error = api.error("Not today") | (
+        {"request_id": "req_1"} if type(api) is not ResponsesOverChat else {}
+    )
     provider.queue(Status(status, body=error))
 
     answer = await api.post(http, api.asking(stream=stream))

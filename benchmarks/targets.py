@@ -26,6 +26,7 @@ def at_most(bound: float) -> Target:
 
 
 TARGETS = {
+    "turns": at_least(2),
     "proxy.chunks": at_least(2),
     "proxy.first_token": at_most(0.5),
     "ways.http": at_most(3.5),

@@ -103,7 +103,7 @@ def test_only_the_providers_own_ids_are_upstream_ids():
     [
         ({}, "`messages` must be"),
         ({"messages": ["Hi"]}, r"messages\[0\] must be an object"),
-        ({"messages": [{"role": "tool", "content": "Hi"}]}, "needs a `role`"),
+        ({"messages": [{"content": "Hi"}]}, "needs a `role`"),
         ({"messages": [{"role": "user", "content": [{"text": "Hi"}]}]}, "needs `content`"),
         ({"messages": [{"role": "user", "content": "Hi"}], "system": 1}, "`system` must be"),
     ],

@@ -147,7 +147,10 @@ async def converse(http):
 async def call_other_apis(http, provider):
     for path in ("/v1/chat/completions", "/v1/messages", "/v1/messages/count_tokens"):
         ok(await http.post(path, json={"model": "m"} | said("Hi")))
-        assert (await http.post(path, json={})).status_code == 400
+        assert (await http.post(path, json=[])).status_code == 400
+    for path in ("/v1/moderations", "/v1/responses/input_tokens"):
+        provider.queue(Status(200, body={}))
+        ok(await http.post(path, json={"model": "m", "input": "Hi"}))
     provider.queue(Status(200, body={"data": [{"index": 0, "embedding": [0.5]}]}))
     ok(await http.post("/v1/embeddings", json={"model": "m", "input": "Hi"}))
     asked = {"model": "m", "input": "Hi"}

@@ -304,6 +304,6 @@ def test_any_chunks_give_something_storable_or_a_provider_error(chunks):
 
 
 def test_only_the_real_client_pays_for_importing_the_sdk():
-    light = ", ".join(f"chatledger.models.{name}" for name in ("assembly", "echo", "providers"))
+    light = ", ".join(f"chatledger.models.{name}" for name in ("assembly", "local", "providers"))
     code = f"import sys, {light}; assert 'openai' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

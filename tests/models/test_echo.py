@@ -1,5 +1,5 @@
 from chatledger.models.assembly import DeltaAssembler
-from chatledger.models.echo import MAX_WORDS, NOTICE, EchoModel
+from chatledger.models.local import MAX_WORDS, NOTICE, EchoModel
 
 
 async def echo(content):

@@ -31,6 +31,9 @@ class AnswerPart(Struct):
 class AnswerReader(ABC):
     """Reads the frames of one answer into deltas. Each API has its own."""
 
+    announces = True
+    """Whether the API starts an answer at once, and may then think before its first token."""
+
     def __init__(self) -> None:
         self.call = CallMetadata()
         self.failure: ProviderError | None = None
@@ -103,14 +106,10 @@ class Attempt:
                 self.is_held &= not reader.has_begun and len(self._frames) <= MAX_HELD_FRAMES
                 if self._frames and not (self.is_held or reader.is_done):
                     yield self._release()
-                if (
-                    reader.progress != progress
-                ):  # From now, so a slow taker is not taken for silence.
+                if reader.progress != progress:  # From now, since a slow taker is no silence.
                     deadline = clock() + silence
             deadline = clock() + _DRAIN_SECONDS
-            while await self._read(
-                body, deadline
-            ):  # A connection is reused only if read to its end.
+            while await self._read(body, deadline):  # Only then is the connection reused.
                 pass
         except (ProviderDisconnected, TimeoutError) as error:
             failure = None if reader.is_whole else error
@@ -131,9 +130,8 @@ class Attempt:
         """Take in the next bytes. False if there are no more."""
         reader = self._reader
         data = await body.read(deadline, at_once=reader.is_whole)
-        for frame in map(
-            self._without_key, self._parser.feed(data) if data else self._parser.finish()
-        ):
+        frames = self._parser.feed(data) if data else self._parser.finish()
+        for frame in map(self._without_key, frames):
             if reader.is_done and not frame.is_empty:
                 continue  # It is no part of the answer, and nothing is shown that is not recorded.
             if delta := self._delta_of(frame):

@@ -55,6 +55,8 @@ _decode_text_chunk = msgspec.json.Decoder(_TextChunk).decode
 class CompletionReader(AnswerReader):
     """Reads chunks, or a whole completion."""
 
+    announces = False
+
     def __init__(self) -> None:
         super().__init__()
         self._assembler = DeltaAssembler()
@@ -75,7 +77,9 @@ class CompletionReader(AnswerReader):
             return {}
         chunk = frame.json()
         self.failure = failure_in(chunk)
-        if frame.is_body and not (self.failure or choices_of(chunk)):
+        if frame.event == b"error":
+            self.failure = self.failure or provider_error(chunk)
+        elif frame.is_body and not (self.failure or choices_of(chunk)):
             self.failure = provider_error({"message": "no choices", **chunk})
         if self.failure:
             self.is_done, chunk = True, without_failure(chunk)

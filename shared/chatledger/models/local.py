@@ -30,7 +30,7 @@ class Model(Protocol):
     def name(self) -> str | None:
         """The model to ask for when a turn names none."""
 
-    def stream(self, body: Json, retries: int | None = None) -> AsyncGenerator[Json]:
+    def stream(self, body: Json) -> AsyncGenerator[Json]:
         """Answer a chat completions request, in OpenAI's chunks."""
 
     async def aclose(self) -> None:
@@ -92,7 +92,7 @@ class EchoModel:
 
     name: str | None = "echo"
 
-    async def stream(self, body: Json, retries: int | None = None) -> AsyncGenerator[Json, None]:
+    async def stream(self, body: Json) -> AsyncGenerator[Json, None]:
         """A notice, and then the last user message, word by word."""
         head = {
             "id": f"chatcmpl-{uuid4().hex}",

@@ -23,7 +23,7 @@ COMPLETIONS = "/chat/completions"
 FIRST_DELAY_SECONDS = 0.5
 MAX_DOUBLINGS = 4
 _LISTING_SECONDS = 10
-_REPORTS_ERROR = re.compile(rb'(?<!\\)"(error|detail)"(?!\s*:\s*null)')
+_REPORTS_ERROR = re.compile(rb'(?<!\\)"(error|detail)"(?!\s*:\s*null)|"message"\s*:\s*"')
 
 
 class ProviderRequest(Struct, frozen=True):
@@ -47,7 +47,7 @@ class Provider(ABC):
     def __init__(self, settings: Settings, name: str | None, key: str = "") -> None:
         self.name = name
         self._settings = settings
-        self._key = key.encode()
+        self._key = _spellings_of(key) if key else None
 
     @abstractmethod
     async def send(self, request: ProviderRequest) -> ResponseBody:
@@ -77,19 +77,21 @@ class Provider(ABC):
             deadline = clock() + settings.turn_seconds
         for retries_taken in count():
             reading, is_ours = reader(), not isinstance(request.body, bytes)
+            thinking = settings.first_token_seconds if reading.announces else 0
+            silence = max(settings.silence_seconds, thinking)
             attempt = Attempt(
                 reading, self._frame_without_key, is_held=is_ours, is_relayed=request.is_relayed
             )
             try:
                 async with asyncio.timeout_at(deadline):
                     body = await self.send(request)
-                parts = attempt.parts(body, deadline, settings.silence_seconds)
+                parts = attempt.parts(body, deadline, silence)
                 async with aclosing(body), aclosing(parts):
                     async for part in parts:
                         yield part
                 return
             except TimeoutError:
-                raise self._timeout(request, reading) from None
+                raise ProviderTimeout(_lateness(request, reading, silence)) from None
             except ProviderError as error:
                 delay = retry_delay(error, retries_taken)
                 if not attempt.is_held or retries_taken == retries or clock() + delay > retry_until:
@@ -122,26 +124,28 @@ class Provider(ABC):
 
     def without_key(self, error: bytes) -> bytes:
         """An error's text without the key, which providers quote when they refuse it."""
-        # Local servers are given keys like "x", which must not be cut out of other words.
-        key = re.escape(self._key)
-        pattern = key if len(self._key) >= 8 else rb"(?<!\w)%b(?!\w)" % key
-        return re.sub(pattern, b"[key]", error) if key else error
+        return self._key.sub(b"[key]", error) if self._key else error
 
     def _frame_without_key(self, frame: Frame) -> Frame:
-        if self._key and self._key in frame.data:  # noqa: SIM102 (this test is far quicker)
-            if frame.event == b"error" or _REPORTS_ERROR.search(frame.data):
-                frame.raw, frame.data = self.without_key(frame.raw), self.without_key(frame.data)
+        quotes_key = self._key and self._key.search(frame.data)
+        if quotes_key and (frame.event == b"error" or _REPORTS_ERROR.search(frame.data)):
+            frame.raw, frame.data = self.without_key(frame.raw), self.without_key(frame.data)
         return frame
 
-    def _timeout(self, request: ProviderRequest, reader: AnswerReader) -> ProviderTimeout:
-        if reader.progress:
-            silence = f"{self._settings.silence_seconds:g} s (CHATLEDGER_SILENCE_SECONDS)"
-            return ProviderTimeout(f"the model was silent for {silence}")
-        if request.streams:
-            return ProviderTimeout(
-                "the model did not start in time (CHATLEDGER_FIRST_TOKEN_SECONDS)"
-            )
-        return ProviderTimeout("the model did not answer in time (CHATLEDGER_TURN_SECONDS)")
+
+def _spellings_of(key: str) -> re.Pattern[bytes]:
+    """Match a key, also where JSON has escaped its punctuation."""
+    pattern = re.sub(r"\W", lambda c: rf"(?:\\?{re.escape(c[0])}|\\u(?i:{ord(c[0]):04x}))", key)
+    # Local servers are given keys like "x", which must not be cut out of other words.
+    return re.compile((pattern if len(key) >= 8 else rf"(?<!\w){pattern}(?!\w)").encode())
+
+
+def _lateness(request: ProviderRequest, reader: AnswerReader, silence: float) -> str:
+    if reader.progress:
+        return f"the model was silent for {silence:g} s (CHATLEDGER_SILENCE_SECONDS)"
+    if request.streams:
+        return "the model did not start in time (CHATLEDGER_FIRST_TOKEN_SECONDS)"
+    return "the model did not answer in time (CHATLEDGER_TURN_SECONDS)"
 
 
 def retry_delay(error: ProviderError, retries_taken: int) -> float:

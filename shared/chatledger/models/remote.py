@@ -11,7 +11,6 @@ from chatledger.domain.values import Json, encode
 from chatledger.errors import Misconfigured
 from chatledger.models.answers import ResponseBody
 from chatledger.models.chunks import provider_error
-from chatledger.models.errors import ProviderDisconnected
 from chatledger.models.provider import Provider, ProviderRequest
 from chatledger.models.sse import parse
 from chatledger.models.transport import Transport, retry_after
@@ -45,8 +44,8 @@ class RemoteProvider(Provider):
         self._headers = {
             name: value
             for name, value in defaults.items()
-            if type(value) is str and not (named or name.startswith("x-stainless"))
-            if value != "Bearer unsent"
+            if type(value) is str and value not in ("", "Bearer unsent")
+            if not (named or name.startswith("x-stainless"))
         }
         self._headers |= {"content-type": "application/json", "accept": "application/json"}
         self._headers["user-agent"] = f"chatledger/{version('chatledger')}"
@@ -96,8 +95,6 @@ class RemoteProvider(Provider):
             )
         except openai.APIStatusError as refusal:
             return refusal.response
-        except openai.APIConnectionError as error:
-            raise ProviderDisconnected(str(error.__cause__)) from None
 
 
 def base_url(settings: Settings) -> httpx2.URL:
@@ -113,16 +110,9 @@ def base_url(settings: Settings) -> httpx2.URL:
 
 def _content(body: Json | bytes) -> tuple[bytes | AsyncIterator[bytes], int]:
     """A request's JSON, and its length. One that may hold media is never encoded all at once."""
-    messages = body.get("messages") if isinstance(body, dict) else None
-    if (
-        isinstance(body, dict)
-        and type(messages) is list
-        and any(
-            type(message) is dict and type(message.get("content")) is list for message in messages
-        )
-    ):
-        length = sum(map(len, _by_message(body)))
-        if length > _LARGE_BYTES:
+    if isinstance(body, dict) and type(messages := body.get("messages")) is list:
+        has_parts = any(type(m) is dict and type(m.get("content")) is list for m in messages)
+        if has_parts and (length := sum(map(len, _by_message(body)))) > _LARGE_BYTES:
             return _pieces(_by_message(body)), length
     data = body if isinstance(body, bytes) else encode(body)
     return _pieces([data]) if len(data) > _LARGE_BYTES else data, len(data)

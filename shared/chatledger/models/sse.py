@@ -7,6 +7,7 @@ import json
 import re
 from codecs import BOM_UTF8
 from contextlib import suppress
+from itertools import pairwise
 from typing import Self
 
 from msgspec import Struct
@@ -17,7 +18,8 @@ from chatledger.models.errors import ProviderDisconnected, ProviderError
 # A frame ends at a blank line. Some servers leave that out between two lines of data.
 _END = re.compile(rb"\n\r?\n|\r\r|\}(?:\r\n|\r|\n)(?=data: ?[{\[])")
 _LONGEST_END = 16
-_BODY = re.compile(rb"(?:%b)?\s*[{\[<]" % BOM_UTF8)
+_BLANK = BOM_UTF8 + b" \t\r\n"
+_BODY_STARTS = b"{[<"
 # Unlike faster parsers, this one lets half an emoji and NaN through, for a reader to mend.
 _decode_leniently = json.JSONDecoder(strict=False).decode
 
@@ -68,29 +70,27 @@ class FrameParser:
 
     def __init__(self) -> None:
         self._pending = bytearray()
-        self._is_stream = False
+        self._first = b""
+        """The first byte that is not blank, which tells a body from a stream."""
 
     def feed(self, data: bytes) -> list[Frame]:
         """The frames that these bytes complete."""
-        pending, frames, start = self._pending, [], 0
-        searched = max(len(pending) - _LONGEST_END, 0)
+        pending, ends = self._pending, [0]
+        searched = max(len(pending) - _LONGEST_END, 0) if self._first else 0
         pending += data
-        if not self._is_stream:
-            self._is_stream = not _BODY.match(pending) and bool(pending.lstrip(BOM_UTF8 + b" \r\n"))
-            searched = 0
-        for end in _END.finditer(pending[searched:]) if self._is_stream else ():
-            stop = searched + end.end()
-            frames.append(_frame(bytes(pending[start:stop])))
-            start = stop
-        del pending[:start]
+        self._first = self._first or data.lstrip(_BLANK)[:1]
+        if self._first and self._first not in _BODY_STARTS:
+            ends += [end.end() for end in _END.finditer(pending, searched)]
+        frames = [_frame(bytes(pending[start:end])) for start, end in pairwise(ends)]
+        del pending[: ends[-1]]
         if len(pending) > MAX_BYTES:
             raise ProviderError(f"the provider sent a chunk of more than {MAX_BYTES:,} bytes")
         return frames
 
     def finish(self) -> list[Frame]:
         """What is left when the response ends. Raises if it ended in the middle of a frame."""
-        rest = bytes(self._pending)
-        if not self._is_stream and rest.strip():
+        rest, self._pending = bytes(self._pending), bytearray()
+        if rest and self._first and self._first in _BODY_STARTS:
             return [Frame(rest, data=rest.removeprefix(BOM_UTF8), is_body=True)]
         last = _frame(rest)
         if not (last.is_empty or last.event == b"error" or parse(last.data) is not None):
@@ -110,7 +110,7 @@ def parse(data: bytes) -> object:
 def _frame(raw: bytes) -> Frame:
     event, data = b"", []
     for line in raw.removeprefix(BOM_UTF8).splitlines():  # Bytes split at CR and LF only.
-        name, _, value = line.partition(b":")
+        name, _, value = line.lstrip().partition(b":")
         if name == b"data":
             data.append(value.strip())
         elif name == b"event":

@@ -25,6 +25,7 @@ _BURST_BYTES = 64 * 1024
 _MOST_ERROR_BYTES = 2**20
 _NETWORK_ERRORS = (aiohttp.ClientError, HttpProcessingError)
 _SET_BY_AIOHTTP = ("host", "connection", "accept-encoding", "transfer-encoding")
+_FOR_ANY_HOST = ("accept", "content-length", "content-type", "user-agent", *_SET_BY_AIOHTTP)
 _NOT_FOR_THE_SDK = (b"content-encoding", b"set-cookie")
 """The body is inflated already, and all projects share the client, so it must keep no cookie."""
 
@@ -123,7 +124,18 @@ class Transport(httpx2.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         """The response, with its `PacedBody` as the extension `body`."""
-        is_whole = isinstance(request.stream, httpx2.ByteStream)
+        is_whole, origins = isinstance(request.stream, httpx2.ByteStream), set()
+
+        async def without_keys_elsewhere(
+            hop: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+        ) -> aiohttp.ClientResponse:
+            """On a redirect aiohttp drops only `Authorization`, but any header may hold a key."""
+            origins.add(hop.url.origin())
+            for name in request.headers if len(origins) > 1 else ():
+                if name not in _FOR_ANY_HOST:
+                    hop.headers.popall(name, None)
+            return await send(hop)
+
         try:
             response = await self._session.request(
                 request.method,
@@ -133,6 +145,7 @@ class Transport(httpx2.AsyncBaseTransport):
                     pair for pair in request.headers.items() if pair[0] not in _SET_BY_AIOHTTP
                 ],
                 proxy=self._proxy,
+                middlewares=[without_keys_elsewhere],
             )
         except _NETWORK_ERRORS as error:
             raise ProviderDisconnected(f"the provider cannot be reached: {_cause(error)}") from None

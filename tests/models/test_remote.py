@@ -5,11 +5,16 @@ from email.utils import formatdate
 import openai
 import pytest
 
+from chatledger.domain.values import encode
 from chatledger.errors import Misconfigured
-from chatledger.models import openai_model, transport
+from chatledger.models import transport
+from chatledger.models.answers import AnswerReader
 from chatledger.models.assembly import DeltaAssembler
+from chatledger.models.completion_reader import CompletionReader
 from chatledger.models.errors import ProviderError, ProviderTimeout
-from chatledger.models.openai_model import OpenAIModel, base_url
+from chatledger.models.provider import COMPLETIONS, ProviderRequest
+from chatledger.models.remote import RemoteProvider, base_url
+from chatledger.models.sse import DONE
 from chatledger.recall.embedder import OpenAIEmbedder
 from chatledger.settings import Settings
 from tests.recall.embeddings_server import serve_embeddings
@@ -39,12 +44,12 @@ def provider():
 
 @pytest.fixture
 async def connect(provider, monkeypatch):
-    monkeypatch.setattr(openai_model, "FIRST_DELAY_SECONDS", 0.001)
+    monkeypatch.setattr("chatledger.models.provider.FIRST_DELAY_SECONDS", 0.001)
     models = []
 
-    def connect(**settings):
+    def connect(*, named=False, **settings):
         defaults = {"openai_base_url": provider.url, "openai_api_key": None}
-        models.append(OpenAIModel(Settings(_env_file=None, **defaults | settings)))
+        models.append(RemoteProvider(Settings(_env_file=None, **defaults | settings), named=named))
         return models[-1]
 
     yield connect
@@ -61,6 +66,28 @@ async def ask(model, body=BODY, assembler=None):
     except ProviderError as error:
         return text, error
     return text, None
+
+
+async def relay(model, reader=CompletionReader, **fields):
+    """The bytes that a client gets for its own request."""
+    request = ProviderRequest(COMPLETIONS, encode(BODY), streams=True, is_relayed=True, **fields)
+    parts = model.answer(request, reader, 0)
+    return b"".join([frame.raw async for part in parts for frame in part.frames])
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        b": hi\r\n\r\n" + sse(HEL, "{oops}", STOP, "[DONE]"),
+        sse(HEL, STOP) + b"data: [DONE]",
+        sse(HEL, "[DONE]") + b"\n",
+        b'\n\n{"choices": [{"message": {"content": "Hel"}}]}\n',
+    ],
+    ids=["unreadable", "no last newline", "one more newline", "a body"],
+)
+async def test_a_client_gets_the_providers_own_bytes(provider, connect, sent):
+    provider.queue(sent)
+    assert await relay(connect()) == sent
 
 
 async def test_the_body_goes_as_given_and_a_key_only_if_there_is_one(provider, connect):
@@ -84,6 +111,8 @@ async def test_an_emoji_split_across_chunks_comes_whole(provider, connect):
         [sse(HEL, STOP)],
         [sse(HEL, "[DONE]")],
         [sse(HEL, "[DONE]"), Gate()],
+        [sse(HEL, "[DONE]", HEL)],
+        [b"event: ping\ndata: 1\n\n", sse(HEL, STOP)],
         [HEL, STOP, Cut()],
         [Status(200, body={"choices": [{"message": {"content": "Hel"}}]})],
     ],
@@ -101,6 +130,7 @@ async def test_a_finish_reason_or_done_or_plain_json_makes_an_answer_whole(
         ([sse(HEL)], "ended before"),
         ([HEL, Cut()], "broke"),
         ([HEL, STOP, {"error": {"message": "late", "code": 500}}], "late"),
+        ([HEL, b'event: error\ndata: {"type": "t", "code": "busy"}\n\n', STOP], "busy"),
         ([HEL | {"error": {"message": "with text", "code": 500}}], "with text"),
     ],
 )
@@ -130,8 +160,8 @@ async def test_the_usage_in_an_error_chunk_is_kept(provider, connect):
 )
 async def test_a_failure_before_the_first_token_is_retried_unseen(provider, connect, script):
     provider.queue(*script)
-    chunks = [each async for each in connect().stream(BODY)]
-    assert {each["id"] for each in chunks} == {"chatcmpl-1"}
+    frames = [frame async for part in connect().stream(BODY) for frame in part.frames]
+    assert {frame.json()["id"] for frame in frames if not frame.is_empty} == {"chatcmpl-1"}
     assert len(provider.requests) == 2
 
 
@@ -167,12 +197,33 @@ async def test_a_server_that_is_down_is_named(connect):
     assert "cannot be reached" in str(error)
 
 
-@pytest.mark.parametrize("step", [Status(401, body={"error": f"bad {KEY}"}), {"error": KEY}])
+@pytest.mark.parametrize(
+    "step",
+    [
+        Status(401, body={"error": f"bad {KEY}"}),
+        Status(200, body={"message": f"bad {KEY}"}),
+        {"error": KEY},
+        {"message": KEY},
+    ],
+)
 async def test_an_error_never_quotes_the_key(provider, connect, step):
     provider.queue(step)
     _, error = await ask(connect(openai_api_key=KEY))
     assert "[key]" in str(error)
     assert KEY not in f"{traceback.format_exception(error)} {error.body}"
+
+
+@pytest.mark.parametrize("status", [200, 401])
+async def test_nor_does_it_quote_a_key_that_json_has_escaped(provider, connect, status):
+    provider.queue(Status(status, body=rb'{"error": "bad abc\/defgh\u003D"}'))
+    _, error = await ask(connect(openai_api_key="abc/defgh="))
+    assert str(error).endswith("bad [key]")
+
+
+async def test_a_key_is_cut_out_of_neither_an_answer_nor_another_word(provider, connect):
+    provider.queue("x", {"error": "x exceeds max"})
+    text, error = await ask(connect(openai_api_key="x"))
+    assert (text, error.body["error"]["message"]) == ("x", "[key] exceeds max")
 
 
 @pytest.mark.parametrize("wrong", [{"openai_base_url": "127.0.0.1/v1"}, {"openai_api_key": "a\nb"}])
@@ -198,6 +249,17 @@ async def test_keep_alives_do_not_put_off_a_timeout(provider, connect, script, s
     assert isinstance(error, ProviderTimeout)
     assert setting.upper() in str(error)
     await eventually(lambda: all(request.closed for request in provider.requests))
+
+
+async def test_an_answer_that_is_announced_at_once_still_has_its_time_to_start(provider, connect):
+    class Announced(AnswerReader):
+        def read(self, frame):
+            self.progress += 1
+            self.is_done = frame == DONE
+            return {}
+
+    provider.queue({"type": "started"}, Pause(0.2), DONE.raw)
+    assert (await relay(connect(silence_seconds=0.01), Announced)).endswith(DONE.raw)
 
 
 async def test_closing_the_stream_hangs_up(provider, connect):

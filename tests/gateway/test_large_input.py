@@ -11,7 +11,7 @@ from functools import partial
 import pytest
 
 from chatledger.domain.values import encode, storable
-from chatledger.models import openai_model
+from chatledger.models import remote
 from chatledger.turns.owner import TurnOwner
 from chatledger_services.gateway import serve as collector
 from chatledger_services.gateway.http import bodies
@@ -139,7 +139,7 @@ async def test_a_request_with_many_images_is_encoded_one_at_a_time():
     whole, sent = encode(body), hashlib.sha256()
 
     tracemalloc.start()
-    pieces, length = openai_model._content(body)
+    pieces, length = remote._content(body)
     async for piece in pieces:
         sent.update(piece)
     _, peak = tracemalloc.get_traced_memory()

@@ -5,9 +5,10 @@ import time
 
 import pytest
 
+from chatledger.models.sse import FrameParser
 from chatledger.support import pacing
 from chatledger.support.pacing import tick_seconds
-from tests.rig.provider import Gate, Pause, chunk, sse
+from tests.rig.provider import USAGE, Gate, Pause, chunk, sse
 from tests.rig.turns import proxy
 from tests.rig.waiting import eventually
 from tests.turns.reading import endings, events_of, streamed
@@ -63,19 +64,25 @@ async def test_neither_the_first_token_nor_the_end_waits_for_a_tick(
     assert await deltas(chat) == ["Hel", "lo!"]
 
 
-async def test_a_paced_stream_reaches_its_client_as_the_provider_sent_it(chat, provider, ticks):
+async def test_a_paced_stream_reaches_its_client_as_the_provider_sent_it(
+    chat, provider, ticks, monkeypatch
+):
+    reads, feed = [], FrameParser.feed
+    monkeypatch.setattr(FrameParser, "feed", lambda *given: reads.append(given) or feed(*given))
     ticks(0.1)
     provider.queue(*spaced(WORDS))
     answer = await proxy(chat, ASKED | {"stream": True})
-    await answer.start()
-    groups = [group async for group in answer.chunks]
+    groups = [group async for group in answer.frames()]
 
-    sent = b"".join(getattr(each, "events", b"") for group in groups for each in group)
-    assert sent == sse(*(chunk({"content": word}) for word in WORDS))
+    sent = b"".join(frame.raw for group in groups for frame in group)
+    words = [chunk({"content": word}) for word in WORDS]
+    assert sent == sse(
+        *words, chunk(finish_reason="stop"), chunk(choices=[], usage=USAGE), "[DONE]"
+    )
     assert "".join(recorded := await deltas(chat)) == "".join(WORDS)
     assert len(recorded) < len(WORDS) / 3
-    # Ten words come in a tick. Only a socket that was left unread gives many as one chunk.
-    assert len(groups[-2]) < 3
+    # Ten words come in a tick. Only a socket that was left unread gives many in one read.
+    assert len(reads) < len(WORDS) / 3
 
 
 async def test_a_cancel_hangs_up_on_a_paused_socket(chat, provider, ticks, monkeypatch):
@@ -105,8 +112,7 @@ async def test_an_answer_that_comes_whole_is_one_commit_with_no_tail(
 ):
     provider.queue(sse(chunk({"content": "Hello"}, "stop"), "[DONE]") if stream else "Hello")
     answer = await proxy(chat, ASKED | {"stream": stream})
-    await answer.start()
-    assert [group async for group in answer.chunks]
+    assert [group async for group in answer.frames()]
 
     log = ledger._parts.log
     _, last = [commit async for commit in log.read_versions(log.address(chat.conversation))]

@@ -53,11 +53,8 @@ _KNOWN = FRAMING | {
     *_STREAMED_OBJECTS,
 }
 
-
 # Perplexity puts these beside the choices, and repeats them in every chunk.
 SOURCES = ("citations", "search_results")
-
-
 _CALL_ATTRIBUTES = ("model", "usage", "finish_reason")
 
 

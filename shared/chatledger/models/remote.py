@@ -1,6 +1,7 @@
 """A provider on the network. The openai package is slow to import, so import this late."""
 
 from collections.abc import AsyncIterator, Iterable, Iterator
+from functools import partial
 from importlib.metadata import version
 
 import aiohttp
@@ -85,14 +86,9 @@ class RemoteProvider(Provider):
             relayed = httpx2.Request("POST", url, headers=headers, content=content)
             return await self._transport.handle_async_request(relayed)
         options: openai.RequestOptions = {"headers": {**self._unsent, **headers}}
+        call = self._sdk.get if content is None else partial(self._sdk.post, content=content)
         try:
-            if content is None:
-                return await self._sdk.get(
-                    url, cast_to=httpx2.Response, options=options, stream=True
-                )
-            return await self._sdk.post(
-                url, cast_to=httpx2.Response, content=content, options=options, stream=True
-            )
+            return await call(url, cast_to=httpx2.Response, options=options, stream=True)
         except openai.APIStatusError as refusal:
             return refusal.response
 

@@ -131,8 +131,8 @@ class Transport(httpx2.AsyncBaseTransport):
         ) -> aiohttp.ClientResponse:
             """On a redirect aiohttp drops only `Authorization`, but any header may hold a key."""
             origins.add(hop.url.origin())
-            for name in request.headers if len(origins) > 1 else ():
-                if name not in _FOR_ANY_HOST:
+            if len(origins) > 1:
+                for name in request.headers.keys() - _FOR_ANY_HOST:
                     hop.headers.popall(name, None)
             return await send(hop)
 
@@ -141,9 +141,7 @@ class Transport(httpx2.AsyncBaseTransport):
                 request.method,
                 str(request.url),
                 data=(request.content or None) if is_whole else request.stream,
-                headers=[
-                    pair for pair in request.headers.items() if pair[0] not in _SET_BY_AIOHTTP
-                ],
+                headers={k: v for k, v in request.headers.items() if k not in _SET_BY_AIOHTTP},
                 proxy=self._proxy,
                 middlewares=[without_keys_elsewhere],
             )

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import sys
 import threading
 from collections.abc import Sequence
 from importlib import import_module
@@ -82,7 +83,8 @@ class OpenAIEmbedder:
 
     async def embed(self, texts: Sequence[str]) -> list[Vector]:
         """A vector for each text, asked for in batches."""
-        await asyncio.to_thread(import_module, "chatledger.models.remote")
+        if (client := "chatledger.models.remote") not in sys.modules:
+            await asyncio.to_thread(import_module, client)
         vectors: list[Vector] = []
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
             vectors += await self._ask(list(texts[start : start + _TEXTS_AT_ONCE]))

@@ -8,13 +8,13 @@ from contextlib import aclosing, suppress
 from chatledger.domain.commands.fact_extraction import ExtractFacts
 from chatledger.domain.commands.jobs import CLAIM_SECONDS, ClaimJob, Job, JobKind, SettleJob
 from chatledger.domain.commands.summaries import Summarise
+from chatledger.domain.deltas import CallMetadata
 from chatledger.domain.ids import ANONYMOUS, ConversationId
 from chatledger.domain.projects import Project
 from chatledger.domain.prompt.assembly import PromptBuilder
 from chatledger.domain.state import Conversation, TreeNeeded
 from chatledger.domain.values import Json
 from chatledger.errors import LedgerError, Misconfigured
-from chatledger.models.assembly import DeltaAssembler
 from chatledger.models.errors import ProviderError
 from chatledger.models.local import EchoModel, LocalProvider
 from chatledger.models.provider import Provider
@@ -71,9 +71,7 @@ class JobRunner:
         def start(name: str | None, make: Callable[[Json, int], JobKind]) -> None:
             snapshot, name = self._loader.cached(conversation), name or prompt.params.get("model")
             try:
-                model, params = self._providers.choose(
-                    prompt.project, {"model": name} if name else {}
-                )
+                model, params = self._providers.choose(prompt.project, {"model": name})
             except Misconfigured:
                 return
             if snapshot is None or _is_echo(model):
@@ -116,16 +114,13 @@ class JobRunner:
     async def _do(
         self, conversation: ConversationId, kind: JobKind, job: Job, model: Provider
     ) -> float | None:
-        assembler, text = DeltaAssembler(), ""
+        call, text = CallMetadata(), ""
         failure: str | None = "interrupted"
         try:
             body = await self._loader.with_attachments(conversation, job.request.body)
-            async with (
-                asyncio.timeout(CLAIM_SECONDS - 5),
-                aclosing(model.stream(body)) as it,
-            ):
-                async for chunk in it:
-                    text += assembler.feed(chunk).get("text", "")
+            async with asyncio.timeout(CLAIM_SECONDS - 5), aclosing(model.stream(body)) as parts:
+                async for part in parts:
+                    call, text = part.call, text + part.delta.get("text", "")
                     if len(text) > _MOST_CHARACTERS:  # It is in a loop, and would go on billing.
                         break
             failure = "too_long" if len(text) > _MOST_CHARACTERS else None
@@ -135,8 +130,7 @@ class JobRunner:
         except TimeoutError:
             failure = "timeout"
         finally:
-            text += assembler.finish().get("text", "")
-            settle = SettleJob(kind.purpose, job, text, assembler.call, failure)
+            settle = SettleJob(kind.purpose, job, text, call, failure)
             wait, _ = await self._writer.execute(conversation, settle, _ACTOR)
         return wait
 

@@ -1,12 +1,15 @@
 """Reading a request body in any `Content-Encoding` that clients use."""
 
 import gzip
+import zlib
 
 from backports import zstd
 
 
 def inflated(content, headers):
     match headers.get("content-encoding"):
+        case "deflate":
+            return zlib.decompress(content)
         case "gzip":
             return gzip.decompress(content)
         case "zstd":

@@ -1,6 +1,7 @@
 """A provider on the network. The openai package is slow to import, so import this late."""
 
 from collections.abc import AsyncIterator, Iterable, Iterator
+from functools import partial
 from importlib.metadata import version
 
 import aiohttp
@@ -11,7 +12,6 @@ from chatledger.domain.values import Json, encode
 from chatledger.errors import Misconfigured
 from chatledger.models.answers import ResponseBody
 from chatledger.models.chunks import provider_error
-from chatledger.models.errors import ProviderDisconnected
 from chatledger.models.provider import Provider, ProviderRequest
 from chatledger.models.sse import parse
 from chatledger.models.transport import Transport, retry_after
@@ -45,8 +45,8 @@ class RemoteProvider(Provider):
         self._headers = {
             name: value
             for name, value in defaults.items()
-            if type(value) is str and not (named or name.startswith("x-stainless"))
-            if value != "Bearer unsent"
+            if type(value) is str and value not in ("", "Bearer unsent")
+            if not (named or name.startswith("x-stainless"))
         }
         self._headers |= {"content-type": "application/json", "accept": "application/json"}
         self._headers["user-agent"] = f"chatledger/{version('chatledger')}"
@@ -86,18 +86,11 @@ class RemoteProvider(Provider):
             relayed = httpx2.Request("POST", url, headers=headers, content=content)
             return await self._transport.handle_async_request(relayed)
         options: openai.RequestOptions = {"headers": {**self._unsent, **headers}}
+        call = self._sdk.get if content is None else partial(self._sdk.post, content=content)
         try:
-            if content is None:
-                return await self._sdk.get(
-                    url, cast_to=httpx2.Response, options=options, stream=True
-                )
-            return await self._sdk.post(
-                url, cast_to=httpx2.Response, content=content, options=options, stream=True
-            )
+            return await call(url, cast_to=httpx2.Response, options=options, stream=True)
         except openai.APIStatusError as refusal:
             return refusal.response
-        except openai.APIConnectionError as error:
-            raise ProviderDisconnected(str(error.__cause__)) from None
 
 
 def base_url(settings: Settings) -> httpx2.URL:
@@ -113,16 +106,9 @@ def base_url(settings: Settings) -> httpx2.URL:
 
 def _content(body: Json | bytes) -> tuple[bytes | AsyncIterator[bytes], int]:
     """A request's JSON, and its length. One that may hold media is never encoded all at once."""
-    messages = body.get("messages") if isinstance(body, dict) else None
-    if (
-        isinstance(body, dict)
-        and type(messages) is list
-        and any(
-            type(message) is dict and type(message.get("content")) is list for message in messages
-        )
-    ):
-        length = sum(map(len, _by_message(body)))
-        if length > _LARGE_BYTES:
+    if isinstance(body, dict) and type(messages := body.get("messages")) is list:
+        has_parts = any(type(m) is dict and type(m.get("content")) is list for m in messages)
+        if has_parts and (length := sum(map(len, _by_message(body)))) > _LARGE_BYTES:
             return _pieces(_by_message(body)), length
     data = body if isinstance(body, bytes) else encode(body)
     return _pieces([data]) if len(data) > _LARGE_BYTES else data, len(data)

@@ -1,5 +1,6 @@
 """The deployment that compose.yaml describes, run as local processes."""
 
+import json
 import re
 import socket
 
@@ -7,6 +8,7 @@ import httpx
 import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
+from websockets.sync.client import connect
 
 from chatledger import Settings
 from tests.deploy.local_compose import ROOT, compose_up, read_services
@@ -51,6 +53,7 @@ def test_the_deployment_serves_turns_through_nginx(provider):
         httpx.Client(base_url=network.url("nginx", 8080), headers=headers, timeout=30) as http,
     ):
         a_delta_arrives_while_the_model_is_still_speaking(http, provider)
+        a_websocket_passes(http)
         bodies_pass_up_to_64_mb(http, containers["nginx"])
         alerts_name_metrics_that_exist(http, network)
         the_log_is_flushed_and_held_three_times(network)
@@ -65,6 +68,14 @@ def a_delta_arrives_while_the_model_is_still_speaking(http, provider):
             if line == "event: turn.delta":
                 gate.open()
     assert contents(http.get(f"{CHAT}/messages")) == ["Hi", "Hello"]
+
+
+def a_websocket_passes(http):
+    url = str(http.base_url.copy_with(scheme="ws", path="/v1/responses"))
+    key = {"Authorization": http.headers["Authorization"]}
+    with connect(url, additional_headers=key, proxy=None) as responses:
+        responses.send(json.dumps({"type": "response.create", "input": "Hi"}))
+        assert json.loads(responses.recv(30))["type"] == "response.created"
 
 
 def bodies_pass_up_to_64_mb(http, nginx):

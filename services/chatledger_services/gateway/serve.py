@@ -43,8 +43,9 @@ async def serve_gateway(
 
     with listen(host, port) as listener, on_signals(note_signal, *STOP_SIGNALS):
         async with connect(settings, actor="gateway", serving=True) as ledger:
-            with suppress(Misconfigured):  # With no model, every route but a turn still works.
-                parts_of(ledger).providers.named(None)  # Its import would stall the first turn.
+            for name in (None, *settings.providers):
+                with suppress(Misconfigured):  # With no model, every route but a turn still works.
+                    parts_of(ledger).providers.named(name)  # Its import would stall the first turn.
             async with serving(ledger, listener, hurry) as base_url:
                 if ready is not None:
                     ready(base_url)

@@ -34,7 +34,7 @@ async def proxy(chat, body):
     asked = ClientRequest(request, chat, encode(body), body)
     upstream = await Upstream.of(asked, chat.conversation.project)
     params = {name: value for name, value in body.items() if name != "messages"}
-    send = whole_history(asked, upstream, body["messages"], params)
+    send = whole_history(upstream, body["messages"], params)
     call = Call(chat, send, upstream, CompletionReader, asked.raw)
     await call.start()
     return call

@@ -11,7 +11,7 @@ from chatledger.access.authenticator import Authenticator
 from chatledger.access.grant import Grant
 from chatledger.api.internals import parts_of
 from chatledger.domain.values import Json
-from chatledger.domain.wire.references import stored_ids
+from chatledger.domain.wire.provider_ids import stored_ids
 from chatledger.views.pages import MAX_PAGE
 from chatledger_services.gateway.auth.rate_limits import RequestLimits
 from chatledger_services.gateway.auth.scope import require_conversation_scope

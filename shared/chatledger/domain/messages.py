@@ -205,8 +205,9 @@ def _plain(message: object) -> object:
 
 def stand_in(unknown: Json) -> Json:
     """A message that holds, as JSON, what a client sent in an unknown shape."""
-    role = unknown["role"] if unknown.get("role") in INSTRUCTION_ROLES else "user"
-    return {"role": role, "content": encode(unknown).decode()}
+    role, call_id = unknown.get("role"), unknown.get("tool_call_id")
+    message = {"role": role if role in ROLES else "user", "content": encode(unknown).decode()}
+    return message | {"tool_call_id": call_id} if isinstance(call_id, str) else message
 
 
 def fault_in(message: object) -> str | None:

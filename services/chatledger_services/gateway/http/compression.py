@@ -8,6 +8,7 @@ from backports import zstd
 from chatledger.errors import InvalidInput, TooLarge
 
 _PIECE_BYTES = 256 * 1024
+_MOST_FRAMES = 1000
 _ZSTD_LIMITS: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 25}
 """A frame chooses how much memory it takes to read. This is four times what HTTP allows it."""
 
@@ -34,6 +35,7 @@ class _Inflater:
 
     def __init__(self, encoding: str) -> None:
         self._encoding = encoding
+        self._frames = 0
         self._frame = self._next_frame()
 
     @property
@@ -50,6 +52,9 @@ class _Inflater:
             data = frame.unused_data if frame.eof else getattr(frame, "unconsumed_tail", b"")
 
     def _next_frame(self) -> "zstd.ZstdDecompressor | zlib._Decompress":
+        self._frames += 1
+        if self._frames > _MOST_FRAMES:
+            raise TooLarge(f"the body was compressed in more than {_MOST_FRAMES:,} pieces")
         if self._encoding == "zstd":
             return zstd.ZstdDecompressor(options=_ZSTD_LIMITS)
         return zlib.decompressobj(zlib.MAX_WBITS + 32)  # This reads both gzip's header and zlib's.

@@ -20,7 +20,7 @@ from chatledger_services.gateway.http.errors import report
 from chatledger_services.gateway.v1.call import Call
 from chatledger_services.gateway.v1.client_request import ClientRequest
 from chatledger_services.gateway.v1.headers import HeaderRules
-from chatledger_services.gateway.v1.upstream import Upstream, catalogue
+from chatledger_services.gateway.v1.upstream import catalogue
 
 
 class Api(ABC):
@@ -57,10 +57,6 @@ class Api(ABC):
     def is_native_to(self, provider: str | None, url: str) -> bool:
         """Whether a provider speaks it, if the operator has not listed that provider's APIs."""
         return False
-
-    async def upstream(self, asked: ClientRequest, project: str) -> Upstream:
-        """The provider that gets a request."""
-        return await Upstream.of(asked, project)
 
     async def models(self, asked: ClientRequest, project: str, model: str | None) -> Response:
         """The list of a project's models, or one of them."""

@@ -11,6 +11,7 @@ from chatledger.domain.messages import MAX_MESSAGES
 from chatledger.domain.projects import MemoryPolicy, Project
 from chatledger.domain.prompt.assembly import PromptBuilder
 from chatledger.domain.values import Json
+from chatledger.domain.wire.credentials import with_credentials
 from chatledger.domain.wire.kept import wire_of
 from chatledger.errors import TooLarge
 from chatledger.models.answers import AnswerPart, AnswerReader
@@ -20,7 +21,6 @@ from chatledger.turns.driver import FrameSink, TurnDriver
 from chatledger.turns.intake import DeltaBatch
 from chatledger.turns.owner import TurnOwner
 from chatledger.views.history.issued_ids import IssuedAt
-from chatledger_services.gateway.v1.client_request import ClientRequest
 from chatledger_services.gateway.v1.placement import client_of
 from chatledger_services.gateway.v1.upstream import Upstream
 
@@ -44,12 +44,16 @@ class Call:
     ) -> None:
         self.chat = chat
         self.turn_id = send.turn_id
-        self.owner = TurnOwner(upstream.parts.turns.host, chat.conversation, send, chat.actor)
+        self.owner = TurnOwner(upstream.asked.parts.turns.host, chat.conversation, send, chat.actor)
         self.upstream = upstream
         self.reader = reader
         self.raw = raw
         self.sink: FrameSink | None = FrameSink()
-        """None if the turn runs on whether or not anybody reads it."""
+
+    @property
+    def in_background(self) -> bool:
+        """Whether the turn runs on with no reader, and so has no sink."""
+        return self.sink is None
 
     async def start(self) -> None:
         """Record the question, and ask the model."""
@@ -71,20 +75,24 @@ class Call:
         """Ask the provider, and record what it says. It runs in the turn's own task."""
         owner = self.owner
         if self.raw is None:  # The client has retries of its own, if it is still there.
-            batches = owner.ask(self, 0 if self.sink else None)
+            batches = owner.ask(self, None if self.in_background else 0)
         else:
-            streams = bool(owner.send.prompt.params.get("stream"))
-            request = self.upstream.relayed(self.raw, streams=streams)
-            parts = self.upstream.provider.answer(request, self.reader, 0)
-            batches = owner.record(parts, completes=True)
+            batches = owner.record(self.relay(self.raw), completes=True)
         async with aclosing(batches):
             async for batch in batches:
                 if ids := wire_of(batch.delta.get("other", {})).get("ids"):
                     self.remember(ids)
                 yield batch
 
+    def relay(self, raw: bytes) -> AsyncGenerator[AnswerPart]:
+        """The answer to a client's own bytes."""
+        streams = bool(self.owner.send.prompt.params.get("stream"))
+        request = self.upstream.relayed(raw, streams=streams)
+        return self.upstream.provider.answer(request, self.reader, 0)
+
     def stream(self, body: Json, retries: int | None = None) -> AsyncGenerator[AnswerPart]:
         """The answer to a request that the ledger has built."""
+        body = with_credentials(body, self.upstream.asked.body)
         request = self.upstream.relayed(body, streams=bool(body.get("stream")))
         return self.upstream.provider.answer(request, self.reader, retries)
 
@@ -92,11 +100,10 @@ class Call:
         """Note ids that the turn gives out, since a client may use them before a view has them."""
         if not self.owner.is_side:
             at = IssuedAt(self.chat.conversation, self.version)
-            self.upstream.parts.issued_ids.remember(ids, at)
+            self.upstream.asked.parts.issued_ids.remember(ids, at)
 
 
 def whole_history(
-    asked: ClientRequest,
     upstream: Upstream,
     messages: Sequence[Json],
     params: Json,
@@ -109,10 +116,10 @@ def whole_history(
     return Send(
         turn_id=new_id(),
         owner=new_id(),
-        fingerprint=fingerprint(asked.body),
+        fingerprint=fingerprint(upstream.asked.body),
         input=messages,
         prompt=PromptBuilder(unshaped, "sent", params, api=api),
         may_repeat=False,
         whole_history=True,
-        client=client_of(asked.http),
+        client=client_of(upstream.asked.http),
     )

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from fastapi import Request, Response
+from fastapi import Response
 
 from chatledger import Project
 from chatledger.domain.values import Json
@@ -21,8 +21,7 @@ from chatledger_services.gateway.v1.headers import HeaderRules
 class Upstream:
     """`name` is the provider's, and None for the default one."""
 
-    http: Request
-    parts: Parts
+    asked: ClientRequest
     project_name: str
     project: Project
     name: str | None
@@ -32,26 +31,30 @@ class Upstream:
         """The provider to which a project's routes send the request's model."""
         project = await asked.parts.projects.get(project_name)
         name = project.provider_for(asked.body.get("model") or project.model)
-        return cls(asked.http, asked.parts, project_name, project, name)
+        return cls(asked, project_name, project, name)
 
     @property
     def provider(self) -> Provider:
         """Its client."""
-        return self.parts.providers.named(self.name)
+        return self.asked.parts.providers.named(self.name)
 
     @property
     def speaks_api(self) -> bool:
         """Whether it speaks the request's API."""
-        return bool(self.http.scope["api"].is_spoken_by(self.name, self.parts.providers))
+        return bool(
+            self.asked.http.scope["api"].is_spoken_by(self.name, self.asked.parts.providers)
+        )
 
     async def guard(self, references: Collection[str], labels: Collection[str] = ()) -> None:
         """Refuse `references` that are not the project's, and `labels` that are another's."""
-        await self.parts.issued_ids.require_own(references, self.project_name, self.project)
-        await self.parts.issued_ids.require_not_anothers(labels, self.project_name, self.project)
+        await self.asked.parts.issued_ids.require_own(references, self.project_name, self.project)
+        await self.asked.parts.issued_ids.require_not_anothers(
+            labels, self.project_name, self.project
+        )
 
     def relayed(self, body: Json | bytes | None, *, streams: bool = False) -> ProviderRequest:
         """A request for the path and the query that the client asked for."""
-        scope = self.http.scope
+        scope = self.asked.http.scope
         query = (q for q in scope["query_string"].decode().split("&") if q[:8] != "project=")
         return ProviderRequest(
             scope["raw_path"].decode().removeprefix("/v1"),
@@ -71,17 +74,19 @@ class Upstream:
 
     async def pass_on(self, body: bytes | None) -> Response:
         """Relay a request that asks no model to speak. It is no conversation, and not recorded."""
-        answer = await while_connected(self.http.receive, self.provider.fetch(self.relayed(body)))
+        answer = await while_connected(
+            self.asked.http.receive, self.provider.fetch(self.relayed(body))
+        )
         return Response(answer, media_type="application/json")
 
     @property
     def _headers(self) -> dict[str, str]:
-        rules: HeaderRules = self.http.scope["header_rules"]
-        passing = rules.for_provider(self.http.headers.items(), self.project.forward_headers)
-        return dict(self.http.scope["api"].default_headers) | passing
+        rules: HeaderRules = self.asked.http.scope["header_rules"]
+        passing = rules.for_provider(self.asked.http.headers.items(), self.project.forward_headers)
+        return dict(self.asked.http.scope["api"].default_headers) | passing
 
     def _note_response(self, headers: Mapping[str, str]) -> None:
-        scope = self.http.scope
+        scope = self.asked.http.scope
         scope["provider_headers"] = scope["header_rules"].for_client(headers.items())
 
 

@@ -43,6 +43,7 @@ _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}
 
 BEGINS = "[The conversation begins here.]"
 GO_ON = "[Go on.]"
+ATTACHMENTS_FOLLOW = "[The attachments come next.]"
 NO_ANSWER = "[No answer was given.]"
 
 
@@ -129,7 +130,8 @@ def media_apart(entries: Iterable[Entry]) -> Iterator[Entry]:
                 yield SyntheticMessage(0, 0, entry.sent | {"content": words})
             else:
                 yield entry
-        if media:
+        if media:  # Some templates refuse a user's message straight after a tool's.
+            yield SyntheticMessage(0, 0, {"role": "assistant", "content": ATTACHMENTS_FOLLOW})
             yield SyntheticMessage(0, 0, {"role": "user", "content": media})
 
 

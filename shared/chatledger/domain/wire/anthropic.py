@@ -15,7 +15,8 @@ from typing import Any
 
 from chatledger.domain.messages import INSTRUCTION_ROLES, attached, text_of
 from chatledger.domain.values import Json, encode
-from chatledger.domain.wire.kept import SECRET, keeping, parsed
+from chatledger.domain.wire.credentials import without_credentials
+from chatledger.domain.wire.kept import keeping, parsed
 from chatledger.errors import InvalidInput
 
 API = "anthropic"
@@ -47,15 +48,8 @@ def to_messages(body: Json) -> list[Json]:
 
 def to_params(body: Json) -> Json:
     """What the log keeps of the rest of a body. That is all but the tokens of MCP servers."""
-    params = {k: v for k, v in body.items() if k != "messages" and not (k == "system" and v)}
-    if isinstance(servers := params.get("mcp_servers"), list):
-        params["mcp_servers"] = [
-            server | {"authorization_token": SECRET}
-            if isinstance(server, dict) and server.get("authorization_token")
-            else server
-            for server in servers
-        ]
-    return params
+    params: Json = without_credentials(body)
+    return {k: v for k, v in params.items() if k != "messages" and not (k == "system" and v)}
 
 
 def to_body(params: Json, items: list[Json]) -> Json:

@@ -16,9 +16,6 @@ from chatledger.domain.values import Json, canonical, decode
 
 Path = list[str | int]
 
-SECRET = "[secret]"  # noqa: S105
-"""Stands in the log for a credential that a request carried."""
-
 _POINTER = "$"
 _LITERAL = "$$"
 _TEXT_FIELDS = frozenset(

@@ -9,8 +9,8 @@ from typing import Any
 from chatledger.domain.attachments import references
 from chatledger.domain.messages import stand_in, text_of
 from chatledger.domain.values import Json, encode
-from chatledger.domain.wire.kept import SECRET, keeping
-from chatledger.domain.wire.references import stored_ids
+from chatledger.domain.wire.kept import keeping
+from chatledger.domain.wire.provider_ids import stored_ids
 from chatledger.errors import InvalidInput
 
 API = "responses"
@@ -122,7 +122,9 @@ def to_items(message: Json) -> list[Json]:
 
 
 def to_body(params: Json, items: list[Json]) -> Json:
-    """A request's body. `input` among the params says that it came as bare text."""
+    """A request's body. `input` among the params says if that was bare `text`, or `absent`."""
+    if params.get("input") == "absent":
+        return {name: value for name, value in params.items() if name != "input"}
     return params | {"input": items[0]["content"] if params.get("input") == "text" else items}
 
 
@@ -131,7 +133,7 @@ def to_messages(body: Json) -> list[Json]:
     system = (
         [{"role": "system", "content": body["instructions"]}] if body.get("instructions") else []
     )
-    given = body["input"]
+    given = body.get("input", [])
     return system + messages_of(input_items(given) if isinstance(given, str) else given)
 
 
@@ -161,20 +163,6 @@ def labels_in(body: Json) -> set[str]:
     return {item["id"] for item in _items(body) if item.get("id") and _is_whole(item)}
 
 
-def without_credentials(holder: Json) -> Json:
-    """A request, a response or an item as the log keeps it: less the secrets of MCP servers."""
-    masked: Json = {}
-    for name in ("tools", "input"):
-        if type(members := holder.get(name)) is list:
-            masked[name] = [without_credentials(m) if type(m) is dict else m for m in members]
-    if holder.get("type") == "mcp":
-        if holder.get("authorization"):
-            masked["authorization"] = SECRET
-        if isinstance(holder.get("headers"), dict):
-            masked["headers"] = dict.fromkeys(holder["headers"], SECRET)
-    return holder | masked if masked else holder
-
-
 def _items(body: Json) -> list[Json]:
     return body["input"] if isinstance(body.get("input"), list) else []
 
@@ -186,6 +174,8 @@ def _is_whole(item: Json) -> bool:
             return False
         case "reasoning" | "compaction":
             return bool(item.get("encrypted_content") or item.get("content"))
+        case "image_generation_call":
+            return bool(item.get("result"))
         case "compaction_trigger":
             return True
     return any(item[name] is not None for name in item.keys() - {"type", "id", "status"})
@@ -203,7 +193,7 @@ def _fault(item: object) -> str | None:
             return "needs a `role`: user, assistant, system or developer"
         case "message" if not isinstance(item.get("content"), str | list):
             return "needs `content`: a string, or a list of parts"
-        case "message" if not _are_parts(item["content"]) and type(item["content"]) is list:
+        case "message" if not are_parts(item["content"]) and type(item["content"]) is list:
             return "has a part of `content` that is not an object with a `type`"
         case "item_reference" if not item.get("id"):
             return "needs a `type`, a `role` or the `id` of an earlier item"
@@ -238,10 +228,11 @@ def _message(role: str, items: list[Json]) -> Json:
 
 
 def _content(given: Any) -> str | list[Json]:
-    return [_chat_part(part) for part in given] if _are_parts(given) else _text(given)
+    return [_chat_part(part) for part in given] if are_parts(given) else _text(given)
 
 
-def _are_parts(given: Any) -> bool:
+def are_parts(given: Any) -> bool:
+    """Whether it is a list of objects that each have a type."""
     return type(given) is list and all(
         type(p) is dict and type(p.get("type")) is str for p in given
     )

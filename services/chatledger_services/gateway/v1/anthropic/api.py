@@ -54,33 +54,12 @@ class AnthropicMessages(Api):
         if references(body):
             raise InvalidInput("the request holds the ledger's reference to an attachment")
         chat = await choose_conversation(asked, messages)
-        upstream = await self.upstream(asked, chat.conversation.project)
-        send = whole_history(asked, upstream, messages, to_params(body), API)
+        upstream = await _checked_upstream(asked, chat.conversation.project)
+        send = whole_history(upstream, messages, to_params(body), API)
         return Call(chat, send, upstream, MessageReader, asked.raw)
 
     def is_native_to(self, provider: str | None, url: str) -> bool:
         return provider == API or url == "https://api.anthropic.com/v1"
-
-    async def upstream(self, asked: ClientRequest, project: str) -> Upstream:
-        """An operator's project that names no provider also reaches the one named `anthropic`."""
-        thread = asked.body.get("thread")
-        if isinstance(thread, dict) and thread.get("previous_message_id"):
-            raise InvalidInput("`thread` would hide the history from the record: send it whole")
-        upstream = await super().upstream(asked, project)
-        remedy = "add `anthropic` to its APIs, or route the model to a provider that does"
-        if not upstream.speaks_api and upstream.name is None:
-            if await asked.http.app.state.authenticator.ownership.is_owned(project):
-                remedy = "the operator can give it one that does"
-            elif API in asked.ledger.settings.providers:
-                upstream = replace(upstream, name=API)
-            else:
-                remedy = "set CHATLEDGER_PROVIDERS__ANTHROPIC__API_KEY"
-        if not upstream.speaks_api:
-            raise InvalidInput(
-                f"the provider of {project} does not speak Anthropic Messages: {remedy}"
-            )
-        await upstream.guard({*upstream_ids(asked.body)})
-        return upstream
 
     async def models(self, asked: ClientRequest, project: str, model: str | None) -> Response:
         """From the first of the project's providers that speaks this API."""
@@ -89,7 +68,7 @@ class AnthropicMessages(Api):
         upstream = next((each for each in routed if each.speaks_api), None)
         if model is not None and ("/" in model or model.startswith(".")):
             raise InvalidInput("that is not the name of a model")
-        return await (upstream or await self.upstream(asked, project)).pass_on(None)
+        return await (upstream or await _checked_upstream(asked, project)).pass_on(None)
 
     def error_body(self, status: int, error: Json) -> Json:
         kind = _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
@@ -110,4 +89,27 @@ async def count_tokens(request: Request, ledger: LedgerDep) -> Response:
     """The provider's count of a request's tokens. Nothing is recorded."""
     asked = await ClientRequest.read(request, ledger)
     project = (await choose_conversation(asked, ())).conversation.project
-    return await (await AnthropicMessages().upstream(asked, project)).pass_on(asked.raw)
+    return await (await _checked_upstream(asked, project)).pass_on(asked.raw)
+
+
+async def _checked_upstream(asked: ClientRequest, project: str) -> Upstream:
+    """The provider of a request that may be sent to it.
+
+    An operator's project that names no provider also reaches the one named `anthropic`.
+    """
+    thread = asked.body.get("thread")
+    if isinstance(thread, dict) and thread.get("previous_message_id"):
+        raise InvalidInput("`thread` would hide the history from the record: send it whole")
+    upstream = await Upstream.of(asked, project)
+    remedy = "add `anthropic` to its APIs, or route the model to a provider that does"
+    if not upstream.speaks_api and upstream.name is None:
+        if await asked.http.app.state.authenticator.ownership.is_owned(project):
+            remedy = "the operator can give it one that does"
+        elif API in asked.ledger.settings.providers:
+            upstream = replace(upstream, name=API)
+        else:
+            remedy = "set CHATLEDGER_PROVIDERS__ANTHROPIC__API_KEY"
+    if not upstream.speaks_api:
+        raise InvalidInput(f"the provider of {project} does not speak Anthropic Messages: {remedy}")
+    await upstream.guard({*upstream_ids(asked.body)})
+    return upstream

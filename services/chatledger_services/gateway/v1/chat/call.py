@@ -14,6 +14,7 @@ from chatledger.domain.commands.start_turn import Send
 from chatledger.domain.idempotency import fingerprint
 from chatledger.domain.messages import fault_in, leading_instructions, stand_in, text_of
 from chatledger.domain.values import Json
+from chatledger.domain.wire.credentials import without_credentials
 from chatledger.errors import InvalidInput
 from chatledger.models.completion_reader import CompletionReader
 from chatledger.models.errors import ProviderError
@@ -39,14 +40,16 @@ async def prepare(asked: ClientRequest) -> Call:
     """The call for a request. With ledger history, its messages are only the new ones."""
     has_memory = asked.http.headers.get("x-chatledger-history") == "ledger"
     messages, originals = _messages(asked.body.get("messages"), may_be_unknown=not has_memory)
-    params = {name: value for name, value in asked.body.items() if name != "messages"}
+    params = {
+        name: value for name, value in without_credentials(asked.body).items() if name != "messages"
+    }
     chat = await choose_conversation(asked, messages)
     await require_own_files(asked.http, chat, asked.body["messages"])
     upstream = await Upstream.of(asked, chat.conversation.project)
     if has_memory:
         send = await _with_memory(chat, upstream, params, messages)
     else:
-        send = whole_history(asked, upstream, messages, params)
+        send = whole_history(upstream, messages, params)
         send = replace(send, prompt=replace(send.prompt, originals=originals))
     params, served_by = send.prompt.params, (upstream.provider, str(params.get("model"))[:256])
     options = params.get("stream_options") or {}
@@ -56,7 +59,7 @@ async def prepare(asked: ClientRequest) -> Call:
         and upstream.project.params.get("stream_options", True) is not None
         and served_by not in _REFUSING_USAGE
     ):
-        return _AskingForUsage(asked, chat, send, upstream, served_by)
+        return _AskingForUsage(chat, send, upstream, served_by)
     return Call(chat, send, upstream, CompletionReader, None if has_memory else asked.raw)
 
 
@@ -78,7 +81,7 @@ def _messages(given: object, *, may_be_unknown: bool) -> tuple[list[Json], dict[
 
 async def _with_memory(chat: Chat, upstream: Upstream, params: Json, messages: list[Json]) -> Send:
     """Clients send their system prompt every time, so it is the turn's and not a message."""
-    parts, project, leading = upstream.parts, upstream.project, leading_instructions(messages)
+    parts, project, leading = upstream.asked.parts, upstream.project, leading_instructions(messages)
     instructions = "\n\n".join(map(text_of, leading)) if leading else None
     params = {"model": project.model or upstream.provider.name, **project.params, **params}
     if not params.get("stream"):
@@ -93,7 +96,7 @@ async def _with_memory(chat: Chat, upstream: Upstream, params: Json, messages: l
         owner.send,
         prompt=replace(owner.send.prompt, source="sent", params=params),
         fingerprint=fingerprint([params, messages]),
-        client=client_of(upstream.http),
+        client=client_of(upstream.asked.http),
     )
 
 
@@ -102,18 +105,16 @@ class _AskingForUsage(Call):
 
     def __init__(
         self,
-        asked: ClientRequest,
         chat: Chat,
         send: Send,
         upstream: Upstream,
         served_by: tuple[object, str],
     ) -> None:
         self._params, self._served_by = send.prompt.params, served_by
-        self._as_it_came = asked.raw if send.whole_history else None
         options = self._params.get("stream_options") or {}
         usage = {"stream_options": options | {"include_usage": True}}
         send = replace(send, prompt=replace(send.prompt, params=self._params | usage))
-        raw = asked.with_fields(usage) if send.whole_history else None
+        raw = upstream.asked.with_fields(usage) if send.whole_history else None
         super().__init__(chat, send, upstream, CompletionReader, raw)
 
     async def answer(self) -> AsyncGenerator[DeltaBatch]:
@@ -128,9 +129,8 @@ class _AskingForUsage(Call):
                 raise
             messages = await owner.whole(request, request.messages)
             await owner.declare(self._params, messages)
-            body = self._as_it_came or self._params | {"messages": messages}
-            again = self.upstream.relayed(body, streams=True)
-            parts = self.upstream.provider.answer(again, self.reader, 0)
+            built = self._params | {"messages": messages}
+            parts = self.relay(self.upstream.asked.raw) if self.raw else self.stream(built, 0)
             async with aclosing(owner.record(parts, completes=True)) as batches:
                 async for batch in batches:
                     yield batch

@@ -8,7 +8,7 @@ from chatledger.domain.commands.start_turn import Send
 from chatledger.domain.deltas import Delta
 from chatledger.domain.recorded import RecordedEvent
 from chatledger.domain.values import Json
-from chatledger.domain.wire.responses import references_in
+from chatledger.domain.wire.responses import labels_in, references_in
 from chatledger.errors import LedgerError, TurnEnded
 from chatledger.models.answers import AnswerPart, AnswerReader
 from chatledger.models.errors import ProviderError
@@ -17,16 +17,16 @@ from chatledger.models.sse import DONE, Frame
 from chatledger.turns.intake import DeltaBatch
 from chatledger_services.gateway.v1.call import Call
 from chatledger_services.gateway.v1.responses.events import own_item_id, usage_of
+from chatledger_services.gateway.v1.responses.lookup import stored_responses
 from chatledger_services.gateway.v1.responses.stored import (
     PreviousResponse,
-    StoredResponses,
     event_builder,
 )
 from chatledger_services.gateway.v1.upstream import Upstream
 
 
 class ResponseCall(Call):
-    """A call to a provider that speaks Responses. The client's own request is `body`.
+    """A call to a provider that speaks Responses.
 
     The ledger ends a stream that the provider could not, and tells one in the background itself.
     """
@@ -38,19 +38,15 @@ class ResponseCall(Call):
         upstream: Upstream,
         reader: Callable[[], AnswerReader],
         raw: bytes | None,
-        *,
-        body: Json,
-        stored: StoredResponses,
     ) -> None:
         super().__init__(chat, send, upstream, reader, raw)
         self.wire: Json = send.wire or {}
         self.builder = event_builder(send.turn_id, self.wire, send.options)
-        self.streams = bool(body.get("stream"))
-        self._tools = body.get("tools")
-        self._stored = stored
+        self.streams = bool(upstream.asked.body.get("stream"))
+        self._stored = stored_responses(upstream.asked.http)
         self._deltas: list[Delta] = []
         self._response_id = send.turn_id
-        if body.get("background"):
+        if upstream.asked.body.get("background"):
             self.sink = None
 
     async def start(self) -> None:
@@ -58,8 +54,8 @@ class ResponseCall(Call):
         super().remember([self.turn_id])
 
     async def frames(self) -> AsyncGenerator[list[Frame]]:
-        if self.sink is None:
-            async with aclosing(self._in_background()) as groups:
+        if self.in_background:
+            async with aclosing(self._follow()) as groups:
                 async for frames in groups:
                     yield frames
             return
@@ -79,18 +75,17 @@ class ResponseCall(Call):
     async def answer(self) -> AsyncGenerator[DeltaBatch]:
         async with aclosing(super().answer()) as batches:
             async for batch in batches:
-                yield self.told(batch) if self.sink else batch
+                yield batch if self.in_background else self.told(batch)
 
     async def stream(self, body: Json, retries: int | None = None) -> AsyncGenerator[AnswerPart]:
         """A window may hold messages that came by other routes, where nothing checked their ids."""
-        await self.upstream.guard(references_in(body))
-        with_credentials = body | {"tools": self._tools} if self._tools else body
-        async with aclosing(super().stream(with_credentials, retries)) as parts:
+        await self.upstream.guard(references_in(body), labels_in(body))
+        async with aclosing(super().stream(body, retries)) as parts:
             async for part in parts:
                 yield part
 
     def remember(self, ids: list[str]) -> None:
-        if self._response_id == self.turn_id and self.sink:
+        if self._response_id == self.turn_id and not self.in_background:
             self._response_id = ids[0]  # The first id of an answer is its response's.
         super().remember(ids)
 
@@ -115,7 +110,7 @@ class ResponseCall(Call):
             raise owner.refusal()
         return RecordedEvent.of(owner.ending, state.id, state.version, state.updated_at, "")
 
-    async def _in_background(self) -> AsyncGenerator[list[Frame]]:
+    async def _follow(self) -> AsyncGenerator[list[Frame]]:
         if not self.streams:
             yield [Frame.body(self.builder.response | {"status": "queued", "output": []})]
             return
@@ -142,7 +137,7 @@ class TranslatedCall(ResponseCall):
         async with aclosing(super().frames()) as groups:
             async for frames in groups:
                 yield frames
-        if self.sink is not None and not self.builder.has_ended:
+        if not (self.in_background or self.builder.has_ended):
             self._note_if_completed()
             yield self._compaction() if "compacts" in self.wire else self.ending_frames()
 
@@ -161,7 +156,7 @@ class TranslatedCall(ResponseCall):
         if not (ending.data["message"] or {}).get("content"):
             raise ProviderError("the model answered with no summary")
         item = {"type": "compaction", "id": item_id, "encrypted_content": item_id}
-        if not self.upstream.http.url.path.endswith("/compact"):
+        if not self.upstream.asked.http.url.path.endswith("/compact"):
             added = as_frames(self.builder.add_whole(item))
             return (added if self.streams else []) + self.ending_frames()
         head = {"id": self.turn_id, "object": "response.compaction"}

@@ -239,19 +239,22 @@ class TranslatedEvents(ResponseEvents):
         if fragment["index"] not in self._calls:
             yield from self._close_text("completed")
             self._calls[fragment["index"]] = len(self.response["output"])
-            item = _call_item(self._item_id("fc"), fragment, "in_progress")
-            if (other := self._functions.get(item["name"])) is not None:
-                item = {name: item[name] for name in ("id", "call_id", "status")} | other
-            yield self._add(item | input_of(item["type"], ""))
+            yield self._add(self._opened(_call_item(self._item_id("fc"), fragment, "in_progress")))
         item = self.response["output"][at := self._calls[fragment["index"]]]
         item["call_id"] = fragment.get("id") or item["call_id"]
         if function.get("name") and item.get("name") == "":
-            item["name"] = function["name"]
+            item = self.response["output"][at] = self._opened(item | {"name": function["name"]})
         if piece := function.get("arguments"):
             self._arguments[at] += piece
             if item["type"] == "function_call":  # The others are known only once they are whole.
                 item["arguments"] = self._arguments[at]
                 yield self._item_event("response.function_call_arguments.delta", at, delta=piece)
+
+    def _opened(self, call: Json) -> Json:
+        """A function's call with no arguments yet, as the kind of item that its tool has."""
+        if (other := self._functions.get(call["name"])) is not None:
+            call = {name: call[name] for name in ("id", "call_id", "status")} | other
+        return call | input_of(call["type"], "")
 
     def _close_items(self, status: str) -> Iterator[Json]:
         if not self.response["output"]:  # Clients look for a message, even one with no words.

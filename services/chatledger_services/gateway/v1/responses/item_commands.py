@@ -18,6 +18,7 @@ from chatledger.domain.projects import Project
 from chatledger.domain.prompt.wire import for_log, items_of
 from chatledger.domain.state import Conversation, Entry
 from chatledger.domain.values import Json
+from chatledger.domain.wire.credentials import without_credentials
 from chatledger.domain.wire.kept import wire_of, with_wire
 from chatledger.domain.wire.responses import (
     API,
@@ -37,7 +38,7 @@ def stored_form(items: Sequence[Json]) -> list[Json]:
     if any(kind_of(item) == "item_reference" for item in input_items(items)):
         raise InvalidInput("an `item_reference` cannot be added: send the item itself")
     require_known_roles(items)
-    return as_messages([for_log(message) for message in messages_of(items)])
+    return as_messages([for_log(message) for message in messages_of(without_credentials(items))])
 
 
 def listed_entries(state: Conversation) -> list[Entry]:

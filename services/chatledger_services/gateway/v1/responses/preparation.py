@@ -185,7 +185,7 @@ def _from_client(
         for number, message in enumerate(said if request.compacted else ())
         if wire_of(message)["items"][0].get("type") == "compaction"
     ]
-    send = whole_history(asked, upstream, messages, {})
+    send = whole_history(upstream, messages, {})
     return replace(
         send,
         prompt=replace(send.prompt, system_prompt=request.params.get("instructions")),

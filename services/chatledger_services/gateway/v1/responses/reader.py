@@ -9,15 +9,15 @@ from typing import Any, TypeGuard
 
 from chatledger.domain.deltas import JOURNAL, CallMetadata, Delta, last_version, merge_deltas
 from chatledger.domain.values import Json
+from chatledger.domain.wire.credentials import without_credentials
 from chatledger.domain.wire.kept import outline, pointer
-from chatledger.domain.wire.references import stored_ids
+from chatledger.domain.wire.provider_ids import stored_ids
 from chatledger.domain.wire.responses import (
     API,
     BETWEEN_PARTS,
     answer_of,
     awaits_result,
     call_of,
-    without_credentials,
 )
 from chatledger.models.answers import AnswerReader
 from chatledger.models.chunks import SurrogateBuffer, clean, expect, provider_error
@@ -97,7 +97,7 @@ class ResponseReader(AnswerReader):
         if kind in ("error", "response.failed"):
             self.failure = self.failure or _failure(event.get("response") or event)
         self.is_done |= kind in LAST_EVENTS
-        return self._other(clean(event, _MAX_DEPTH))
+        return self._other(without_credentials(clean(event, _MAX_DEPTH)))
 
     def _piece(self, event: Json, name: str, piece: str) -> Delta:
         get, number = event.get, event.get("sequence_number")
@@ -136,18 +136,18 @@ class ResponseReader(AnswerReader):
         kind, item = entry.get("type"), expect(entry.get("item"), dict, "item")
         delta: Delta = {}
         wire: Json = {}
-        ids = [item.get("id"), *stored_ids([item, entry.get("annotation")])]
+        ids = [*_given_out(item), *stored_ids(entry.get("annotation"))]
         if kind == "response.output_item.done":
             self._items.append(item)
         elif item.get("type") in _STREAMED_CALLS and awaits_result(item):
             self._call_at[str(entry.get("output_index"))] = len(self._calls)
             delta = self._open_call(call_of(item))
-        if response := without_credentials(expect(entry.get("response"), dict, "response")):
+        if response := expect(entry.get("response"), dict, "response"):
             ids.append(response.get("id"))  # The first id of an answer is its response's.
             if kind in LAST_EVENTS:
                 output = expect(response.get("output"), list, "output") or self._items
                 said = [each for each in output if _is_the_models(expect(each, dict, "an item"))]
-                ids += [*(each.get("id") for each in said), *stored_ids(said)]
+                ids += [given for each in said for given in _given_out(each)]
                 delta = self._catch_up(answer_of(said))
                 if kind != "response.failed":
                     wire = {"api": API, "outline": outline(said, self._answer())}
@@ -205,6 +205,11 @@ class ResponseReader(AnswerReader):
 def _is_the_models(item: Json) -> bool:
     """A compaction repeats the questions, which the conversation holds already."""
     return item.get("role") in (None, "assistant")
+
+
+def _given_out(item: Json) -> list[object]:
+    """An item's ids. What a caller or a tool's server has written into it gives out nothing."""
+    return [item.get("id"), *stored_ids(None if awaits_result(item) else item | {"tools": None})]
 
 
 def _is_id(value: object) -> TypeGuard[str]:

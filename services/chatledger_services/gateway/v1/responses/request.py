@@ -9,17 +9,21 @@ from chatledger.domain.ids import ConversationId
 from chatledger.domain.messages import MAX_MESSAGES
 from chatledger.domain.prompt.wire import items_of
 from chatledger.domain.values import Json
+from chatledger.domain.wire.credentials import without_credentials
 from chatledger.domain.wire.responses import (
     API,
     input_items,
     kind_of,
     messages_of,
-    without_credentials,
 )
 from chatledger.errors import InvalidInput, NotFound, TooLarge
 from chatledger.turns.issued_ids import Reach
 from chatledger_services.gateway.v1.responses.events import own_items, response_of
-from chatledger_services.gateway.v1.responses.stored import PreviousResponse, StoredResponses
+from chatledger_services.gateway.v1.responses.stored import (
+    PreviousResponse,
+    StoredResponses,
+    is_stored,
+)
 
 _TYPES: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(("model", "instructions", "previous_response_id"), str),
@@ -104,14 +108,17 @@ async def _resolve(
     for item_id, kind in kinds.items():
         if (at := found.get(indexed[item_id])) is None:
             continue
-        if kind == "item_reference" and not await stored.is_kept(at):
+        wire = await stored.wire_at(at)
+        if kind == "item_reference" and not is_stored(wire):
             raise NotFound(f"there is no stored item {item_id[:256]!r}")
         if (answer := answers[at]) is None:
             continue
-        if response_of(item_id):
+        if not response_of(item_id):
+            kept = (each for each in items_of(answer, API) if each.get("id") == item_id)
+            if same := [each for each in kept if kind in ("item_reference", kind_of(each))]:
+                resolved[item_id] = same
+        elif kind == "item_reference" or "compacts" in wire:
             resolved[item_id] = own_items(item_id, answer)
-        elif kept := [each for each in items_of(answer, API) if each.get("id") == item_id]:
-            resolved[item_id] = kept
         compacted = at.conversation if kind == "compaction" else compacted
     return resolved, compacted
 

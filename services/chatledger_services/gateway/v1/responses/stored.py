@@ -26,7 +26,7 @@ from chatledger_services.gateway.v1.responses.events import (
     ResponseEvents,
     TranslatedEvents,
 )
-from chatledger_services.gateway.v1.responses.ids import default_item_id, item_page
+from chatledger_services.gateway.v1.responses.ids import default_item_id, item_page, items_after
 
 FUNCTIONS = "functions"
 """In a turn's options: what the functions of a translated request stand for."""
@@ -48,7 +48,7 @@ class StoredResponse:
     @property
     def wire(self) -> Json:
         """How the response was asked for."""
-        wire: Json = self.events[0].data["wire"]
+        wire: Json = self.events[0].data.get("wire") or {}
         return wire
 
     @property
@@ -97,7 +97,7 @@ class StoredResponses:
         self._events = events
         self.ids = ids
         self._latest: LRUCache[str, tuple[PreviousResponse, int]] = LRUCache(_LATEST)
-        self._stored_turns: LRUCache[IssuedAt, str | None] = LRUCache(_LATEST)
+        self._openings: LRUCache[IssuedAt, tuple[str, Json]] = LRUCache(_LATEST)
 
     def remember(self, response_id: str, response: PreviousResponse, version: int) -> None:
         """Note a response that has ended. Until the next event, continuing it needs no reading."""
@@ -147,13 +147,13 @@ class StoredResponses:
         stored = await self.at(at)
         return stored.answer if stored else None
 
-    async def is_kept(self, at: IssuedAt) -> bool:
-        """Whether the response that began there was asked to be stored, and is not deleted."""
-        if at not in self._stored_turns:  # Clients name every earlier answer at each step.
+    async def wire_at(self, at: IssuedAt) -> Json:
+        """How the response that began there was asked for. It is empty if that was deleted."""
+        if at not in self._openings:  # Clients name every earlier answer at each step.
             stored = await self.at(at)
-            self._stored_turns[at] = stored.turn_id if stored and _is_stored(stored) else None
-        turn_id = self._stored_turns[at]
-        return turn_id is not None and not await self._is_deleted(at, turn_id)
+            self._openings[at] = (stored.turn_id, stored.wire) if stored else ("", {})
+        turn_id, wire = self._openings[at]
+        return {} if await self._is_deleted(at, turn_id) else wire
 
     async def _is_deleted(self, at: IssuedAt, turn_id: str) -> bool:
         state = await self._turns.loader.state(at.conversation)
@@ -242,14 +242,10 @@ class StoredResponses:
             for entry in entries
             for number, item in enumerate(items_of(entry.message, API))
         ]
-        items = items[::-1] if descending else items
-        if after is not None:
-            ids = [item["id"] for item in items]
-            if after not in ids:
-                raise InvalidInput(f"`after` names no item of this response: {after[:256]!r}")
-            items = items[ids.index(after) + 1 :]
-        page = await self._turns.loader.with_attachments(stored.conversation, items[:limit])
-        return item_page(page, len(items))
+        if (rest := items_after(iter(items[::-1] if descending else items), after, limit)) is None:
+            raise InvalidInput(f"`after` names no item of this response: {str(after)[:256]!r}")
+        page = await self._turns.loader.with_attachments(stored.conversation, rest[:limit])
+        return item_page(page, len(rest))
 
     async def _builder(
         self, conversation: ConversationId, events: list[RecordedEvent]
@@ -285,8 +281,8 @@ def _goes_on(stored: StoredResponse, event: RecordedEvent) -> bool:
     return event.turn_id == stored.events[0].turn_id and stored.ending is None
 
 
-def _is_stored(stored: StoredResponse) -> bool:
-    wire = stored.events[0].data.get("wire") or {}
+def is_stored(wire: Json) -> bool:
+    """Whether a turn with this `wire` is a response that can be fetched."""
     return wire.get("api") == API and wire["params"].get("store") is not False
 
 
@@ -294,7 +290,7 @@ def _is_response(stored: StoredResponse, response_id: str) -> bool:
     """The index holds the ids of a turn's items and files as well."""
     said = (event.data.get("other", {}).get("metadata", {}) for event in stored.events)
     first_ids = next((each["wire"].get("ids") for each in said if "wire" in each), None) or ()
-    return _is_stored(stored) and response_id in (stored.turn_id, *first_ids[:1])
+    return is_stored(stored.wire) and response_id in (stored.turn_id, *first_ids[:1])
 
 
 def _feed(builder: ResponseEvents, event: RecordedEvent) -> Iterator[Json]:

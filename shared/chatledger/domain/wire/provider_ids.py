@@ -7,7 +7,10 @@ _ID_FIELDS = frozenset(
     {"file_id", "file_ids", "container", "container_id", "vector_store_ids"}
     | {"approval_request_id", "skill_id"}
 )
-_CALLERS_OWN = frozenset({"parameters", "schema", "output_schema", "metadata", "headers"})
+_CALLERS_OWN = frozenset(
+    {"parameters", "schema", "output_schema", "metadata", "headers"}
+    | {"arguments", "input_schema", "client_metadata"}
+)
 """A name inside these fields is the caller's, and means nothing to the provider."""
 
 

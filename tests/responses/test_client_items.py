@@ -6,8 +6,15 @@ import openai
 import pytest
 
 from tests.access.callers import make_key
-from tests.responses.conftest import WEATHER, passed_through, require_exact_replay, sdk_of
-from tests.rig.provider import Gate, Reasoning, ToolCall
+from tests.responses.conftest import (
+    CHAT,
+    WEATHER,
+    passed_through,
+    require_exact_replay,
+    sdk_of,
+    translated,
+)
+from tests.rig.provider import Gate, Reasoning, Status, ToolCall
 from tests.rig.waiting import eventually
 
 HI = {"type": "message", "role": "user", "content": "Hi"}
@@ -116,3 +123,43 @@ async def test_items_keep_their_ids_while_others_are_deleted(client, provider, o
     while left:
         await items.delete(left.pop(0).id, conversation_id=made.id)
         assert await listed() == left
+
+
+@passed_through
+async def test_an_id_that_a_caller_had_the_model_write_opens_nothing(ask, provider):
+    named = {"file_id": "file-theirs"}
+    search = {"type": "tool_search_call", "id": "t", "call_id": "c", "arguments": named}
+    listed = {"type": "mcp_list_tools", "id": "l", "tools": [{"annotations": named}]}
+    provider.queue(Status(200, body={"id": "r", "status": "completed", "output": [search, listed]}))
+    await ask(input="Hi")
+
+    with pytest.raises(openai.NotFoundError, match="file-theirs"):
+        await ask(input=[{"role": "user", "content": [{"type": "input_file"} | named]}])
+
+
+@translated
+@pytest.mark.parametrize("prefix", ["msg", "cmp"])
+async def test_an_unstored_answer_cannot_be_named_as_a_compaction(ask, prefix):
+    first = await ask(input="Hi", store=False)
+    item = {"type": "compaction", "id": first.output[0].id.replace("msg", prefix)}
+
+    with pytest.raises(openai.BadRequestError, match="compaction"):
+        await ask(input=[item, HI])
+
+
+@passed_through
+async def test_credentials_in_an_item_reach_the_provider_and_not_the_log(
+    ask, client, http, provider
+):
+    policy = {"domain_secrets": [{"domain": "a.test", "name": "KEY", "value": "hunter2"}]}
+    shell = {"type": "shell", "environment": {"network_policy": policy}}
+    mcp = {"type": "mcp", "authorization": "hunter2", "headers": {"x-key": "hunter2"}}
+    item = {"type": "additional_tools", "role": "developer", "tools": [mcp, shell]}
+    first = await ask(input="Hi")
+    await ask(input=[item, HI], previous_response_id=first.id)
+    await client.conversations.items.create("ada:shop:first", items=[item])
+
+    assert item in provider.requests[1].body["input"]
+    events = (await http.get(f"{CHAT}/events")).text
+    assert "[secret]" in events
+    assert "hunter2" not in events

@@ -180,3 +180,15 @@ async def test_the_limit_on_output_has_the_name_that_the_model_takes(http, provi
 
         limits = {k: v for k, v in provider.requests[-1].body.items() if k.startswith("max_")}
         assert limits == {name: 50}, model
+
+
+async def test_a_continuation_keeps_the_tools_that_came_in_an_item(ask, provider):
+    tools = {"type": "additional_tools", "role": "developer", "tools": [SPACE]}
+    first = await ask(input=[tools, HI])
+    choice = {"type": "function", "name": "weather"}
+    await ask(input="And now?", previous_response_id=first.id, tool_choice=choice)
+
+    before, after = (request.body for request in provider.requests)
+    assert len(before["tools"]) == 2
+    assert after["tools"] == before["tools"]
+    assert after["tool_choice"]["function"] == {"name": "sky__weather"}

@@ -8,8 +8,15 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.access.callers import bearer, make_key, ok
 from tests.gateway.client import KEY
-from tests.responses.conftest import CHAT, IN_CHAT, history, passed_through, require_exact_replay
-from tests.rig.provider import Gate, Status
+from tests.responses.conftest import (
+    CHAT,
+    IN_CHAT,
+    history,
+    passed_through,
+    require_exact_replay,
+    translated,
+)
+from tests.rig.provider import Cut, Gate, Status
 from tests.rig.waiting import eventually
 
 ENDINGS = ("response.completed", "response.incomplete", "response.failed", "error")
@@ -207,3 +214,31 @@ async def test_a_warm_up_calls_no_model_and_can_be_continued(http, provider):
 
     (request,) = provider.requests
     assert words(request, "One", "Two", "generate") == ["One", "Two"]
+
+
+async def test_an_answer_that_breaks_off_has_one_last_message(http, provider):
+    provider.queue("Hel", Cut())
+    async with socket_of(http) as socket:
+        await send(socket, "One")
+        assert (await read(socket))[-1]["type"] == "response.failed"
+        assert (await completed(socket, "Two"))["status"] == "completed"
+
+
+async def test_a_client_that_leaves_messages_waiting_cancels_its_turn(http, provider):
+    provider.queue("Hel", Gate())
+    async with socket_of(http) as socket:
+        for text in "abcd":
+            await send(socket, text)
+        await read(socket, until=["response.output_text.delta"])
+
+    await eventually(lambda: provider.requests[0].closed)
+    assert len(provider.requests) == 1
+
+
+@translated
+async def test_a_compaction_is_asked_for_only_once(http):
+    async with socket_of(http) as socket:
+        last = await completed(socket, "One", store=False)
+        for text, kind in (([{"type": "compaction_trigger"}], "compaction"), ("Two", "message")):
+            last = await completed(socket, text, store=False, previous_response_id=last["id"])
+            assert [item["type"] for item in last["output"]] == [kind]

@@ -127,8 +127,9 @@ class Provider(ABC):
         return self._key.sub(b"[key]", error) if self._key else error
 
     def _frame_without_key(self, frame: Frame) -> Frame:
-        quotes_key = self._key and self._key.search(frame.data)
-        if quotes_key and (frame.event == b"error" or _REPORTS_ERROR.search(frame.data)):
+        data = frame.data  # Searching for a word is many times quicker than for a pattern.
+        is_suspect = b'"error"' in data or b'"message"' in data or b'"detail"' in data
+        if frame.event == b"error" or (is_suspect and _REPORTS_ERROR.search(data)):
             frame.raw, frame.data = self.without_key(frame.raw), self.without_key(frame.data)
         return frame
 

@@ -19,18 +19,18 @@ def without_credentials(value: Any, field: str = "") -> Any:
     if type(value) is not dict:
         return value
     masked = {name: without_credentials(value[name], name) for name in _HOLDERS & value.keys()}
-    secret = {"mcp_servers": "authorization_token", "domain_secrets": "value"}.get(field)
+    holds_key = {"mcp_servers": "authorization_token", "domain_secrets": "value"}.get(field)
     if value.get("type") == "mcp":
-        secret = "authorization"
+        holds_key = "authorization"
         if type(value.get("headers")) is dict:
             masked["headers"] = dict.fromkeys(value["headers"], _SECRET)
-    if secret and value.get(secret):
-        masked[secret] = _SECRET
+    if holds_key and value.get(holds_key):
+        masked[holds_key] = _SECRET
     return value | masked if masked else value
 
 
 def with_credentials(built: Json, given: Json) -> Json:
-    """A request that was built from the log, with the credentials that its client has just given."""
+    """A request that was built from the log, with the credentials that its client has given."""
     for name in _LISTS:
         if type(own := given.get(name)) is list and type(members := built.get(name)) is list:
             pairs = [

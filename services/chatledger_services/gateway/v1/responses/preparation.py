@@ -1,5 +1,6 @@
 """From a Responses request to a turn: passed to a provider that speaks it, or else translated."""
 
+import dataclasses
 import secrets
 import time
 from functools import partial
@@ -7,12 +8,12 @@ from functools import partial
 from msgspec.structs import replace
 
 from chatledger import Chat
-from chatledger.domain.alignment import align
+from chatledger.domain.alignment import Client, align
 from chatledger.domain.commands.start_turn import Send
 from chatledger.domain.prompt.wire import for_log
 from chatledger.domain.values import Json
 from chatledger.domain.wire.kept import wire_of
-from chatledger.domain.wire.responses import API, kind_of, labels_in, references_in
+from chatledger.domain.wire.responses import API, kind_of, labels_in, only, references_in
 from chatledger.errors import InvalidInput
 from chatledger.models.completion_reader import CompletionReader
 from chatledger.turns.issued_ids import is_allowed
@@ -34,82 +35,121 @@ from chatledger_services.gateway.v1.responses.request import (
     ResponseRequest,
 )
 from chatledger_services.gateway.v1.responses.stored import FUNCTIONS, StoredResponse
+from chatledger_services.gateway.v1.responses.tools import tools_in
 from chatledger_services.gateway.v1.responses.translation import is_setting, translate
 from chatledger_services.gateway.v1.upstream import Upstream
 
 _OF_ONE_CALL = ("previous_response_id", "conversation", "metadata", "store", "background")
 """The other params seldom change between turns, and are recorded only when they do."""
 _STATE = ("previous_response_id", "conversation")
+_DECLARED = "declared_tools"
+"""In a translated turn's options: the tools that came in items, which no window brings back."""
+_NO_INPUT = "`input` is needed, unless the request continues a conversation"
 
 
 async def prepare(asked: ClientRequest) -> Call:
     """The call for a request to create a response, or to compact a conversation."""
     request, chat, upstream = await place(asked)
-    params, translated = request.params, not upstream.speaks_api
-    compacts = asked.http.url.path.endswith("/compact")
+    params, compacts = request.params, asked.http.url.path.endswith("/compact")
     if compacts and (params.get("stream") or not params.get("model")):
         raise InvalidInput("a compaction needs a `model`, and is not streamed")
-    compacts |= translated and "compaction_trigger" in map(kind_of, request.items)
-    client, in_background = client_of(asked.http), bool(params.get("background"))
-    if in_background and (compacts or client.is_side):
-        raise InvalidInput("a compaction or a side call cannot be run in the `background`")
-    changes: Json = {"background": None, "stream": True} if in_background else {}
-    if not params.get("model") and (name := upstream.project.model or upstream.provider.name):
-        params, changes = params | {"model": name}, changes | {"model": name}
-    upstream_state = has_upstream_state(request, upstream)
-    if upstream_state and in_background:
-        raise InvalidInput("`background` needs a chain whose state the ledger holds")
-    from_memory = bool(request.conversation or request.previous) and not upstream_state
-    if not (request.items or from_memory or params.get("prompt")):
-        raise InvalidInput("`input` is needed, unless the request continues a conversation")
+    default = upstream.project.model or upstream.provider.name
+    if default and not (params.get("model") or params.get("prompt")):  # A prompt names its own.
+        request = dataclasses.replace(request, params=params | {"model": default})
+    prepare_for_provider = _relayed if upstream.speaks_api else _translated
+    return await prepare_for_provider(request, chat, upstream, compacts=compacts)
 
-    turn_id = f"resp_{secrets.token_hex(16)}"
-    own = {name: params[name] for name in _OF_ONE_CALL if name in params}
-    wire: Json = {"api": API, "created_at": int(time.time())}
-    wire["params"] = own | {"store": False} if compacts else own
-    options = {API: {k: v for k, v in params.items() if k not in (*own, "client_metadata")}}
-    if translated:
-        messages, sent, functions = translate(request, params, upstream.project, compacts=compacts)
-        wire["translated"] = True
-        wire |= {"left_out": functions.left_out} if functions.left_out else {}
-        options |= {FUNCTIONS: functions.calls} if functions.calls else {}
-        if compacts:  # Neither its instruction nor its summary is a message.
-            wire["compacts"], client = not client.is_side, client._replace(is_side=True)
-    else:
-        await upstream.guard(references_in(asked.body), labels_in(asked.body))
-        wire |= {"upstream_state": True} if upstream_state else {}
-        messages = request.messages
-        dropped = [name for name in changes if changes[name] is None]
-        dropped += _STATE if from_memory else ()
-        sent = {k: v for k, v in (params | changes).items() if k not in dropped}
-        if isinstance(asked.body.get("input"), str) and not from_memory:
-            sent["input"] = "text"
 
+async def _relayed(
+    request: ResponseRequest, chat: Chat, upstream: Upstream, *, compacts: bool
+) -> Call:
+    """For a provider that speaks Responses. It gets the body, but for the ledger's own state."""
+    asked, params, previous = upstream.asked, request.params, request.previous
+    # A chain that began before the ledger has its state at the provider.
+    upstream_state = (
+        previous.upstream_state if previous else bool(params.get("previous_response_id"))
+    )
+    from_memory = request.continues and not upstream_state
+    if not (
+        request.items or upstream_state or from_memory or only(params, "prompt", "instructions")
+    ):
+        raise InvalidInput(_NO_INPUT)
+    changes = {} if asked.body.get("model") else only(params, "model")
+    # The provider's response must not deny what the ledger did in its place.
+    overrides = only(params, *_STATE) if from_memory and not compacts else {}
+    if params.get("background"):
+        if upstream_state:
+            raise InvalidInput("`background` needs a chain whose state the ledger holds")
+        changes |= {"background": None, "stream": True}
+    await upstream.guard(references_in(asked.body), labels_in(asked.body))
+    sent = {k: v for k, v in (params | changes).items() if v is not None or k not in changes}
     if from_memory:
-        send = await _from_memory(asked.parts, request, chat, messages)
+        send = await _from_memory(asked.parts, request, chat, request.messages)
+        sent = {name: value for name, value in sent.items() if name not in _STATE}
     else:
-        send = _from_client(asked, request, upstream, messages, translated=translated)
-    api = None if translated else API
-    send = replace(
+        send = _from_client(
+            request, upstream, request.messages, _before_compaction(request.messages)
+        )
+        if not isinstance(given := asked.body.get("input"), list):  # So that replay can spell it.
+            sent["input"] = "absent" if given is None else "text"
+    wire = {"upstream_state": True} if upstream_state else {}
+    send = replace(send, prompt=replace(send.prompt, params=sent, api=API), wire=wire, options={})
+    send = _as_response(send, params, client_of(asked.http), compacts=compacts)
+    overrides |= {"id": send.turn_id, "background": True} if params.get("background") else {}
+    reader = partial(ResponseReader, send.options[API] | only(params, *_OF_ONE_CALL), overrides)
+    return ResponseCall(
+        chat, send, upstream, reader, None if from_memory else asked.with_fields(changes)
+    )
+
+
+async def _translated(
+    request: ResponseRequest, chat: Chat, upstream: Upstream, *, compacts: bool
+) -> Call:
+    """For a provider that speaks chat completions alone."""
+    parts, params, client = upstream.asked.parts, request.params, client_of(upstream.asked.http)
+    compacts |= "compaction_trigger" in map(kind_of, request.items)
+    earlier = (await parts.loader.state(chat.conversation)).options if request.continues else {}
+    declared = [*earlier.get(_DECLARED, ())]
+    declared += [tool for item in request.items for tool in tools_in(item) if tool not in declared]
+    messages, sent, functions = translate(request, declared, upstream.project, compacts=compacts)
+    if request.continues:
+        send = await _from_memory(parts, request, chat, messages)
+    elif messages:
+        said = [each for each in request.messages if not is_setting(wire_of(each)["items"][0])]
+        repeated = _before_compaction(said, inclusive=True)  # Its summary is no stored message.
+        send = _from_client(request, upstream, messages, repeated)
+    else:
+        raise InvalidInput(_NO_INPUT)
+    wire: Json = {"translated": True}
+    wire |= {"left_out": functions.left_out} if functions.left_out else {}
+    if compacts:  # It is a side call. If true, this has its history's new messages stored.
+        wire["compacts"], client = not client.is_side, client._replace(is_side=True)
+    tools = {FUNCTIONS: functions.calls, _DECLARED: declared}
+    options = {name: value for name, value in tools.items() if value}
+    prompt = replace(send.prompt, params=sent, translated=True)
+    send = _as_response(
+        replace(send, prompt=prompt, wire=wire, options=options), params, client, compacts=compacts
+    )
+    return TranslatedCall(chat, send, upstream, CompletionReader, None)
+
+
+def _as_response(send: Send, params: Json, client: Client, *, compacts: bool) -> Send:
+    """The turn, with the id and the record by which it can be fetched and continued."""
+    if params.get("background") and (compacts or client.is_side):
+        raise InvalidInput("a compaction or a side call cannot be run in the `background`")
+    own = {name: params[name] for name in _OF_ONE_CALL if name in params}
+    lasting = {k: v for k, v in params.items() if k not in (*own, "client_metadata")}
+    wire = {"api": API, "created_at": int(time.time()), **(send.wire or {})}
+    wire["params"] = own | {"store": False} if compacts else own
+    return replace(
         send,
-        turn_id=turn_id,
-        prompt=replace(send.prompt, source="sent", params=sent, translated=translated, api=api),
-        options=options,
+        turn_id=f"resp_{secrets.token_hex(16)}",
+        prompt=replace(send.prompt, source="sent"),
+        options={API: lasting} | send.options,
         wire=wire if send.parent_id is None else wire | {"parent": send.parent_id},
         # Only a turn can be left to run, or stand for the conversation as its compaction.
-        client=client if client.is_side or not (compacts or in_background) else None,
+        client=client if client.is_side or not (compacts or params.get("background")) else None,
     )
-    stored, body = stored_responses(asked.http), asked.body
-    if translated:
-        return TranslatedCall(
-            chat, send, upstream, CompletionReader, None, body=body, stored=stored
-        )
-    # The provider's response must not deny what the ledger did in its place.
-    overrides = {k: own[k] for k in _STATE if own.get(k) and from_memory and not compacts}
-    overrides |= {"id": turn_id, "background": True} if in_background else {}
-    reader = partial(ResponseReader, options[API] | own, overrides)
-    raw = None if from_memory else asked.with_fields(changes)
-    return ResponseCall(chat, send, upstream, reader, raw, body=body, stored=stored)
 
 
 async def place(asked: ClientRequest) -> tuple[ResponseRequest, Chat, Upstream]:
@@ -126,17 +166,11 @@ async def place(asked: ClientRequest) -> tuple[ResponseRequest, Chat, Upstream]:
         chat = await scoped_chat(http, ledger.conversation(str(request.compacted)))
     else:
         chat = await choose_conversation(asked, request.messages)
-    return request, chat, await Upstream.of(asked, chat.conversation.project)
-
-
-def has_upstream_state(request: ResponseRequest, upstream: Upstream) -> bool:
-    """Whether the request continues a chain that began before the ledger, at the provider."""
-    previous_id = request.params.get("previous_response_id")
-    if request.previous is not None:
-        return request.previous.upstream_state and upstream.speaks_api
-    if previous_id and not (upstream.speaks_api and is_allowed(previous_id, upstream.project)):
-        raise PreviousResponseNotFound(f"there is no stored response {previous_id[:256]!r}")
-    return bool(previous_id)
+    upstream = await Upstream.of(asked, chat.conversation.project)
+    unknown = None if request.previous else request.params.get("previous_response_id")
+    if unknown and not (upstream.speaks_api and is_allowed(unknown, upstream.project)):
+        raise PreviousResponseNotFound(f"there is no stored response {unknown[:256]!r}")
+    return request, chat, upstream
 
 
 async def _from_memory(
@@ -170,25 +204,19 @@ async def _as_branch(
 
 
 def _from_client(
-    asked: ClientRequest,
-    request: ResponseRequest,
-    upstream: Upstream,
-    messages: list[Json],
-    *,
-    translated: bool,
+    request: ResponseRequest, upstream: Upstream, messages: list[Json], repeated: int
 ) -> Send:
     """The turn for a request that brings its whole history."""
-    # What stands before a compaction repeats a part of the conversation, in no fixed way.
-    said = [m for m in request.messages if not (translated and is_setting(wire_of(m)["items"][0]))]
-    compactions = [
-        number + translated  # The ledger's own compaction is no stored message.
-        for number, message in enumerate(said if request.compacted else ())
-        if wire_of(message)["items"][0].get("type") == "compaction"
-    ]
     send = whole_history(upstream, messages, {})
     return replace(
         send,
         prompt=replace(send.prompt, system_prompt=request.params.get("instructions")),
         parent_id=request.previous.last_message if request.previous else None,
-        repeated=max(compactions, default=0),
+        repeated=repeated if request.compacted else 0,
     )
+
+
+def _before_compaction(messages: list[Json], *, inclusive: bool = False) -> int:
+    """How many messages stand before the last compaction. They repeat some, in no fixed way."""
+    kinds = enumerate((wire_of(each)["items"][0].get("type") for each in messages), int(inclusive))
+    return max((number for number, kind in kinds if kind == "compaction"), default=0)

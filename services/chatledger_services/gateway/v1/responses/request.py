@@ -71,6 +71,11 @@ class ResponseRequest:
         named = self.params.get("conversation")
         return str(named["id"]) if named else None
 
+    @property
+    def continues(self) -> bool:
+        """Whether it goes on from a response or a conversation that the ledger holds."""
+        return bool(self.previous or self.conversation)
+
     @cached_property
     def messages(self) -> list[Json]:
         """The messages that hold its items."""

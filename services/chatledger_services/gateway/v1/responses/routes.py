@@ -12,7 +12,7 @@ from chatledger_services.gateway.http.sse import MAY_STREAM, EventStream
 from chatledger_services.gateway.v1.client_request import ClientRequest
 from chatledger_services.gateway.v1.responses.call import event_stream
 from chatledger_services.gateway.v1.responses.lookup import existing_response, stored_responses
-from chatledger_services.gateway.v1.responses.preparation import has_upstream_state, place
+from chatledger_services.gateway.v1.responses.preparation import place
 from chatledger_services.gateway.v1.serving import as_bytes, serve_call
 
 router = APIRouter(prefix="/v1/responses", tags=["OpenAI-compatible"])
@@ -39,7 +39,6 @@ async def count_input_tokens(request: Request, ledger: LedgerDep) -> Response:
     """The provider's count of a request's tokens. Nothing is recorded."""
     asked = await ClientRequest.read(request, ledger)
     checked, _, upstream = await place(asked)
-    has_upstream_state(checked, upstream)
     if checked.conversation:
         raise InvalidInput("the provider does not hold the `conversation`: count its items instead")
     await upstream.guard(references_in(asked.body), labels_in(asked.body))

@@ -27,6 +27,12 @@ class Functions(NamedTuple):
     left_out: list[str]
     """The types of the tools that only a Responses provider has, such as its web search."""
 
+    def name_of(self, chosen: Json) -> str:
+        """The function for a tool that a `tool_choice` names, perhaps without its namespace."""
+        if (name := function_name(chosen)) in self.offered:
+            return name
+        return next((each for each, call in self.calls.items() if call.get("name") == name), name)
+
 
 def functions_for(tools: Iterable[Json]) -> Functions:
     """A custom tool takes one string, and a namespace's name goes before those of its tools."""

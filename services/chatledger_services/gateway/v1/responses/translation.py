@@ -7,6 +7,7 @@ from chatledger import Project
 from chatledger.domain.values import Json
 from chatledger.domain.wire.kept import with_wire
 from chatledger.domain.wire.responses import (
+    are_parts,
     awaits_result,
     kind_of,
     messages_of,
@@ -18,7 +19,6 @@ from chatledger_services.gateway.v1.responses.request import ResponseRequest
 from chatledger_services.gateway.v1.responses.tools import (
     Functions,
     as_function_call,
-    function_name,
     functions_for,
     tools_in,
 )
@@ -67,10 +67,14 @@ class Untranslatable(InvalidInput):
 
 
 def translate(
-    request: ResponseRequest, params: Json, project: Project, *, compacts: bool
+    request: ResponseRequest, declared: list[Json], project: Project, *, compacts: bool
 ) -> tuple[list[Json], Json, Functions]:
-    """The messages and the params for chat completions, and the functions among those."""
-    functions = functions_for(tool for each in (params, *request.items) for tool in tools_in(each))
+    """The messages and the params for chat completions, and the functions among those.
+
+    `declared` are the tools that came in items, of this request or of those that it continues.
+    """
+    params = request.params
+    functions = functions_for([*tools_in(params), *declared])
     require_known_roles(request.items)
     said = [item for item in request.items if not is_setting(item)]
     messages = messages_of(said, lambda item: [*map(_for_chat, request.meaning(item))])
@@ -107,7 +111,7 @@ def _chat_params(params: Json, functions: Functions) -> Json:
         "response_format": _response_format(text.get("format") or {"type": "text"}),
         "verbosity": text.get("verbosity") if is_verbose else None,
         "reasoning_effort": (params.get("reasoning") or {}).get("effort"),
-        **_tools(params, functions.offered),
+        **_tools(params, functions),
     }
     return {name: value for name, value in chat.items() if value is not None}
 
@@ -126,34 +130,37 @@ def _for_chat(item: Json) -> Json:
     if awaits_result(item):
         return as_function_call(item)
     name = "content" if "content" in item else "output"
-    if not isinstance(parts := item.get(name), list) or not (kind.endswith(("message", "_output"))):
+    if not are_parts(item.get(name)) or not (kind.endswith(("message", "_output"))):
         return item
-    parts = [_part(part, is_plain=kind == "agent_message") for part in parts]
-    is_text = name == "output" and all("text" in part for part in parts)  # Some servers need this.
+    parts = [_part(part, is_plain=kind == "agent_message") for part in item[name]]
+    is_text = name == "output" and all(
+        _PARTS[part["type"]] == "text" for part in parts
+    )  # Some servers need this.
     return item | {name: "\n".join(part["text"] for part in parts) if is_text else parts}
 
 
-def _part(part: Any, *, is_plain: bool) -> Json:
+def _part(part: Json, *, is_plain: bool) -> Json:
     """Refuse, by its name, a part that no chat message can hold."""
-    name = str(part.get("type"))[:64] if isinstance(part, dict) else type(part).__name__
+    name = part["type"][:64]
     if is_plain and name == "encrypted_content":  # A chat model wrote it, and cannot encrypt.
         return {"type": "input_text", "text": str(part.get(name))}
     if name not in _PARTS:
         raise Untranslatable(f"a content part of type `{name}`")
-    if part.get(_PARTS[name]) is None:
+    if not isinstance(part.get(_PARTS[name]), dict if name == "input_audio" else str):
         given = [f"`{field}`" for field in ("file_id", "file_url") if part.get(field)]
         how = f"with {given[0]}" if given else f"without `{_PARTS[name]}`"
         raise Untranslatable(f"`{name}` {how}")
-    return dict(part)
+    return part
 
 
-def _tools(params: Json, offered: dict[str, Json]) -> Json:
+def _tools(params: Json, functions: Functions) -> Json:
+    offered = functions.offered
     choice: Any = params.get("tool_choice")
     match choice:
         case {"type": "function" | "custom"}:
-            choice = {"type": "function", "function": {"name": function_name(choice)}}
+            choice = {"type": "function", "function": {"name": functions.name_of(choice)}}
         case {"type": "allowed_tools", **rest}:
-            allowed = {function_name(each) for each in tools_in(choice)}
+            allowed = {functions.name_of(each) for each in tools_in(choice)}
             offered = {name: each for name, each in offered.items() if name in allowed}
             choice = rest.get("mode", "auto")
         case {**rest}:

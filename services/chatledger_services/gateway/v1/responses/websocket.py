@@ -16,11 +16,11 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from chatledger.domain.values import Json, encode, storable
+from chatledger.domain.values import MAX_BYTES, Json, encode, storable
 from chatledger.domain.wire.responses import input_items
 from chatledger.errors import InvalidInput, LedgerError
 from chatledger.models.chunks import provider_error
-from chatledger.models.sse import FrameParser, parse
+from chatledger.models.sse import Frame, FrameParser, parse
 from chatledger.support.tasks import until_first_ends
 from chatledger_services.gateway.http.bodies import check_json_token_count
 from chatledger_services.gateway.v1.api import Api
@@ -29,6 +29,7 @@ from chatledger_services.gateway.v1.responses.events import new_response
 
 LIFETIME_SECONDS = 3600
 
+_MOST_WAITING = 64
 _HEADER_IN_METADATA = "ws_request_header_"
 _HEADER = re.compile(r"(x-(openai|codex)-|trace)[a-z0-9-]*")
 _OF_THE_HANDSHAKE = (b"sec-websocket-", b"upgrade", b"connection", b"content-", b"cookie")
@@ -60,7 +61,8 @@ class ResponsesSocket:
         self._socket = socket
         self._http = http
         self._api = api
-        self._inbox: asyncio.Queue[bytes] = asyncio.Queue(1)
+        self._inbox: asyncio.Queue[bytes] = asyncio.Queue()
+        self._waiting_bytes = 0
         self._unstored: _Exchange | None = None
         self._headers: Headers = [
             (name, value)
@@ -81,8 +83,14 @@ class ResponsesSocket:
             await until_first_ends(self._listen(), self._answer_all())
 
     async def _listen(self) -> None:
+        """It never waits for room, or it would not see the client leave."""
         while (message := await self._socket.receive())["type"] == "websocket.receive":
-            await self._inbox.put(message.get("bytes") or (message.get("text") or "").encode())
+            data = message.get("bytes") or (message.get("text") or "").encode()
+            if self._inbox.qsize() >= _MOST_WAITING or self._waiting_bytes > MAX_BYTES:
+                await self._socket.close(1008, "too many messages wait for their turn")
+                return
+            self._waiting_bytes += len(data)
+            self._inbox.put_nowait(data)
 
     async def _answer_all(self) -> None:
         deadline = asyncio.get_running_loop().time() + LIFETIME_SECONDS
@@ -90,6 +98,7 @@ class ResponsesSocket:
             while asyncio.get_running_loop().time() < deadline:
                 async with asyncio.timeout_at(deadline):
                     message = await self._inbox.get()
+                self._waiting_bytes -= len(message)
                 try:
                     await self._answer(message)
                 except LedgerError as error:
@@ -100,18 +109,19 @@ class ResponsesSocket:
 
     async def _answer(self, message: bytes) -> None:
         check_json_token_count(message)
-        body = storable(parse_body(message), "the request")
-        if body.pop("type", None) != "response.create" or body.get("background"):
-            raise InvalidInput(
-                "a message must have the type `response.create`, and no `background`"
-            )
-        exchange = _Exchange(body.get("previous_response_id"), input_items(body.get("input")))
-        if (before := self._unstored) and before.id == exchange.previous_id:
-            self._unstored = None  # It is of no more use if this one fails.
-            exchange = _Exchange(before.previous_id, before.items + exchange.items)
-            exchange.conversation, body["input"] = before.conversation, exchange.items
+        body = parse_body(message)
+        before = _Exchange(previous_id=body.get("previous_response_id"))
+        if self._unstored and self._unstored.id == before.previous_id:
+            before, self._unstored = self._unstored, None  # It is of no more use if this fails.
             del body["previous_response_id"]
             body |= {"previous_response_id": before.previous_id} if before.previous_id else {}
+            body["input"] = before.items + input_items(body.get("input"))
+        if body.pop("type", None) != "response.create" or body.get("background"):
+            raise InvalidInput("a message needs the type `response.create`, and no `background`")
+        body = storable(body, "the request")
+        items = input_items(body.get("input"))
+        lasting = [item for item in items if item.get("type") != "compaction_trigger"]
+        exchange = _Exchange(before.previous_id, lasting, before.conversation)
         is_warm_up = body.pop("generate", True) is False
         await (self._warm_up if is_warm_up else self._generate)(body, exchange)
         if exchange.id and (is_warm_up or body.get("store") is False):
@@ -119,6 +129,10 @@ class ResponsesSocket:
 
     async def _warm_up(self, body: Json, exchange: _Exchange) -> None:
         """No model is asked, but the next request may go on from it."""
+        head, refusal = await self._request("GET", self._headers, b"")
+        if head["status"] != 101:
+            await self._send_error(head["status"], parse(refusal))
+            return
         exchange.id = response_id = f"resp_{secrets.token_hex(16)}"
         echo = {"model": body.get("model"), "store": False}
         response = new_response(response_id, int(time.time()), echo)
@@ -128,21 +142,25 @@ class ResponsesSocket:
             await self._send(event | {"response": response | {"status": status}})
 
     async def _generate(self, body: Json, exchange: _Exchange) -> None:
-        parser, output = FrameParser(), []
+        parser, output, errors = FrameParser(), [], []
 
         async def relay(data: bytes) -> None:
             for frame in parser.feed(data) if data else parser.finish():
-                event = parse(frame.data)
                 if frame.is_body:  # From a provider that does not stream.
-                    await self._send(event := {"type": "response.completed", "response": event})
-                elif not frame.is_empty:
-                    await self._socket.send_text(frame.data.decode(errors="replace"))
-                match event:
+                    frame = Frame.of({"type": "response.completed", "response": parse(frame.data)})  # noqa: PLW2901
+                match parse(frame.data):
+                    case {"type": "error"} | {"error": dict()} as error:
+                        errors.append(error)  # A turn has one last message, which may yet come.
+                        continue
+                    case {"type": "response.failed"}:
+                        errors.clear()
                     case {"type": "response.output_item.done", "item": dict(item)}:
                         output.append(item)
                     case {"type": "response.completed" | "response.incomplete", "response": {**it}}:
                         exchange.id = it.get("id")
-                        exchange.items = exchange.items + (output or input_items(it.get("output")))
+                        exchange.items += output or input_items(it.get("output"))
+                if not frame.is_empty:
+                    await self._socket.send_text(frame.data.decode(errors="replace"))
 
         headers = _headers_in(body) + self._headers
         if exchange.conversation:
@@ -150,8 +168,11 @@ class ResponsesSocket:
         head, refusal = await self._request("POST", headers, encode(body | {"stream": True}), relay)
         exchange.conversation = dict(head["headers"]).get(b"x-conversation-id")
         if head["status"] != 200:
-            error = provider_error(parse(refusal) or refusal.decode(errors="replace"))
-            await self._send_error(head["status"], error.body or {})
+            await self._send_error(
+                head["status"], parse(refusal) or refusal.decode(errors="replace")
+            )
+        elif errors:
+            await self._send_error(502, errors[0])
 
     async def _request(
         self,
@@ -181,8 +202,10 @@ class ResponsesSocket:
         await self._http({**self._socket.scope, **own, "is_socket": True}, unread.get, send)
         return head, bytes(refusal)
 
-    async def _send_error(self, status: int, body: Json) -> None:
-        await self._send({"type": "error", "status": status} | body)
+    async def _send_error(self, status: int, said: object) -> None:
+        error = (provider_error(said).body or {})["error"]
+        code = str(error["code"] or error["type"])
+        await self._send({"type": "error", "status": status, "error": error | {"code": code}})
 
     async def _send(self, event: Json) -> None:
         await self._socket.send_text(encode(event).decode())

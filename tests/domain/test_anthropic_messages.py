@@ -9,10 +9,10 @@ from chatledger.domain.prompt.wire import for_log, items_of
 from chatledger.domain.values import canonical, decode, encode
 from chatledger.domain.wire.anthropic import (
     API,
+    stored_ids,
     to_body,
     to_messages,
     to_params,
-    upstream_ids,
     without_cache_marks,
 )
 from chatledger.errors import InvalidInput
@@ -95,7 +95,7 @@ def test_only_the_providers_own_ids_are_upstream_ids():
     call = {"type": "tool_use", "input": {"file_id": "the tool's own"}}
     skills = [{"type": "anthropic", "skill_id": "pdf"}, {"type": "custom", "skill_id": "skill_1"}]
     body = {"messages": [{"content": [file, call]}], "container": {"id": "c_1", "skills": skills}}
-    assert {*upstream_ids(body)} == {"file_1", "c_1", "skill_1"}
+    assert {*stored_ids(body)} == {"file_1", "c_1", "skill_1"}
 
 
 @pytest.mark.parametrize(

@@ -57,3 +57,13 @@ async def test_a_retry_after_a_lost_answer_is_a_new_call(http, provider, headers
     assert (response.status_code, len(provider.requests)) == (200, 2)
     again = ["a", "re: a"] if LEDGER.items() <= headers.items() else ["re: a"]
     assert await stored(http, "all") == ["a", "re: a", *again]
+
+
+@pytest.mark.parametrize("headers", [{}, LEDGER])
+async def test_an_mcp_tools_credential_is_sent_and_not_stored(client, http, provider, headers):
+    tools = [{"type": "mcp", "authorization": "hunter2"}]
+    await ask(client, [user("a")], tools=tools, extra_headers=headers)
+
+    assert provider.requests[0].body["tools"] == tools
+    events = (await http.get("/api/conversations/ada:shop:first/events")).text
+    assert ("[secret]" in events, "hunter2" in events) == (True, False)

@@ -1,5 +1,7 @@
 import pytest
 
+from chatledger_services.gateway.auth import middleware
+from tests.access.callers import bearer
 from tests.responses.conftest import CHAT, IN_CHAT, WEATHER, history, passed_through
 from tests.rig.provider import Cut, Gate, Reasoning, ToolCall
 from tests.rig.responses_provider import event_stream, events_in
@@ -138,3 +140,20 @@ async def test_a_providers_own_failure_and_unknown_events_pass_through(http, pro
 
     assert await streamed(http) == await resumed(http, "resp_x") == sent
     assert (await http.get(f"{CHAT}/turns")).json()["items"][0]["status"] == "failed"
+
+
+async def test_a_stream_whose_key_is_revoked_ends_in_a_numbered_error(http, provider, monkeypatch):
+    monkeypatch.setattr(middleware, "_RECHECK_SECONDS", 0)
+    made = (await http.post("/api/keys", json={"name": "app", "roles": ["producer"]})).json()
+    provider.queue("Hel", gate := Gate(), "lo", Gate())
+    body, text = {"model": "m", "input": "Hi", "stream": True}, ""
+    async with http.stream("POST", "/v1/responses", json=body, headers=bearer(made["key"])) as got:
+        async for piece in got.aiter_text():
+            text += piece
+            if '"Hel"' in piece:
+                await http.delete(f"/api/keys/{made['id']}")
+                gate.open()
+
+    *_, before, last = events_in(text)
+    assert (last["type"], last["error"]["code"]) == ("error", "unauthorized")
+    assert last["sequence_number"] > before["sequence_number"]

@@ -75,9 +75,9 @@ class Api(ABC):
         """An error with a `message`, a `type` and a `code`, as this API spells it."""
         return {"error": error}
 
-    def error_frame(self, error: Exception) -> bytes:
-        """The end of a stream that has failed. Clients take any other end for a whole answer."""
-        return Frame.of(self.describe(error)[1]).raw
+    def error_frame(self, error: Exception, sent: list[Frame]) -> Frame:
+        """What follows the frames last `sent` if a stream fails, lest it pass for a whole answer."""
+        return Frame.of(self.describe(error)[1])
 
     def describe(self, error: Exception) -> tuple[int, Json]:
         """An error's status and body."""

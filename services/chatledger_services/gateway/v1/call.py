@@ -104,10 +104,7 @@ class Call:
 
 
 def whole_history(
-    upstream: Upstream,
-    messages: Sequence[Json],
-    params: Json,
-    api: str | None = None,
+    upstream: Upstream, messages: Sequence[Json], params: Json, api: str | None = None
 ) -> Send:
     """The turn for a request that brings its own history, of which the log keeps `params`."""
     if len(messages) > MAX_MESSAGES:

@@ -1,6 +1,6 @@
 """The route bodies that every API shares."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from typing import Annotated
 
@@ -34,18 +34,25 @@ async def serve_call(request: Request, ledger: Ledger) -> Response:
         return api.error_response(error, headers)
     if first and first[0].is_body:
         return Response(first[0].raw, headers=headers, media_type="application/json")
-    return EventStream(as_bytes(groups, first), headers, api.error_frame)
+    return stream_of(api, groups, first, headers)
 
 
-async def as_bytes(
-    groups: AsyncGenerator[list[Frame]], first: list[Frame] | None = None
-) -> AsyncGenerator[bytes]:
-    """Each group of frames as one write."""
-    async with aclosing(groups):
-        frames = first or await anext(groups, None)
-        while frames:
-            yield b"".join([frame.raw for frame in frames])
-            frames = await anext(groups, None)
+def stream_of(
+    api: Api, groups: AsyncGenerator[list[Frame]], first: list[Frame], headers: Mapping[str, str]
+) -> EventStream:
+    """The response that sends each group of frames as one write."""
+    sent = first
+
+    async def writes() -> AsyncGenerator[bytes]:
+        nonlocal sent
+        async with aclosing(groups):
+            frames = first or await anext(groups, None)
+            while frames:
+                sent = frames
+                yield b"".join([frame.raw for frame in frames])
+                frames = await anext(groups, None)
+
+    return EventStream(writes(), headers, lambda error: api.error_frame(error, sent).raw)
 
 
 async def _first(groups: AsyncGenerator[list[Frame]]) -> list[Frame]:

@@ -124,11 +124,11 @@ def call_of(block: Json, arguments: str) -> Json:
     return {"id": block["id"], "type": "function", "function": function}
 
 
-def upstream_ids(value: Any) -> Iterator[str]:
+def stored_ids(value: Any) -> Iterator[str]:
     """The ids of the files, containers and skills that a provider keeps, anywhere in `value`."""
     if isinstance(value, list):
         for member in value:
-            yield from upstream_ids(member)
+            yield from stored_ids(member)
     elif isinstance(value, dict):
         container = value.get("container")
         skill = value.get("type") != "anthropic" and value.get("skill_id")
@@ -136,7 +136,7 @@ def upstream_ids(value: Any) -> Iterator[str]:
         yield from (i for i in (value.get("file_id"), container_id, skill) if i and type(i) is str)
         for name, member in value.items():
             if name not in _CALLERS_OWN and isinstance(member, list | dict):
-                yield from upstream_ids(member)
+                yield from stored_ids(member)
 
 
 def _split(given: Json, *, follows_answer: bool) -> Iterator[Json]:

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 
 from chatledger.domain.attachments import references
 from chatledger.domain.values import Json
-from chatledger.domain.wire.anthropic import API, to_messages, to_params, upstream_ids
+from chatledger.domain.wire.anthropic import API, stored_ids, to_messages, to_params
 from chatledger.errors import InvalidInput
 from chatledger.models.sse import Frame
 from chatledger_services.gateway.dependencies import LedgerDep
@@ -74,8 +74,8 @@ class AnthropicMessages(Api):
         kind = _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
         return {"type": "error", "error": {"type": kind, "message": error["message"]}}
 
-    def error_frame(self, error: Exception) -> bytes:
-        return Frame.of(self.describe(error)[1], "error").raw
+    def error_frame(self, error: Exception, sent: list[Frame]) -> Frame:
+        return Frame.of(self.describe(error)[1], "error")
 
 
 @router.post("", openapi_extra=openapi_body(), responses=MAY_STREAM)
@@ -111,5 +111,5 @@ async def _checked_upstream(asked: ClientRequest, project: str) -> Upstream:
             remedy = "set CHATLEDGER_PROVIDERS__ANTHROPIC__API_KEY"
     if not upstream.speaks_api:
         raise InvalidInput(f"the provider of {project} does not speak Anthropic Messages: {remedy}")
-    await upstream.guard({*upstream_ids(asked.body)})
+    await upstream.guard({*stored_ids(asked.body)})
     return upstream

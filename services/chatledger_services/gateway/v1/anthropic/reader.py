@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from chatledger.domain.deltas import CUT, JOURNAL, CallMetadata, Delta, merge_deltas
 from chatledger.domain.values import Json, encode
-from chatledger.domain.wire.anthropic import API, call_of, is_call, opening, upstream_ids
+from chatledger.domain.wire.anthropic import API, call_of, is_call, opening, stored_ids
 from chatledger.domain.wire.kept import outline, parsed
 from chatledger.models.answers import AnswerReader
 from chatledger.models.chunks import SurrogateBuffer, clean, expect, provider_error
@@ -84,14 +84,14 @@ class MessageReader(AnswerReader):
             case "message_delta":
                 facts = _object(event, "delta")
                 self._note_call(facts, event.get("usage"))
-                return _wire(ids=list(upstream_ids(clean(facts))), stop=_unusual_stop(facts))
+                return _wire(ids=list(stored_ids(clean(facts))), stop=_unusual_stop(facts))
             case "message_stop":
                 self.is_done = True
                 return {}
         return _journal(event)
 
     def _begin(self, message: Json) -> Delta:
-        ids = clean([message.get("id"), *upstream_ids({"container": message.get("container")})])
+        ids = clean([message.get("id"), *stored_ids({"container": message.get("container")})])
         ids = [each for each in ids if isinstance(each, str)]
         delta = _wire(api=API, outline=[opening("assistant")], ids=ids)
         for index, block in enumerate(expect(message.get("content"), list, "content")):
@@ -167,7 +167,7 @@ class MessageReader(AnswerReader):
         ]
         text, thinking = ("".join(self._texts[kind]) for kind in ("text", "thinking"))
         so_far = {"content": text, "reasoning": thinking, "tool_calls": calls}
-        return _wire(outline=[outline(block, so_far)], ids=list(upstream_ids(block)))
+        return _wire(outline=[outline(block, so_far)], ids=list(stored_ids(block)))
 
     def _note_call(self, facts: Json, usage: object) -> None:
         """The counts at the end are totals, but leave out some of those at the start."""

@@ -5,7 +5,7 @@ from starlette.types import ASGIApp
 from starlette.websockets import WebSocket
 
 from chatledger.domain.wire.responses import API
-from chatledger.models.sse import Frame
+from chatledger.models.sse import Frame, parse
 from chatledger.settings import OPENAI_URL
 from chatledger_services.gateway.v1.api import Api
 from chatledger_services.gateway.v1.call import Call
@@ -43,5 +43,10 @@ class Responses(Api):
         else:
             await super().serve_socket(socket, http)
 
-    def error_frame(self, error: Exception) -> bytes:
-        return Frame.of({"type": "error"} | self.describe(error)[1], "error").raw
+    def error_frame(self, error: Exception, sent: list[Frame]) -> Frame:
+        event = {"type": "error", "sequence_number": 0}
+        for frame in sent:
+            match parse(frame.data):
+                case {"sequence_number": int(number)}:
+                    event["sequence_number"] = number + 1
+        return Frame.of(event | self.describe(error)[1], "error")

@@ -11,7 +11,7 @@ from chatledger import Chat
 from chatledger.domain.alignment import Client, align
 from chatledger.domain.commands.start_turn import Send
 from chatledger.domain.prompt.wire import for_log
-from chatledger.domain.values import Json
+from chatledger.domain.values import Json, canonical
 from chatledger.domain.wire.kept import wire_of
 from chatledger.domain.wire.responses import API, kind_of, labels_in, only, references_in
 from chatledger.errors import InvalidInput
@@ -66,13 +66,9 @@ async def _relayed(
     """For a provider that speaks Responses. It gets the body, but for the ledger's own state."""
     asked, params, previous = upstream.asked, request.params, request.previous
     # A chain that began before the ledger has its state at the provider.
-    upstream_state = (
-        previous.upstream_state if previous else bool(params.get("previous_response_id"))
-    )
+    upstream_state = previous.upstream_state if previous else params.get("previous_response_id")
     from_memory = request.continues and not upstream_state
-    if not (
-        request.items or upstream_state or from_memory or only(params, "prompt", "instructions")
-    ):
+    if not (request.items or only(params, "prompt", "instructions", *_STATE)):
         raise InvalidInput(_NO_INPUT)
     changes = {} if asked.body.get("model") else only(params, "model")
     # The provider's response must not deny what the ledger did in its place.
@@ -97,9 +93,8 @@ async def _relayed(
     send = _as_response(send, params, client_of(asked.http), compacts=compacts)
     overrides |= {"id": send.turn_id, "background": True} if params.get("background") else {}
     reader = partial(ResponseReader, send.options[API] | only(params, *_OF_ONE_CALL), overrides)
-    return ResponseCall(
-        chat, send, upstream, reader, None if from_memory else asked.with_fields(changes)
-    )
+    raw = None if from_memory else asked.with_fields(changes)
+    return ResponseCall(chat, send, upstream, reader, raw)
 
 
 async def _translated(
@@ -109,8 +104,8 @@ async def _translated(
     parts, params, client = upstream.asked.parts, request.params, client_of(upstream.asked.http)
     compacts |= "compaction_trigger" in map(kind_of, request.items)
     earlier = (await parts.loader.state(chat.conversation)).options if request.continues else {}
-    declared = [*earlier.get(_DECLARED, ())]
-    declared += [tool for item in request.items for tool in tools_in(item) if tool not in declared]
+    tools = [*earlier.get(_DECLARED, ()), *(t for item in request.items for t in tools_in(item))]
+    declared = [*{canonical(tool): tool for tool in tools}.values()]
     messages, sent, functions = translate(request, declared, upstream.project, compacts=compacts)
     if request.continues:
         send = await _from_memory(parts, request, chat, messages)
@@ -124,12 +119,11 @@ async def _translated(
     wire |= {"left_out": functions.left_out} if functions.left_out else {}
     if compacts:  # It is a side call. If true, this has its history's new messages stored.
         wire["compacts"], client = not client.is_side, client._replace(is_side=True)
-    tools = {FUNCTIONS: functions.calls, _DECLARED: declared}
-    options = {name: value for name, value in tools.items() if value}
+    offered = {FUNCTIONS: functions.calls, _DECLARED: declared}
+    options = {name: value for name, value in offered.items() if value}
     prompt = replace(send.prompt, params=sent, translated=True)
-    send = _as_response(
-        replace(send, prompt=prompt, wire=wire, options=options), params, client, compacts=compacts
-    )
+    send = replace(send, prompt=prompt, wire=wire, options=options)
+    send = _as_response(send, params, client, compacts=compacts)
     return TranslatedCall(chat, send, upstream, CompletionReader, None)
 
 

@@ -8,12 +8,12 @@ from chatledger.domain.wire.responses import labels_in, references_in
 from chatledger.errors import InvalidInput
 from chatledger_services.gateway.dependencies import LedgerDep
 from chatledger_services.gateway.http.bodies import JsonResponse, openapi_body
-from chatledger_services.gateway.http.sse import MAY_STREAM, EventStream
+from chatledger_services.gateway.http.sse import MAY_STREAM
 from chatledger_services.gateway.v1.client_request import ClientRequest
 from chatledger_services.gateway.v1.responses.call import event_stream
 from chatledger_services.gateway.v1.responses.lookup import existing_response, stored_responses
 from chatledger_services.gateway.v1.responses.preparation import place
-from chatledger_services.gateway.v1.serving import as_bytes, serve_call
+from chatledger_services.gateway.v1.serving import serve_call, stream_of
 
 router = APIRouter(prefix="/v1/responses", tags=["OpenAI-compatible"])
 
@@ -64,8 +64,8 @@ async def read_response(
     responses = stored_responses(request)
     if not stream:
         return JsonResponse(await responses.read(stored))
-    frames = as_bytes(event_stream(responses.replay(stored, starting_after)))
-    return EventStream(frames, error_frame=request.scope["api"].error_frame)
+    frames = event_stream(responses.replay(stored, starting_after))
+    return stream_of(request.scope["api"], frames, [], {})
 
 
 @router.post("/{id}/cancel")

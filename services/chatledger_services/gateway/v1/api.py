@@ -76,7 +76,7 @@ class Api(ABC):
         return {"error": error}
 
     def error_frame(self, error: Exception, sent: list[Frame]) -> Frame:
-        """What follows the frames last `sent` if a stream fails, lest it pass for a whole answer."""
+        """What follows the frames last `sent` if a stream fails, so that it does not seem whole."""
         return Frame.of(self.describe(error)[1])
 
     def describe(self, error: Exception) -> tuple[int, Json]:

@@ -46,11 +46,11 @@ def stream_of(
     async def writes() -> AsyncGenerator[bytes]:
         nonlocal sent
         async with aclosing(groups):
-            frames = first or await anext(groups, None)
+            frames = first or await anext(groups, [])
             while frames:
                 sent = frames
                 yield b"".join([frame.raw for frame in frames])
-                frames = await anext(groups, None)
+                frames = await anext(groups, [])
 
     return EventStream(writes(), headers, lambda error: api.error_frame(error, sent).raw)
 

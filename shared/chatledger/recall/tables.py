@@ -34,9 +34,9 @@ from chatledger.views.sql.tables import (
     Key,
     Name,
     Time,
-    conversation_key_columns,
-    position,
+    head_table,
     table,
+    view_table,
 )
 
 _CHANGES_READ = 500
@@ -64,11 +64,8 @@ def _passage_columns(vector: TypeEngine[Any]) -> list[Column[Any]]:
     ]
 
 
-conversations = table(
+conversations = head_table(
     "recall_conversations",
-    *conversation_key_columns(),
-    Column("conversation", Text, nullable=False),
-    *position(),
     Column("partition_number", Integer, nullable=False),
     Column("scope_key", Key, nullable=False),
     Column("message_count", Integer, nullable=False),
@@ -78,9 +75,8 @@ conversations = table(
 )
 
 
-messages = table(
+messages = view_table(
     "recall_messages",
-    *conversation_key_columns(),
     Column("place", Integer, primary_key=True),
     Column("id", Integer, nullable=False),
     Column("version", BigInteger, nullable=False),
@@ -92,9 +88,8 @@ messages = table(
 )
 
 
-profile_changes = table(
+profile_changes = view_table(
     "recall_profile_changes",
-    *conversation_key_columns(),
     Column("version", BigInteger, primary_key=True),
     Column("conversation", Text, nullable=False),
     Column("scope_key", Key, nullable=False),

@@ -1,10 +1,7 @@
 """The recall view: each user's messages and profile. Terms and vectors are derived later."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Self
-
-from sqlalchemy import Connection, select
 
 from chatledger.domain.events import Ending, MessageAdded, ProfileUpdated
 from chatledger.domain.ids import (
@@ -18,13 +15,13 @@ from chatledger.domain.ids import (
 )
 from chatledger.domain.messages import text_of
 from chatledger.domain.values import encode
-from chatledger.log.commit import START, Commit, Position
+from chatledger.log.commit import Commit
 from chatledger.log.log import Log
 from chatledger.recall.tables import conversations, messages, profile_changes
 from chatledger.recall.text_index import MAX_TEXT_CHARS
-from chatledger.views.sql.bulk import Row, insert, upsert
+from chatledger.views.sql.bulk import Row
 from chatledger.views.sql.column_values import json_value, time_value
-from chatledger.views.view import rows_of
+from chatledger.views.view import Projection, View
 
 RECALL = "recall"
 _MAX_NAME_CHARS = 64
@@ -57,27 +54,8 @@ def scope_key(user: str, project: str) -> str:
     return key_of(f"{user}:{project}")
 
 
-def scope_key_of(conversation: ConversationId) -> str:
-    """The record of a profile's corrections belongs to the project that it corrects."""
-    corrects = conversation.project == PROFILES
-    project = corrected_project(conversation) if corrects else conversation.project
-    return scope_key(conversation.user, project)
-
-
-@dataclass(slots=True)
-class RecallProjection:
-    """A conversation's row."""
-
-    conversation: str
-    position: Position
-    row: Row
-    unsaved_messages: list[Row] = field(default_factory=list)
-    unsaved_changes: list[Row] = field(default_factory=list)
-    unsaved_withdrawals: list[tuple[int, int]] = field(default_factory=list)
-    """Each takes out the messages that came after an id and before a version."""
-    was_removed: bool = False
-    """Its facts are yet to leave the profile."""
-    weight: int = 1500
+class RecallProjection(Projection):
+    """One conversation's messages, and its changes to the profile."""
 
     async def apply(self, commit: Commit, log: Log) -> None:
         """Note the commit's messages, withdrawals and changes to the profile."""
@@ -91,13 +69,14 @@ class RecallProjection:
                     self._withdraw_after(0, version)
                 case "conversation.removed":
                     self._withdraw_after(0, version)
-                    self.was_removed = True
+                    self.statements.append(profile_changes.delete().filter_by(**self.key))
                 case "head.moved" if event.reason in ("pop", "rollback"):
                     self._withdraw_after(event.to, version)
-        self.position = commit.position
 
     def _withdraw_after(self, message_id: int, version: int) -> None:
-        self.unsaved_withdrawals.append((message_id, version))
+        """What the model was told to forget must not come back by way of another conversation."""
+        withdrawn = (messages.c.id > message_id) & (messages.c.version < version)
+        self.statements.append(messages.delete().filter_by(**self.key).where(withdrawn))
         self.row["withdrawals"] += 1
 
     def _add_message(self, commit: Commit, event: MessageAdded | Ending, version: int) -> None:
@@ -111,90 +90,47 @@ class RecallProjection:
         imported_at = event.created_at if event.type == "message.added" else None
         name = event.message.get("name")
         speaker = encode(name[:_MAX_NAME_CHARS]).decode() if isinstance(name, str) else None
-        self.unsaved_messages.append(
-            {
-                **self._key(version),
-                "place": self.row["message_count"],
-                "id": event.id,
-                "role": role,
-                "created_at": time_value(imported_at or commit.time),
-                "text_key": key_of(role + text),
-                "text": encode(text).decode(),
-                "speaker": speaker,
-            }
+        self.add(
+            messages,
+            place=self.row["message_count"],
+            id=event.id,
+            version=version,
+            role=role,
+            created_at=time_value(imported_at or commit.time),
+            text_key=key_of(role + text),
+            text=encode(text).decode(),
+            speaker=speaker,
         )
         self.row["message_count"] += 1
 
     def _add_change(self, commit: Commit, event: ProfileUpdated, version: int) -> None:
         if (body := json_value(event.model_dump(include={"facts", "retracts"}))) is None:
             raise commit.damaged("holds an impossibly large change to a profile")
-        self.unsaved_changes.append(
-            {
-                **self._key(version),
-                "conversation": self.conversation,
-                "scope_key": self.row["scope_key"],
-                "created_at": time_value(commit.time),
-                "body": body,
-            }
+        self.add(
+            profile_changes,
+            version=version,
+            conversation=self.conversation,
+            scope_key=self.row["scope_key"],
+            created_at=time_value(commit.time),
+            body=body,
         )
 
-    def _key(self, version: int) -> Row:
-        generation, key = self.row["generation"], self.row["conversation_key"]
-        return {"generation": generation, "conversation_key": key, "version": version}
 
-
-class RecallView:
+class RecallView(View[RecallProjection]):
     """Keeps the `recall_` tables, but for the vectors."""
 
     name = RECALL
-    gather_seconds = 2.0
-    on_demand = True
     tables = (conversations, messages, profile_changes)
+    projection = RecallProjection
+    on_demand = True
 
-    def start(self, generation: int, key: str, first: Commit) -> RecallProjection:
-        """The projection of a conversation that the view has not met."""
-        row = {
-            "generation": generation,
-            "conversation_key": key,
-            "conversation": first.conversation,
+    def first_columns(self, first: Commit) -> Row:
+        """The record of a profile's corrections belongs to the project that it corrects."""
+        whose = ConversationId.parse(first.conversation)
+        project = corrected_project(whose) if whose.project == PROFILES else whose.project
+        return {
             "partition_number": int(first.subject.split(".")[1]),
-            "scope_key": scope_key_of(ConversationId.parse(first.conversation)),
+            "scope_key": scope_key(whose.user, project),
             "message_count": 0,
             "withdrawals": 0,
         }
-        return RecallProjection(first.conversation, START, row)
-
-    def load(
-        self, sql: Connection, generation: int, keys: Collection[str]
-    ) -> dict[str, RecallProjection]:
-        """The saved projections of those conversations, by key."""
-        rows = sql.execute(select(conversations).where(rows_of(conversations, generation, keys)))
-        return {
-            row.conversation_key: RecallProjection(
-                row.conversation, Position(row.version, row.seq, row.digest), row._asdict()
-            )
-            for row in rows
-        }
-
-    def save(self, sql: Connection, projections: Collection[RecallProjection]) -> None:
-        """Write what each projection has gathered since it was last saved."""
-        upsert(sql, conversations, [each.row | each.position._asdict() for each in projections])
-        insert(sql, messages, [row for each in projections for row in each.unsaved_messages])
-        insert(sql, profile_changes, [row for each in projections for row in each.unsaved_changes])
-        for projection in projections:
-            _withdraw(sql, projection)
-            projection.unsaved_withdrawals.clear()
-            projection.unsaved_messages.clear()
-            projection.unsaved_changes.clear()
-
-
-def _withdraw(sql: Connection, projection: RecallProjection) -> None:
-    """What the model was told to forget must not come back by way of another conversation."""
-    row, m = projection.row, messages.c
-    if projection.was_removed:
-        facts = rows_of(profile_changes, row["generation"], [row["conversation_key"]])
-        sql.execute(profile_changes.delete().where(facts))
-        projection.was_removed = False
-    for after, version in projection.unsaved_withdrawals:
-        ours = rows_of(messages, row["generation"], [row["conversation_key"]])
-        sql.execute(messages.delete().where(ours, m.id > after, m.version < version))

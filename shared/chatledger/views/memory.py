@@ -6,9 +6,8 @@ The rule counts only commits, and so a rebuild takes the same snapshots.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 import msgspec
 from sqlalchemy import Connection, select
@@ -18,9 +17,9 @@ from chatledger.domain.values import encode
 from chatledger.log.commit import START, Commit, Position, checksum
 from chatledger.log.log import Log
 from chatledger.store.snapshot import Snapshot, fold, fold_to
-from chatledger.views.sql.bulk import Row, insert, upsert
+from chatledger.views.sql.bulk import Row
 from chatledger.views.sql.tables import MAX_VALUE_BYTES, memory_heads, memory_snapshots
-from chatledger.views.view import rows_of
+from chatledger.views.view import Projection, View, rows_of
 
 _COMMIT_BYTES = 4096
 """Fetching a commit from the log, however small, counts as reading this much."""
@@ -36,83 +35,60 @@ class _Stored(msgspec.Struct):
     position: Position = START
 
 
-@dataclass(slots=True)
-class MemoryProjection:
-    """One conversation, at `position`. It keeps no state current until a snapshot is due."""
+class MemoryProjection(Projection):
+    """One conversation. It keeps no state current until a snapshot is due."""
 
-    generation: int
-    key: str
-    conversation: str
-    position: Position = START
-    due_in: int = 0
-    """The bytes of commits after which the next snapshot is taken."""
-    stored: str = ""
-    """The last snapshot as it is stored, for as long as `current` is not known."""
-    current: Snapshot | None = None
-    unsaved: Snapshot | None = None
+    stored = ""
+    """The last snapshot as it is stored, for as long as `_current` is not known."""
+    _current: Snapshot | None = None
+    _unsaved: Snapshot | None = None
 
     @property
     def weight(self) -> int:
-        return self.current.weight if self.current else 2000 + len(self.stored)
+        return self._current.weight if self._current else 2000 + len(self.stored)
 
     async def apply(self, commit: Commit, log: Log) -> None:
-        self.due_in -= _COMMIT_BYTES + commit.size
-        is_due = self.due_in < 0 or any(event.type in _SLOW_TO_LOAD for event in commit.events)
-        if is_due and self.current is None:
+        row = self.row
+        row["snapshot_due_in"] -= _COMMIT_BYTES + commit.size
+        is_due = row["snapshot_due_in"] < 0 or any(e.type in _SLOW_TO_LOAD for e in commit.events)
+        if is_due and self._current is None:
             last = _decoded(self.stored) or Snapshot.empty(self.conversation)
-            self.current, self.stored = await fold_to(log, last, self.position.version), ""
-            commit.check_follows(self.current.position)
-        if self.current is not None:
-            self.current = await fold(log, self.current, commit)
+            self._current, self.stored = await fold_to(log, last, self.position.version), ""
+            commit.check_follows(self._current.position)
+        if self._current is not None:
+            self._current = await fold(log, self._current, commit)
             if is_due:
-                self.unsaved, self.due_in = self.current, self.current.state.memory.size
-        self.position = commit.position
+                self._unsaved = self._current
+                row["snapshot_due_in"] = self._current.state.memory.size
 
-    def head_row(self) -> Row:
-        """Its row of `memory_heads`."""
-        named = {"conversation": self.conversation, "snapshot_due_in": self.due_in}
-        return self._key_columns() | named | self.position._asdict()
-
-    def snapshot_rows(self) -> Iterator[Row]:
-        """The snapshot that is not yet saved, if any, in parts that any database takes."""
-        text, self.unsaved = _encoded(self.unsaved) if self.unsaved else "", None
-        for part, at in enumerate(range(0, len(text), _PART_CHARACTERS)):
-            yield self._key_columns() | {"part": part, "text": text[at : at + _PART_CHARACTERS]}
-
-    def _key_columns(self) -> Row:
-        return {"generation": self.generation, "conversation_key": self.key}
+    def prepare_save(self) -> None:
+        """A snapshot is stored in parts that any database takes."""
+        super().prepare_save()
+        if self._unsaved:
+            text, self._unsaved = _encoded(self._unsaved), None
+            self.empty(memory_snapshots)
+            for part, at in enumerate(range(0, len(text), _PART_CHARACTERS)):
+                self.add(memory_snapshots, part=part, text=text[at : at + _PART_CHARACTERS])
 
 
-class MemoryView:
+class MemoryView(View[MemoryProjection]):
     """Keeps `memory_heads` and `memory_snapshots`."""
 
     name = "memory"
-    gather_seconds = 0.25
-    on_demand = False
     tables = (memory_heads, memory_snapshots)
+    projection = MemoryProjection
 
-    def start(self, generation: int, key: str, first: Commit) -> MemoryProjection:
-        return MemoryProjection(generation, key, first.conversation)
+    def first_columns(self, first: Commit) -> Row:
+        """`snapshot_due_in` is the bytes of commits after which the next snapshot is taken."""
+        return {"snapshot_due_in": 0}
 
     def load(
         self, sql: Connection, generation: int, keys: Collection[str]
     ) -> dict[str, MemoryProjection]:
-        rows = sql.execute(
-            select(memory_heads).where(rows_of(memory_heads, generation, keys))
-        ).all()
-        stored = _read_stored(sql, generation, [row.conversation_key for row in rows])
-        return {
-            key: MemoryProjection(generation, key, name, Position(*at), due_in, stored[key])
-            for _, key, name, *at, due_in in rows
-        }
-
-    def save(self, sql: Connection, projections: Collection[MemoryProjection]) -> None:
-        upsert(sql, memory_heads, [each.head_row() for each in projections])
-        if parts := [row for each in projections for row in each.snapshot_rows()]:
-            keys = {row["conversation_key"] for row in parts}
-            replaced = rows_of(memory_snapshots, parts[0]["generation"], keys)
-            sql.execute(memory_snapshots.delete().where(replaced))
-            insert(sql, memory_snapshots, parts)
+        found = super().load(sql, generation, keys)
+        for key, text in _read_stored(sql, generation, [*found]).items():
+            found[key].stored = text
+        return found
 
 
 def read_snapshot(sql: Connection, generation: int, key: str) -> Snapshot | None:

@@ -7,7 +7,6 @@ without a sort. A trigger takes deleted rows out of FTS5. An encrypted ledger ha
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from operator import itemgetter
 from typing import Any
@@ -16,6 +15,7 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Select,
+    and_,
     bindparam,
     column,
     func,
@@ -27,12 +27,12 @@ from sqlalchemy import (
 from chatledger.domain.events import MessageAdded, TurnEnding
 from chatledger.domain.ids import ConversationId, key_of
 from chatledger.domain.words import Phrase, TextQuery, searched_text, words
-from chatledger.log.commit import START, Commit, Position
+from chatledger.log.commit import Commit
 from chatledger.log.log import Log
-from chatledger.views.sql.bulk import Row, insert, upsert
+from chatledger.views.sql.bulk import Row, insert
 from chatledger.views.sql.column_values import time_value
 from chatledger.views.sql.tables import generations, search_conversations, search_words
-from chatledger.views.view import rows_of
+from chatledger.views.view import Projection, View
 
 SEARCH = "search"
 TITLE = 0
@@ -54,30 +54,21 @@ _LAST_PLACE = "SELECT max(place) FROM search_places WHERE place BETWEEN ? AND ?"
 _LEXEMES = "array_to_tsvector(string_to_array(btrim(shown || hidden), ' '))"
 
 
-@dataclass(slots=True)
-class SearchProjection:
-    """The words of one conversation that are yet to be saved."""
-
-    key: Row
-    conversation: str
-    position: Position
-    last_id: int = 0
-    unsaved: list[Row] = field(default_factory=list)
-    weight: int = 1000
+class SearchProjection(Projection):
+    """The words of one conversation."""
 
     async def apply(self, commit: Commit, log: Log) -> None:
         for version, event in enumerate(() if log.keyring else commit.events, commit.first_version):
             if event.type == "title.set":
                 self._add(TITLE, commit.time, event.title, "")
             elif isinstance(event, MessageAdded | TurnEnding) and event.message is not None:
-                if event.id is None or not self.last_id < event.id <= version:
+                if event.id is None or not self.row["last_id"] < event.id <= version:
                     raise commit.damaged(
                         f"is impossible: message {event.id} does not follow the head"
                     )
                 imported_at = event.created_at if event.type == "message.added" else None
                 self._add(event.id, imported_at or commit.time, *searched_text(event.message))
-                self.last_id = event.id
-        self.position = commit.position
+                self.row["last_id"] = event.id
 
     def _add(self, message_id: int, time: datetime, shown: str, hidden: str) -> None:
         """`shown` is the text that the conversation's user may see, and `hidden` is the rest."""
@@ -85,47 +76,25 @@ class SearchProjection:
             whose = ConversationId.parse(self.conversation)
             scope = " ".join(_scope_words(whose.project, key_of(whose.user)))
             spelled = {"shown": f" {_spelled(shown)}", "hidden": f"{scope} {_spelled(hidden)}"}
-            place = {"message_id": message_id, "created_at": time_value(time)}
-            self.unsaved.append(self.key | place | spelled)
+            self.add(search_words, message_id=message_id, created_at=time_value(time), **spelled)
 
 
-class SearchView:
+class SearchView(View[SearchProjection]):
     """Keeps the index, from the first search on."""
 
     name = SEARCH
-    gather_seconds = 2.0
-    on_demand = True
     tables = (search_conversations, search_words)
+    projection = SearchProjection
+    on_demand = True
 
-    def start(self, generation: int, key: str, first: Commit) -> SearchProjection:
-        ours = {"generation": generation, "conversation_key": key}
-        return SearchProjection(ours, first.conversation, START)
+    def first_columns(self, first: Commit) -> Row:
+        return {"last_id": 0}
 
-    def load(
-        self, sql: Connection, generation: int, keys: Collection[str]
-    ) -> dict[str, SearchProjection]:
-        query = select(search_conversations).where(rows_of(search_conversations, generation, keys))
-        return {
-            row.conversation_key: SearchProjection(
-                {"generation": generation, "conversation_key": row.conversation_key},
-                row.conversation,
-                Position(row.version, row.seq, row.digest),
-                row.last_id,
-            )
-            for row in sql.execute(query)
-        }
-
-    def save(self, sql: Connection, projections: Collection[SearchProjection]) -> None:
-        rows = [
-            each.key
-            | {"conversation": each.conversation, "last_id": each.last_id}
-            | each.position._asdict()
-            for each in projections
-        ]
-        upsert(sql, search_conversations, rows)
-        _save_words(sql, [row for each in projections for row in each.unsaved])
-        for projection in projections:
-            projection.unsaved.clear()
+    def save(
+        self, sql: Connection, generation: int, projections: Collection[SearchProjection]
+    ) -> None:
+        _save_words(sql, [row for each in projections for row in each.added.pop(search_words, ())])
+        super().save(sql, generation, projections)
 
 
 def _scope_words(project: str | None, user_key: str | None) -> list[str]:
@@ -200,7 +169,7 @@ def matching(
         wanted = [*(within + _fts_phrase(each) for each in query.phrases), *map(_fts_phrase, scope)]
         # `+ 0` leaves the planner no way but to start from the index.
         found = _fts.join(_places, _places.c.place == _fts.c.rowid + 0)
-        found = found.join(search_words, _same_row())
+        found = found.join(search_words, and_(*(search_words.c[k] == _places.c[k] for k in _KEY)))
         return rows.select_from(found).where(_fts.c.search_fts.match(" AND ".join(wanted)))
     if sql.dialect.name == "postgresql":
         lexemes = " & ".join(map(_tsquery, [*query.phrases, *scope]))
@@ -215,11 +184,6 @@ def matching_since(
     """The rows from `time` on that match, latest first and without the index."""
     w, found = search_words.c, holds(sql, query, shown_only=shown_only, often=True)
     return _ROWS.where(w.created_at >= time, *found).order_by(w.created_at.desc())
-
-
-def _same_row() -> ColumnElement[bool]:
-    first, second, third = (search_words.c[name] == _places.c[name] for name in _KEY)
-    return first & second & third
 
 
 def _fts_phrase(phrase: Phrase) -> str:

@@ -4,11 +4,10 @@ It stores no delta. An answer gets its row when it is whole, or when its turn en
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 import msgspec
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, select
 
 from chatledger.domain.commands.application import label_text
 from chatledger.domain.events import (
@@ -28,14 +27,14 @@ from chatledger.domain.ids import ANONYMOUS, PROJECTS, ConversationId, key_of
 from chatledger.domain.messages import text_of
 from chatledger.domain.usage import token_counts
 from chatledger.domain.values import Json, decode, encode
-from chatledger.log.commit import START, Commit, Position
+from chatledger.log.commit import Commit
 from chatledger.log.encryption import Keyring, blind
 from chatledger.log.log import Log
 from chatledger.views.history.branch_index import next_branch_key
 from chatledger.views.history.costs import SIDE, CallRows, reprice, slot_of
 from chatledger.views.history.issued_ids import ids_in
 from chatledger.views.history.read_index import target_keys
-from chatledger.views.sql.bulk import Row, insert, upsert
+from chatledger.views.sql.bulk import Row
 from chatledger.views.sql.column_values import body_value, json_value, text_value, time_value
 from chatledger.views.sql.tables import (
     aliases,
@@ -52,20 +51,9 @@ from chatledger.views.sql.tables import (
     scores,
     turns,
 )
-from chatledger.views.view import rows_of
+from chatledger.views.view import Projection, View, rows_of
 
-
-def save_holds(sql: Connection, register: Row, events: list[HoldPlaced | HoldReleased]) -> None:
-    """Apply the register's events, in order."""
-    for event in events:
-        key = {name: register[name] for name in ("generation", "conversation_key")}
-        sql.execute(delete(holds).filter_by(**key, hold=event.hold))
-        if isinstance(event, HoldPlaced):
-            target = Hold.placed(event).target
-            name = target.conversation or target.user or target.project
-            insert(sql, holds, [key | {"hold": event.hold, "scope": target.scope, "target": name}])
-
-
+_PREVIEW_LENGTH = 160
 _MILLISECOND = timedelta(milliseconds=1)
 _BLANK: Row = dict.fromkeys(column.name for column in turns.columns if not column.primary_key)
 
@@ -144,32 +132,17 @@ def read_labels(row: Row) -> Json:
     return values
 
 
-_PREVIEW_LENGTH = 160
+class HistoryProjection(Projection):
+    """A conversation's row, and its open turns and calls."""
 
-
-@dataclass(slots=True)
-class HistoryProjection:
-    """A conversation's row, and its open turns."""
-
-    conversation: str
-    position: Position
-    row: Row
-    forks: dict[int, int] = field(default_factory=dict)
-    open_turns: dict[str, Row] = field(default_factory=dict)
-    unsaved_turns: dict[int, Row] = field(default_factory=dict)
-    unsaved_messages: list[Row] = field(default_factory=list)
-    unsaved_feedback: dict[tuple[int, str | None], Row] = field(default_factory=dict)
-    unsaved_holds: list[HoldPlaced | HoldReleased] = field(default_factory=list)
-    unsaved_ids: dict[str, Row] = field(default_factory=dict)
-    unsaved_reads: list[Row] = field(default_factory=list)
-    unsaved_aliases: set[str] = field(default_factory=set)
-    unsaved_labels: list[str] | None = None
-    prices: list[Row] = field(default_factory=list)
-    """Every price that a project has had, if this is that project's record."""
-    calls: CallRows = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.calls = CallRows(self._account())
+    def __init__(self, row: Row) -> None:
+        super().__init__(row)
+        self.forks = read_forks(row["forks"])
+        self.open_turns: dict[str, Row] = {}
+        self.prices: list[Row] = []
+        """Every price that a project has had, if this is that project's record."""
+        # A call's row repeats its project, so that usage needs no join to be priced.
+        self.calls = CallRows(self.key | {"project": row["project"]})
 
     @property
     def weight(self) -> int:
@@ -190,7 +163,8 @@ class HistoryProjection:
                 case "message.added" | "turn.completed" | "turn.cancelled" | "turn.failed":
                     self._add_message(commit, event, version, time)
                 case "model.requested" if isinstance(event.params, dict):
-                    self.unsaved_aliases |= _aliases_in(event.params, row["user_id"])
+                    for alias in _aliases_in(event.params, row["user_id"]):
+                        self.changed[aliases][alias] = self.key | {"user_key": alias}
                 case "head.moved":
                     self.row["head_id"] = event.to
                 case "title.set":
@@ -198,7 +172,7 @@ class HistoryProjection:
                 case "conversation.held" | "conversation.released":
                     self.row["held"] = event.type == "conversation.held"
                 case "hold.placed" | "hold.released":
-                    self.unsaved_holds.append(event)
+                    self._note_hold(event)
                 case "conversation.closed":
                     self.row["closed_at"] = time
                 case "conversation.removed":
@@ -208,26 +182,30 @@ class HistoryProjection:
                 case "feedback.given" | "feedback.scored":
                     self._note_feedback(commit, event, time)
                 case _ if row["project"] == PROJECTS:
-                    origin = self._key() | {"version": version, "project": self.row["session_id"]}
+                    origin = self.key | {"version": version, "project": self.row["session_id"]}
                     reprice(self.prices, event, origin, time)
-        self.position = commit.position
 
-    def take_aliases(self) -> list[Row]:
-        """The rows of the aliases that have been seen since the last call."""
-        keys, self.unsaved_aliases = self.unsaved_aliases, set()
-        return [self._key() | {"user_key": key} for key in sorted(keys)]
+    def prepare_save(self) -> None:
+        super().prepare_save()
+        self.row.update(forks=encode(self.forks).decode(), open_turns=len(self.open_turns))
+        self.changed[prices].update(enumerate(self.prices))
+        self.changed[calls].update(self.calls.unsaved.items())
+        self.calls.unsaved.clear()
 
-    def save_labels(self, sql: Connection) -> None:
-        """Replace the rows by which it is found, if its metadata has changed."""
-        if (keys := self.unsaved_labels) is not None:
-            sql.execute(delete(labels).filter_by(**self._key()))
-            insert(sql, labels, [self._key() | {"label_key": key} for key in keys])
-            self.unsaved_labels = None
+    def _note_hold(self, event: HoldPlaced | HoldReleased) -> None:
+        key = self.key | {"hold": event.hold}
+        self.statements.append(holds.delete().filter_by(**key))
+        if isinstance(event, HoldPlaced):
+            target = Hold.placed(event).target
+            name = target.conversation or target.user or target.project
+            self.statements.append(holds.insert().values(**key, scope=target.scope, target=name))
 
     def _set_labels(self, changes: Json, keyring: Keyring | None) -> None:
         values = {k: v for k, v in (read_labels(self.row) | changes).items() if v is not None}
         self.row["labels"] = json_value(values)
-        self.unsaved_labels = label_keys(keyring, values)
+        self.empty(labels)
+        for key in label_keys(keyring, values):
+            self.add(labels, label_key=key)
 
     def _note_turn(
         self, commit: Commit, event: Event, turn_id: str, version: int, time: datetime
@@ -239,7 +217,7 @@ class HistoryProjection:
             self.open_turns[turn_id] = turn
         self._note_ids(event, turn["version"])
         if advance_turn(turn, event, version, time):
-            self.unsaved_turns[turn["version"]] = turn
+            self.changed[turns][turn["version"]] = turn
         if turn["ended_at"] is not None:
             del self.open_turns[turn_id]
 
@@ -250,15 +228,13 @@ class HistoryProjection:
         elif event.type == "response.deleted":
             self._note_ids(event, version)
         elif event.type == "ledger.read":
-            place = self._key() | {"version": version, "seq": commit.position.seq}
-            keys = target_keys(commit.actor, event.details)
-            self.unsaved_reads += [place | {"target_key": key} for key in keys]
+            for key in target_keys(commit.actor, event.details):
+                self.add(reads, target_key=key, version=version, seq=commit.position.seq)
 
     def _note_ids(self, event: Event, began_at: int) -> None:
-        for issued in ids_in(event):
-            key = key_of(issued)
-            place = {"version": began_at, "message_id": getattr(event, "id", None)}
-            self.unsaved_ids[key] = self._key() | {"id_key": key} | place
+        for key in map(key_of, ids_in(event)):
+            place = {"id_key": key, "version": began_at, "message_id": getattr(event, "id", None)}
+            self.changed[issued_ids][key] = self.key | place
 
     def _add_message(
         self, commit: Commit, event: MessageAdded | Ending, version: int, time: datetime
@@ -280,22 +256,19 @@ class HistoryProjection:
         text, finish = text_value(text_of(message)), event.finish_reason
         if row["preview"] is None and message["role"] == "user":
             row["preview"] = text[:_PREVIEW_LENGTH]
-        self.unsaved_messages.append(
-            {
-                "generation": row["generation"],
-                "conversation_key": row["conversation_key"],
-                "id": number,
-                "parent_id": event.parent,
-                "version": version,
-                "turn_id": event.turn_id,
-                "role": message["role"],
-                "status": STATUS_OF.get(event.type, "completed"),
-                "created_at": time,
-                "text": text,
-                "body": body_value(message, text),
-                "finish_reason": text_value(finish, 256) if finish else None,
-                "choices": json_value(event.choices) if event.choices else None,
-            }
+        self.add(
+            messages,
+            id=number,
+            parent_id=event.parent,
+            version=version,
+            turn_id=event.turn_id,
+            role=message["role"],
+            status=STATUS_OF.get(event.type, "completed"),
+            created_at=time,
+            text=text,
+            body=body_value(message, text),
+            finish_reason=text_value(finish, 256) if finish else None,
+            choices=json_value(event.choices) if event.choices else None,
         )
 
     def _note_feedback(
@@ -304,7 +277,7 @@ class HistoryProjection:
         if not 1 <= event.id <= self.row["message_count"]:
             raise commit.damaged("is impossible: it gives feedback on no message")
         name = event.name if event.type == "feedback.scored" else None
-        self.unsaved_feedback[event.id, name] = self._key() | {
+        self.changed[feedback if name is None else scores][event.id, name] = self.key | {
             "message_id": event.id,
             "name": name,
             "rating": event.rating,
@@ -313,21 +286,12 @@ class HistoryProjection:
             "created_at": time,
         }
 
-    def _account(self) -> Row:
-        """A call's row repeats its project, so that usage needs no join to be priced."""
-        return self._key() | {"project": self.row["project"]}
 
-    def _key(self) -> Row:
-        row = self.row
-        return {"generation": row["generation"], "conversation_key": row["conversation_key"]}
-
-
-class HistoryView:
+class HistoryView(View[HistoryProjection]):
     """Keeps the `history_` tables."""
 
     name = "history"
-    gather_seconds = 0.25
-    on_demand = False
+    projection = HistoryProjection
     tables = (
         conversations,
         turns,
@@ -344,43 +308,25 @@ class HistoryView:
         reads,
     )
 
-    def start(self, generation: int, key: str, first: Commit) -> HistoryProjection:
+    def first_columns(self, first: Commit) -> Row:
         conversation, time = ConversationId.parse(first.conversation), time_value(first.time)
-        row = {
-            "generation": generation,
-            "conversation_key": key,
-            "conversation": first.conversation,
+        return {
             "user_key": key_of(conversation.user),
             "user_id": conversation.user,
             "project": conversation.project,
             "session_id": conversation.session,
-            "title": None,
-            "preview": None,
             "head_id": 0,
             "message_count": 0,
+            "forks": "{}",
             "created_at": time,
             "updated_at": time,
-            "closed_at": None,
             "held": False,
-            "removed_at": None,
-            "labels": None,
-            "branch_key": None,
         }
-        return HistoryProjection(first.conversation, START, row)
 
     def load(
         self, sql: Connection, generation: int, keys: Collection[str]
     ) -> dict[str, HistoryProjection]:
-        rows = sql.execute(select(conversations).where(rows_of(conversations, generation, keys)))
-        found = {
-            row.conversation_key: HistoryProjection(
-                row.conversation,
-                Position(row.version, row.seq, row.digest),
-                row._asdict(),
-                read_forks(row.forks),
-            )
-            for row in rows
-        }
+        found = super().load(sql, generation, keys)
         if busy := [key for key, projection in found.items() if projection.row["open_turns"]]:
             still_open = rows_of(turns, generation, busy) & turns.c.ended_at.is_(None)
             for turn in sql.execute(select(turns).where(still_open)):
@@ -396,38 +342,7 @@ class HistoryView:
                 found[price.conversation_key].prices.append(price._asdict())
         return found
 
-    def save(self, sql: Connection, projections: Collection[HistoryProjection]) -> None:
-        upsert(sql, conversations, [_conversation_row(each) for each in projections])
-        upsert(sql, turns, [row for each in projections for row in each.unsaved_turns.values()])
-        upsert(sql, calls, [row for each in projections for row in each.calls.unsaved.values()])
-        insert(sql, messages, [row for each in projections for row in each.unsaved_messages])
-        given = [row for each in projections for row in each.unsaved_feedback.values()]
-        upsert(sql, feedback, [row for row in given if row["name"] is None])
-        upsert(sql, scores, [row for row in given if row["name"] is not None])
-        upsert(sql, issued_ids, [row for each in projections for row in each.unsaved_ids.values()])
-        insert(sql, reads, [row for each in projections for row in each.unsaved_reads])
-        upsert(sql, prices, [row for each in projections for row in each.prices])
-        upsert(sql, aliases, [row for each in projections for row in each.take_aliases()])
-        for projection in projections:
-            save_holds(sql, projection.row, projection.unsaved_holds)
-            projection.save_labels(sql)
-            projection.unsaved_holds.clear()
-            projection.unsaved_feedback.clear()
-            projection.unsaved_turns.clear()
-            projection.unsaved_ids.clear()
-            projection.unsaved_reads.clear()
-            projection.calls.unsaved.clear()
-            projection.unsaved_messages.clear()
-
 
 def read_forks(cell: str) -> dict[int, int]:
     """The `forks` column of a conversation."""
     return msgspec.json.decode(cell, type=dict[int, int])
-
-
-def _conversation_row(projection: HistoryProjection) -> Row:
-    return projection.row | {
-        **projection.position._asdict(),
-        "forks": encode(projection.forks).decode(),
-        "open_turns": len(projection.open_turns),
-    }

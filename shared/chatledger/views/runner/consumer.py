@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 _TRANSACTION_RECORDS = 2000
 _TRANSACTION_BYTES = 4 * 2**20
+_GATHER_SECONDS, _GATHER_ON_DEMAND_SECONDS = 0.25, 2
+"""How long commits gather between transactions, unless a reader is waiting."""
 _IDLE_SECONDS = 2
 _LONGEST_IDLE_SECONDS = 8
 _RETRY_SECONDS = 0.5
@@ -128,7 +130,9 @@ class PartitionConsumer:
                     await self._apply(projector, records)
                 await self._announce(projector)
                 if projector.seq >= end:
-                    seconds = min(view.gather_seconds for view in self._views)
+                    seconds = (
+                        _GATHER_ON_DEMAND_SECONDS if self._views[0].on_demand else _GATHER_SECONDS
+                    )
                     await is_set_within(self._reader_waits, seconds)
 
     async def _apply(self, projector: Projector, records: list[Record]) -> None:

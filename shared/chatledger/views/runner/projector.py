@@ -149,7 +149,7 @@ class PartitionWriter:
             delete_rows(sql, self.view, [each.key for each in erased])
             self._lift_quarantine(sql, *(text_value(each.subject) for each in erased))
         upsert(sql, erased_usage, self._unsaved_usage)
-        self.view.save(sql, self._open.values())
+        self.view.save(sql, self.generation, self._open.values())
         insert(sql, quarantine, self._unsaved_quarantine)
 
     def saved(self, checkpoint: Checkpoint) -> None:
@@ -174,6 +174,7 @@ class PartitionWriter:
         commit.check_follows(projection.position)
         self._open[key] = projection
         await projection.apply(commit, log)
+        projection.position = commit.position
 
     def _start_over(self, key: str, subject: str) -> str:
         """Returns the subject as a column holds it."""

@@ -108,21 +108,22 @@ def table(name: str, *parts: Any) -> Table:
     return Table(name, metadata, *parts, mysql_charset="utf8mb4", mysql_collate="utf8mb4_bin")
 
 
-def conversation_key_columns() -> list[Column[Any]]:
-    """The start of the primary key of every table of a view."""
-    return [
-        Column("generation", Integer, primary_key=True),
-        Column("conversation_key", Key, primary_key=True),
-    ]
+def view_table(name: str, *parts: Any) -> Table:
+    """A table of a view. Its primary key starts with the generation and the conversation."""
+    generation = Column("generation", Integer, primary_key=True)
+    return table(name, generation, Column("conversation_key", Key, primary_key=True), *parts)
 
 
-def position() -> list[Column[Any]]:
-    """The last commit of a conversation that a view has taken in."""
-    return [
+def head_table(name: str, *parts: Any) -> Table:
+    """A view's first table: a row for each conversation, with the last commit that it took in."""
+    return view_table(
+        name,
+        Column("conversation", Text, nullable=False),
         Column("version", BigInteger, nullable=False),
         Column("seq", BigInteger, nullable=False),
         Column("digest", Digest, nullable=False),
-    ]
+        *parts,
+    )
 
 
 def _usage() -> list[Column[Any]]:
@@ -168,34 +169,25 @@ checkpoints = table(
 quarantine = table(
     "view_quarantine",
     Column("view_name", Name, primary_key=True),
-    *conversation_key_columns(),
+    Column("generation", Integer, primary_key=True),
+    Column("conversation_key", Key, primary_key=True),
     Column("conversation", Text),
     Column("subject", Text, nullable=False),
     Column("seq", BigInteger, nullable=False),
     Column("cause", Text, nullable=False),
 )
 
-memory_heads = table(
-    "memory_heads",
-    *conversation_key_columns(),
-    Column("conversation", Text, nullable=False),
-    *position(),
-    Column("snapshot_due_in", BigInteger, nullable=False),
-)
+memory_heads = head_table("memory_heads", Column("snapshot_due_in", BigInteger, nullable=False))
 
-memory_snapshots = table(
+memory_snapshots = view_table(
     "memory_snapshots",
-    *conversation_key_columns(),
     Column("part", Integer, primary_key=True),
     Column("text", EncryptedText, nullable=False),
 )
 
 _LIST_ORDER = "updated_at", "conversation_key"
-conversations = table(
+conversations = head_table(
     "history_conversations",
-    *conversation_key_columns(),
-    Column("conversation", Text, nullable=False),
-    *position(),
     Column("user_key", Key, nullable=False),
     Column("user_id", Text, nullable=False),
     Column("project", String(64), nullable=False),
@@ -221,9 +213,8 @@ conversations = table(
     Index("history_conversations_by_open_turns", "generation", "open_turns"),
 )
 
-turns = table(
+turns = view_table(
     "history_turns",
-    *conversation_key_columns(),
     Column("version", BigInteger, primary_key=True),
     Column("turn_id", Text, nullable=False),
     Column("owner", Text, nullable=False),
@@ -242,9 +233,8 @@ turns = table(
     Index("history_turns_by_time", "generation", "created_at"),
 )
 
-calls = table(
+calls = view_table(
     "history_calls",
-    *conversation_key_columns(),
     Column("version", BigInteger, primary_key=True),
     Column("turn_id", Text),
     Column("status", Name),
@@ -257,18 +247,16 @@ calls = table(
 
 TURN_COUNTS = ("turns", "completed", "cancelled", "failed", "timeouts", "streamed", "waited_ms")
 
-erased_usage = table(
+erased_usage = view_table(
     "history_erased_usage",
-    *conversation_key_columns(),
     Column("place", Integer, primary_key=True),
     *(Column(name, BigInteger, nullable=False) for name in TURN_COUNTS),
     *_pricing_columns(),
     Index("history_erased_usage_by_time", "generation", "created_at"),
 )
 
-messages = table(
+messages = view_table(
     "history_messages",
-    *conversation_key_columns(),
     Column("id", Integer, primary_key=True),
     Column("parent_id", Integer, nullable=False),
     Column("version", BigInteger, nullable=False),
@@ -283,9 +271,8 @@ messages = table(
 )
 """`body` is the message as JSON: empty if `role` and `text` are all of it, null if too large."""
 
-feedback = table(
+feedback = view_table(
     "history_feedback",
-    *conversation_key_columns(),
     Column("message_id", Integer, primary_key=True),
     Column("rating", Integer),
     Column("comment", EncryptedText),
@@ -293,9 +280,8 @@ feedback = table(
     Column("created_at", Time, nullable=False),
 )
 
-scores = table(
+scores = view_table(
     "history_scores",
-    *conversation_key_columns(),
     Column("message_id", Integer, primary_key=True),
     Column("name", String(64), primary_key=True),
     Column("rating", Double),
@@ -304,17 +290,12 @@ scores = table(
     Column("created_at", Time, nullable=False),
 )
 
-search_conversations = table(
-    "search_conversations",
-    *conversation_key_columns(),
-    Column("conversation", Text, nullable=False),
-    *position(),
-    Column("last_id", Integer, nullable=False),
+search_conversations = head_table(
+    "search_conversations", Column("last_id", Integer, nullable=False)
 )
 
-search_words = table(
+search_words = view_table(
     "history_words",
-    *conversation_key_columns(),
     Column("message_id", Integer, primary_key=True),
     Column("shown", LongText, nullable=False),
     Column("hidden", LongText, nullable=False),
@@ -322,9 +303,8 @@ search_words = table(
 )
 """Each database indexes it in its own way, under names that start with `search_`."""
 
-prices = table(
+prices = view_table(
     "history_prices",
-    *conversation_key_columns(),
     Column("version", BigInteger, primary_key=True),
     Column("place", Integer, primary_key=True),
     Column("project", String(64), nullable=False),
@@ -342,40 +322,35 @@ prices = table(
     Index("history_prices_by_project", "generation", "project", "valid_until"),
 )
 
-aliases = table(
+aliases = view_table(
     "history_aliases",
-    *conversation_key_columns(),
     Column("user_key", Key, primary_key=True),
     Index("history_aliases_by_user", "generation", "user_key"),
 )
 
-issued_ids = table(
+issued_ids = view_table(
     "history_issued_ids",
-    *conversation_key_columns(),
     Column("id_key", Key, primary_key=True),
     Column("version", BigInteger, nullable=False),
     Column("message_id", Integer),
     Index("history_issued_ids_by_id", "generation", "id_key"),
 )
 
-reads = table(
+reads = view_table(
     "history_reads",
-    *conversation_key_columns(),
     Column("target_key", Key, primary_key=True),
     Column("version", BigInteger, primary_key=True),
     Column("seq", BigInteger, nullable=False),
 )
 
-labels = table(
+labels = view_table(
     "history_labels",
-    *conversation_key_columns(),
     Column("label_key", Key, primary_key=True),
     Index("history_labels_by_label", "generation", "label_key"),
 )
 
-holds = table(
+holds = view_table(
     "history_holds",
-    *conversation_key_columns(),
     Column("hold", String(64), primary_key=True),
     Column("scope", Name, nullable=False),
     Column("target", String(64), nullable=False),

@@ -168,7 +168,7 @@ async def open_parts(
         reaper = Reaper(leases, loader, writer, tasks)
         events = ConversationEvents(log, loader, live, leases, metrics)
         host = TurnHost(settings, log, live, leases, writer, reaper, jobs, metrics, running, tasks)
-        turns = Turns(host, loader, events, projects, providers, keepalive, recall.retriever)
+        turns = Turns(host, loader, events, projects, providers, keepalive, recall)
 
         async def forget_cached() -> None:
             loader.forget_all()

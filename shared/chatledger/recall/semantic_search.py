@@ -31,17 +31,58 @@ class Backfill(NamedTuple):
     whole: asyncio.Task[None]
 
 
-class Backfiller:
-    """The newest messages are embedded here. A backlog is the consumer's, if one runs."""
+class SemanticSearch:
+    """Finds the passages nearest to a query, and first gives the index the vectors it lacks."""
 
     def __init__(self, embedding: EmbeddingWorker, store: ViewStore, tasks: Tasks) -> None:
         self._embedding = embedding
         self._store = store
         self._tasks = tasks
         self._fills: dict[str, Backfill] = {}
+        self._down = CircuitBreaker("the embedder does not answer, so recall is by full text")
+        self._too_slow = CircuitBreaker(
+            "the embedder is too slow for turns, which recall by full text"
+        )
 
-    def fill(self, index: Index) -> Backfill:
-        """Begin, unless the work is under way."""
+    async def nearest(
+        self, index: Index, query: str, asker: str, seconds: float
+    ) -> list[PassageMatch]:
+        """Waits `seconds` at most for the query's vector and for those that the index lacks.
+
+        `asker` is the key of the conversation whose turn asks, if any. It waits for no backlog.
+        """
+        if self._down.is_open or (asker and self._too_slow.is_open) or not index.refs:
+            return []
+        asking = self._tasks.spawn(self._vector_of(query))
+        waited_for: list[asyncio.Task[object]] = [asking]
+        if any(text.conversation != asker for text in index.without_vectors):
+            fill = self._fill(index)
+            waited_for.append(fill.newest if asker else fill.whole)
+        try:
+            await asyncio.wait(waited_for, timeout=seconds)
+        finally:
+            late = asking.cancel()
+        if late:
+            self._too_slow.trip(TimeoutError())
+        if late or (vector := asking.result()) is None:
+            return []
+        found = await self._scan(index, vector, asker)
+        return [PassageMatch(index.refs[text], near) for text, near in found if text in index.refs]
+
+    async def _vector_of(self, query: str) -> Vector | None:
+        with self._down.trip_on_outage():
+            return (await self._embedding.embedder.embed([query[:_QUERY_CHARS]]))[0]
+        return None
+
+    async def _scan(self, index: Index, vector: Vector, asker: str) -> list[tuple[TextId, float]]:
+        asked = vector, NEAREST_PASSAGES, asker
+        if index.matrix:
+            return index.matrix.nearest(*asked)
+        key = self._embedding.key
+        return await self._store.database.read(nearest_in_pgvector, key, index.scope_key, *asked)
+
+    def _fill(self, index: Index) -> Backfill:
+        """The newest messages are embedded here. A backlog is the consumer's, if one runs."""
         if (fill := self._fills.get(index.scope_key)) is None:
             newest = self._tasks.spawn(self._newest(index))
             whole = self._tasks.spawn(self._whole(index, newest))
@@ -92,54 +133,3 @@ class Backfiller:
                     index.matrix = index.matrix or VectorMatrix(len(vector))
                     index.matrix.add(text, vector)
         return any_found
-
-
-class SemanticSearch:
-    """Finds the passages nearest to a query."""
-
-    def __init__(self, embedding: EmbeddingWorker, store: ViewStore, tasks: Tasks) -> None:
-        self._embedding = embedding
-        self._database = store.database
-        self._tasks = tasks
-        self._backfiller = Backfiller(embedding, store, tasks)
-        self._down = CircuitBreaker("the embedder does not answer, so recall is by full text")
-        self._too_slow = CircuitBreaker(
-            "the embedder is too slow for turns, which recall by full text"
-        )
-
-    async def nearest(
-        self, index: Index, query: str, asker: str, seconds: float
-    ) -> list[PassageMatch]:
-        """Waits `seconds` at most for the query's vector and for those that the index lacks.
-
-        `asker` is the key of the conversation whose turn asks, if any. It waits for no backlog.
-        """
-        if self._down.is_open or (asker and self._too_slow.is_open) or not index.refs:
-            return []
-        asking = self._tasks.spawn(self._vector_of(query))
-        waited_for: list[asyncio.Task[object]] = [asking]
-        if any(text.conversation != asker for text in index.without_vectors):
-            fill = self._backfiller.fill(index)
-            waited_for.append(fill.newest if asker else fill.whole)
-        try:
-            await asyncio.wait(waited_for, timeout=seconds)
-        finally:
-            late = asking.cancel()
-        if late:
-            self._too_slow.trip(TimeoutError())
-        if late or (vector := asking.result()) is None:
-            return []
-        found = await self._scan(index, vector, asker)
-        return [PassageMatch(index.refs[text], near) for text, near in found if text in index.refs]
-
-    async def _vector_of(self, query: str) -> Vector | None:
-        with self._down.trip_on_outage():
-            return (await self._embedding.embedder.embed([query[:_QUERY_CHARS]]))[0]
-        return None
-
-    async def _scan(self, index: Index, vector: Vector, asker: str) -> list[tuple[TextId, float]]:
-        asked = vector, NEAREST_PASSAGES, asker
-        if index.matrix:
-            return index.matrix.nearest(*asked)
-        key = self._embedding.key
-        return await self._database.read(nearest_in_pgvector, key, index.scope_key, *asked)

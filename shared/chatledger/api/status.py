@@ -104,10 +104,10 @@ async def _fill(status: LedgerStatus, store: ViewStore, views: ViewReader) -> No
         epoch=log.layout.epoch, partitions=log.layout.partitions, commits=sum(ends)
     )
     try:
-        await log.require_writable()
+        await log.capacity.require_writable()
     except LogFull as error:
         status["problems"].append(str(error))
-    used, free = await log.disk_use()
+    used, free = await log.capacity.disk_use()
     status["disk"] = {"used_bytes": used, "free_bytes": free}
     status["jobs"] = await read_jobs(log.connection)
     stopped: dict[str, StoppedConversation] = {}

@@ -3,8 +3,6 @@
 import re
 from typing import NamedTuple
 
-from chatledger.domain.ids import ConversationId
-
 BLOB_STREAM = "CHAT_BLOBS"
 VAULT_STREAM = "CHAT_VAULT"
 LIVE_PREFIX = "chatledger.live."
@@ -49,13 +47,8 @@ def is_key_in(partition: int, partitions: int, token: str) -> bool:
     return bool(_KEY.fullmatch(token)) and partition_of(token, partitions) == partition
 
 
-def conversation_address(conversation: ConversationId, partitions: int) -> Address:
-    """The one literal subject of a conversation."""
-    return key_address(conversation.project, conversation.key, partitions)
-
-
 def key_address(project: str, key: str, partitions: int) -> Address:
-    """The subject of a conversation that is known only by its key."""
+    """The one literal subject of a conversation."""
     partition = partition_of(key, partitions)
     return Address(partition, f"CHAT_{partition}", f"chat.{partition}.{project}.{key}")
 
@@ -83,11 +76,6 @@ def opener_address(tail: Address) -> tuple[Address | None, str]:
     return subject_address(f"chat{conversation}"), digest
 
 
-def blobs_address(key: str) -> Address:
-    """Every chunk of every blob of the conversation with this key."""
-    return Address(0, BLOB_STREAM, f"chatblob.{key}.*.*")
-
-
-def blob_subject(key: str, name: str, chunk: int) -> str:
-    """One chunk of a blob of the conversation with this key."""
-    return f"chatblob.{key}.{name}.{chunk}"
+def blobs_address(key: str, name: str = "*", chunk: int | str = "*") -> Address:
+    """The blobs of the conversation with this key: every chunk of each, or only one."""
+    return Address(0, BLOB_STREAM, f"chatblob.{key}.{name}.{chunk}")

@@ -8,7 +8,7 @@ from itertools import groupby
 import msgspec
 
 from chatledger.domain.values import encode, sha256
-from chatledger.log.address import BLOB_STREAM, Address, blob_subject
+from chatledger.log.address import BLOB_STREAM, Address, blobs_address
 from chatledger.log.append import append
 from chatledger.log.commit import Damaged, Record
 from chatledger.log.connection import RETRY_FOR_SECONDS, Connection
@@ -46,12 +46,13 @@ async def put_chunks(connection: Connection, key: str, name: str, data: bytes) -
 
 def chunk_addresses(key: str, name: str, size: int) -> list[Address]:
     """Where the chunks of a blob of this size live."""
-    pointer = BlobPointer(name, -(-size // _CHUNK_BYTES))
-    return [_address(key, pointer, number) for number in range(pointer.chunks)]
+    return [blobs_address(key, name, number) for number in range(-(-size // _CHUNK_BYTES))]
 
 
-async def get_blob(connection: Connection, record: Record) -> bytes:
-    """The blob that `record` points to."""
+async def get_blob(connection: Connection, record: Record) -> bytes | None:
+    """The blob that `record` points to, if it points to one."""
+    if not record.body.startswith(POINTER_PREFIX):
+        return None
     return b"".join(chunk.body for chunk in await blob_chunks(connection, record))
 
 
@@ -59,7 +60,7 @@ async def blob_chunks(connection: Connection, record: Record) -> list[Record]:
     """The messages that hold the blob that `record` points to."""
     pointer, chunks = _pointer(record), []
     for number in range(pointer.chunks):
-        chunk = await last_record(connection, _address(record.key, pointer, number))
+        chunk = await last_record(connection, blobs_address(record.key, pointer.blob, number))
         if chunk is None:
             raise record.damaged(f"names a blob whose chunk {number} is missing")
         chunks.append(chunk)
@@ -78,7 +79,8 @@ async def shred_blob(connection: Connection, record: Record) -> None:
     if record.body.startswith(POINTER_PREFIX):
         pointer = _pointer(record)
         for number in range(pointer.chunks):
-            if chunk := await last_record(connection, _address(record.key, pointer, number)):
+            address = blobs_address(record.key, pointer.blob, number)
+            if chunk := await last_record(connection, address):
                 await shred_paced(connection, BLOB_STREAM, [chunk.seq])
 
 
@@ -100,7 +102,3 @@ def _pointer(record: Record) -> BlobPointer:
     if not pointer.blob.replace("-", "").replace("_", "").isalnum():
         raise record.damaged("names a blob by something that is not a hash")
     return pointer
-
-
-def _address(key: str, pointer: BlobPointer, number: int) -> Address:
-    return Address(0, BLOB_STREAM, blob_subject(key, pointer.blob, number))

@@ -16,7 +16,7 @@ from chatledger.log.commit import (
     read_body,
 )
 from chatledger.log.encryption import Cipher
-from chatledger.log.signing import redaction_bytes, signature_fault
+from chatledger.log.signing import check_signature
 
 
 def decode_record(
@@ -26,10 +26,7 @@ def decode_record(
     commit, body, data = _decode(record, header, blob, cipher)
     if (event := body.events[0]).type != "conversation.redacted":
         return commit
-    blank = data.replace(event.signature.encode(), b"", 1)
-    signed = redaction_bytes(header.first_version, header.previous, blank)
-    if not record.is_redaction or signature_fault(signed, event.signature, event.signer, None):
-        raise record.damaged("is a forged redaction: it does not match its signature")
+    check_signature(record, "redaction", data, event.signer, event.signature)
     lines = msgspec.convert(body.restates or [], list[PortableRecord])
     # They have no sequence any more. This one makes a reader go on at the marker.
     place = replace(record, seq=record.seq - 1)

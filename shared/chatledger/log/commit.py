@@ -47,6 +47,7 @@ class Damaged(Quarantined):
     def __init__(self, subject: str, seq: int, cause: str) -> None:
         place = f"the commit at sequence {seq} of {subject}"
         super().__init__(f"{place} {cause}: run `chatledger verify`")
+        self.subject = subject
         self.seq = seq
         self.cause = cause
 

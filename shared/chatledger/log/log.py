@@ -14,7 +14,6 @@ from chatledger.errors import InvalidInput, LogUnavailable, Misconfigured
 from chatledger.log.address import (
     BLOB_STREAM,
     Address,
-    conversation_address,
     key_address,
     partition_address,
     subject_address,
@@ -22,7 +21,7 @@ from chatledger.log.address import (
 )
 from chatledger.log.append import append
 from chatledger.log.archive import Segments
-from chatledger.log.blobs import MAX_INLINE_BYTES, POINTER_PREFIX, get_blob, put_blob, shred_blob
+from chatledger.log.blobs import MAX_INLINE_BYTES, get_blob, put_blob, shred_blob
 from chatledger.log.capacity import Capacity
 from chatledger.log.codec import decode_record
 from chatledger.log.commit import (
@@ -45,7 +44,7 @@ from chatledger.log.encryption import Keyring
 from chatledger.log.packing import TimedDelta
 from chatledger.log.read import Scanner, last_record, next_record, seek
 from chatledger.log.signers import Signers
-from chatledger.log.signing import signed_tombstone
+from chatledger.log.signing import signed_tombstone, tombstone_signer
 from chatledger.log.streams import LogLayout, ensure_streams, last_sequence
 from chatledger.log.tail import Tail, Tails
 from chatledger.settings import Settings
@@ -77,7 +76,7 @@ class Log:
         self._settings = settings
         self.scanner = Scanner(connection)
         self.tails = Tails(connection, self.scanner)
-        self._capacity = self._unmeasured_capacity()
+        self.capacity = self._unmeasured_capacity()
         self.spans = _spans()
 
     @property
@@ -87,7 +86,7 @@ class Log:
 
     def address(self, conversation: ConversationId) -> Address:
         """Where a conversation lives."""
-        return conversation_address(conversation, self.layout.partitions)
+        return self.address_by_key(conversation.project, conversation.key)
 
     def address_by_key(self, project: str, key: str) -> Address:
         """Where a conversation lives that is known only by its key."""
@@ -104,7 +103,7 @@ class Log:
         """Learn the layout again. After an outage, the server may hold another log or none."""
         try:
             self.layout = await ensure_streams(self.connection, self._settings)
-            self._capacity = self._unmeasured_capacity()
+            self.capacity = self._unmeasured_capacity()
             await self.signers.load(self.layout)
         except LogUnavailable:
             logger.warning("JetStream is not ready after reconnecting")
@@ -126,7 +125,7 @@ class Log:
         large = len(data) > MAX_INLINE_BYTES
         if new_work:
             streams = (address.stream, BLOB_STREAM) if large else (address.stream,)
-            await self._capacity.require(streams, len(data))
+            await self.capacity.require(streams, len(data))
         with self.spans.appending(address, body) if self.spans else nullcontext(None) as trace:
             key_id = CLEAR
             if self.keyring is not None:
@@ -141,7 +140,7 @@ class Log:
             if large:  # Its conversation may be erased by now, and then nothing would remove it.
                 await shred_blob(self.connection, Record(address.subject, 0, header, stored))
             return None
-        self._capacity.spend(len(data))
+        self.capacity.spend(len(data))
         record = Record(address.subject, seq, header, stored)
         return assemble(record, body, after.digest, after.version + 1, len(data))
 
@@ -176,20 +175,6 @@ class Log:
                     raise LogUnavailable(f"{error}. The write may have been recorded") from None
             await asyncio.sleep(RETRY_SECONDS)
 
-    async def reserve_blobs(self, address: Address, size: int, *, new_work: bool) -> None:
-        """Count bytes that are stored before their commit. `append` says what `new_work` means."""
-        if new_work:
-            await self._capacity.require((address.stream, BLOB_STREAM), size)
-        self._capacity.spend(size)
-
-    async def require_writable(self) -> None:
-        """Raise `LogFull` unless every stream takes new work now."""
-        await self._capacity.require_writable()
-
-    async def disk_use(self) -> tuple[int, int | None]:
-        """The bytes stored, and those left for new turns, if any limit is known."""
-        return await self._capacity.disk_use()
-
     async def append_tombstone(
         self, address: Address, head: Record | None, event: ConversationErased, actor: str
     ) -> bool:
@@ -200,9 +185,7 @@ class Log:
             with suppress(Damaged):
                 last = await self.open(head)
                 after = last.position
-                if tail := Tail.opened_by(
-                    last
-                ):  # Its deltas are discarded, but not their versions.
+                if tail := Tail.opened_by(last):  # Its deltas are discarded, their versions not.
                     await self.tails.fence(tail)
                     after = after._replace(version=(await self.tails.read(tail)).version)
         body = signed_tombstone(await self.signers.signer(), address.key, after, event, actor)
@@ -212,16 +195,14 @@ class Log:
 
     async def stored(self, record: Record) -> PortableRecord:
         """A record with its blob, as they are stored: what a file needs to stand in for it."""
-        points = record.body.startswith(POINTER_PREFIX)
-        blob = await get_blob(self.connection, record) if points else None
-        return PortableRecord(record.header, record.body, blob)
+        return PortableRecord(record.header, record.body, await get_blob(self.connection, record))
 
     async def open(
         self, record: Record, blob: bytes | None = None, *, archived: bool = False
     ) -> Commit:
         """Read a record, or raise `Damaged`. Its `blob` is fetched unless it is given."""
         header, cipher = record.parse_header(), None
-        if blob is None and record.body.startswith(POINTER_PREFIX):
+        if blob is None:
             blob = await get_blob(self.connection, record)
         if header.key_id != CLEAR:
             if self.keyring is None:
@@ -229,11 +210,12 @@ class Log:
             cipher = await self.keyring.find(record.key)
         commit = decode_record(record, header, blob, cipher)
         if commit.is_tombstone:
-            await self.signers.check_tombstone(record)
+            await self.signers.check(record, "tombstone", tombstone_signer(record), record.seq)
         elif not self.is_own_subject(record.subject, commit.conversation):
             raise record.damaged("belongs to another conversation")
         elif (event := commit.events[0]).type == "conversation.redacted":
-            await self.signers.check_redaction(record, event.signer, archived=archived)
+            seq = 1 if archived else record.seq  # In an archive it has none to be judged by.
+            await self.signers.check(record, "redaction", event.signer, seq)
         return commit
 
     async def is_erasure(self, record: Record) -> bool:

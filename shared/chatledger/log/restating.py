@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import msgspec
 
-from chatledger.domain.events import ConversationRedacted, Event
 from chatledger.log.commit import (
     Commit,
     CommitBody,
@@ -13,7 +12,7 @@ from chatledger.log.commit import (
     write_body,
     write_header,
 )
-from chatledger.log.signing import Signer, redaction_bytes
+from chatledger.log.signing import Signer, signed_commit
 
 
 def replacement(old: Commit, body: CommitBody) -> PortableRecord:
@@ -26,13 +25,5 @@ def signed_marker(
     signer: Signer, after: Position, body: CommitBody, restated: Sequence[PortableRecord]
 ) -> CommitBody:
     """`body`, whose first event is the redaction, with the commits that it restates."""
-    event, *others = body.events
-    assert isinstance(event, ConversationRedacted)
-
-    def events(signature: str) -> list[Event]:
-        signed = event.model_copy(update={"signer": signer.public_key, "signature": signature})
-        return [signed, *others]
-
-    body = body.model_copy(update={"events": events(""), "restates": msgspec.to_builtins(restated)})
-    data = redaction_bytes(after.version + 1, after.digest, write_body(body))
-    return body.model_copy(update={"events": events(signer.sign(data))})
+    body = body.model_copy(update={"restates": msgspec.to_builtins(restated)})
+    return signed_commit(signer, "redaction", after, body)

@@ -17,7 +17,7 @@ from chatledger.errors import InvalidInput, Misconfigured, Unavailable
 from chatledger.log.address import VAULT_STREAM, partition_address
 from chatledger.log.commit import Record
 from chatledger.log.connection import Connection
-from chatledger.log.signing import Signer, signer_of, tombstone_signer
+from chatledger.log.signing import SignedKind, Signer, signer_of
 from chatledger.log.streams import LogLayout, last_sequence
 from chatledger.log.vault import Vault
 from chatledger.settings import Settings
@@ -161,17 +161,11 @@ class Signers:
         own = self._key.public_key if self._key else None
         return self.roster.signer is None and signer not in (None, own)
 
-    async def check_tombstone(self, record: Record) -> None:
-        """Raise `Damaged` unless the ledger itself wrote this tombstone."""
+    async def check(self, record: Record, kind: SignedKind, signer: str | None, seq: int) -> None:
+        """Raise `Damaged` unless the ledger itself wrote this tombstone or redaction's marker."""
         stream = partition_address(int(record.subject.split(".")[1])).stream
-        if not await self.admits(tombstone_signer(record), stream, record.seq):
-            raise record.damaged("is a forged tombstone: no key of the ledger's signed it")
-
-    async def check_redaction(self, record: Record, signer: str, *, archived: bool) -> None:
-        """Likewise for a redaction's marker. One in an archive has no sequence to be judged by."""
-        stream = partition_address(int(record.subject.split(".")[1])).stream
-        if not await self.admits(signer, stream, 1 if archived else record.seq):
-            raise record.damaged("is a forged redaction: no key of the ledger's signed it")
+        if not await self.admits(signer, stream, seq):
+            raise record.damaged(f"is a forged {kind}: no key of the ledger's signed it")
 
     async def _stored(self) -> tuple[Roster | None, int]:
         if (item := await self._vault.get(*ROSTER)) is None:

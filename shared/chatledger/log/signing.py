@@ -1,4 +1,4 @@
-"""Ed25519 signatures over bytes, JSON objects and tombstones. It needs no server."""
+"""Ed25519 signatures over bytes, JSON objects and commits. It needs no server."""
 
 import hashlib
 from collections.abc import Collection
@@ -17,6 +17,9 @@ from chatledger.log.commit import CommitBody, Position, Record, write_body
 
 SignaturePurpose = Literal["order", "receipt", "signers"]
 """What is signed for one purpose is worthless for another."""
+
+SignedKind = Literal["tombstone", "redaction"]
+"""The commits that are signed, each in its first event."""
 
 Signed = TypeVar("Signed")
 
@@ -88,34 +91,47 @@ def _is_valid(data: bytes, signature: str, signer: str) -> bool:
     return False
 
 
+def signed_commit(
+    signer: Signer, kind: SignedKind, after: Position, body: CommitBody
+) -> CommitBody:
+    """`body`, with a signature over its bytes and its place in the chain."""
+    event, *others = body.events
+
+    def with_signature(signature: str) -> CommitBody:
+        first = event.model_copy(update={"signer": signer.public_key, "signature": signature})
+        return body.model_copy(update={"events": [first, *others]})
+
+    data = _commit_bytes(kind, after.version + 1, after.digest, write_body(with_signature("")))
+    return with_signature(signer.sign(data))
+
+
+def check_signature(
+    record: Record, kind: SignedKind, body: bytes, signer: str, signature: str
+) -> None:
+    """Raise `Damaged` unless the key that a commit names has signed `body`, its plain bytes."""
+    header, blank = record.parse_header(), body.replace(signature.encode(), b"", 1)
+    data = _commit_bytes(kind, header.first_version, header.previous, blank)
+    is_unmarked = kind == "redaction" and not record.is_redaction
+    if is_unmarked or not _is_valid(data, signature, signer):
+        raise record.damaged(f"is a forged {kind}: it does not match its signature")
+
+
 def signed_tombstone(
     signer: Signer, key: str, after: Position, event: ConversationErased, actor: str
 ) -> CommitBody:
     """The body of the tombstone that follows `after` in the conversation with this key."""
-    event = event.model_copy(update={"signer": signer.public_key, "signature": ""})
     body = CommitBody(conversation=key, time=datetime.now(UTC), actor=actor, events=[event])
-    signature = signer.sign(_tombstone_bytes(after.version + 1, after.digest, write_body(body)))
-    body.events = [event.model_copy(update={"signature": signature})]
-    return body
+    return signed_commit(signer, "tombstone", after, body)
 
 
 def tombstone_signer(record: Record) -> str | None:
     """The key that signed a tombstone which parses, or None if none did. `Damaged` if it lies."""
-    header, event = record.parse_header(), decode(record.body)["events"][0]
+    event = decode(record.body)["events"][0]
     if (signer := event.get("signer")) is None:
         return None
-    signature = event.get("signature") or ""
-    blank = record.body.replace(signature.encode(), b"", 1)
-    data = _tombstone_bytes(header.first_version, header.previous, blank)
-    if fault := signature_fault(data, signature, signer, None):
-        raise record.damaged(f"is a forged tombstone: it {fault}")
+    check_signature(record, "tombstone", record.body, signer, event.get("signature") or "")
     return str(signer)
 
 
-def redaction_bytes(version: int, previous: str, body: bytes) -> bytes:
-    """What a redaction's marker is signed over."""
-    return b"chatledger redaction\n%d %b\n%b" % (version, previous.encode(), body)
-
-
-def _tombstone_bytes(version: int, previous: str, body: bytes) -> bytes:
-    return b"chatledger tombstone\n%d %b\n%b" % (version, previous.encode(), body)
+def _commit_bytes(kind: SignedKind, version: int, previous: str, body: bytes) -> bytes:
+    return b"chatledger %b\n%d %b\n%b" % (kind.encode(), version, previous.encode(), body)

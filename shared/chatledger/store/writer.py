@@ -16,7 +16,7 @@ from chatledger.domain.events import STATUS_OF, Event, TurnDelta
 from chatledger.domain.ids import ConversationId
 from chatledger.domain.state import Conversation, TreeNeeded
 from chatledger.errors import LedgerError, LogFull, LogUnavailable
-from chatledger.log.address import Address, key_address
+from chatledger.log.address import BLOB_STREAM, Address
 from chatledger.log.attachments import AttachmentStore, references_in
 from chatledger.log.commit import CommitBody
 from chatledger.log.connection import RETRY_FOR_SECONDS, RETRY_SECONDS
@@ -186,10 +186,12 @@ class Writer:
         """Store those that are new. A fork gets copies, so that it outlives its source."""
         log, first, source = self._log, decision.events[0], None
         if first.type == "conversation.forked":
-            place = key_address(address.project, first.source, log.layout.partitions)
-            source = AttachmentStore(log, place)
+            source = AttachmentStore(log, log.address_by_key(address.project, first.source))
         new = [each for each in named if source or each in decision.attachments]
-        await log.reserve_blobs(address, sum(map(size_of, new)), new_work=new_work)
+        size = sum(map(size_of, new))
+        if new_work:
+            await log.capacity.require((address.stream, BLOB_STREAM), size)
+        log.capacity.spend(size)
         store = AttachmentStore(log, address)
         for reference in new:
             if source and reference not in decision.attachments:

@@ -40,7 +40,7 @@ async def readiness(request: Request, ledger: LedgerDep) -> Health:
     lifecycle_of(request).require_serving()
     log = parts_of(ledger).log
     await asyncio.gather(*map(log.end, log.partitions))
-    await log.require_writable()
+    await log.capacity.require_writable()
     return {"status": "ready"}
 
 

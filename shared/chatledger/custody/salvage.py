@@ -90,7 +90,7 @@ class Salvage:
             raise InvalidInput(f"{folder} exists: name a new folder, so that nothing is replaced")
         if orphans := await store.orphans():
             return await self._accept_lost_log(orphans, folder, actor, on_progress)
-        damage = await store.losses.survey(thorough=True)
+        damage = await store.losses.survey(depth="everything")
         if not (problems := [f"{name}: {cause}" for name, cause in damage.problems()]):
             return AcceptedLoss()
         addresses = [*filter(None, map(subject_address, sorted({*damage.lost, *damage.broken})))]

@@ -14,7 +14,7 @@ from chatledger.log.commit import Commit
 from chatledger.log.inventory import readable_commits
 from chatledger.log.log import Log
 from chatledger.views.history.costs import TURN, CallRows, model_columns, reprice
-from chatledger.views.history.view import advance_turn, new_turn
+from chatledger.views.history.turn_rows import TurnRows
 from chatledger.views.sql.bulk import Row
 from chatledger.views.sql.column_values import text_value, time_value
 from chatledger.views.sql.tables import TURN_COUNTS
@@ -81,23 +81,13 @@ def erased_rows(tombstone: Commit, generation: int) -> list[Row]:
 
 
 async def _turns_and_calls(log: Log, address: Address) -> tuple[list[Row], list[Row]]:
-    calls = CallRows({})
-    turns: list[Row] = []
-    open_turns: dict[str | None, Row] = {}
+    turns, calls = TurnRows({}), CallRows({})
     async for commit, version, event in _readable_events(log, address):
-        time = time_value(commit.time)
+        turns.apply(event, version, commit.actor, time := time_value(commit.time))
         calls.apply(event, version, time)
-        turn = open_turns.get(event.turn_id)
-        if turn is None and (event.type == "turn.queued" or event.type == "turn.started"):
-            turn = open_turns[event.turn_id] = new_turn(event, version, commit, time)
-            turns.append(turn)
-        if turn is not None:
-            advance_turn(turn, event, version, time)
-            if turn["ended_at"] is not None:
-                del open_turns[event.turn_id]
     for call in calls.open.values():  # The erasure cuts it off.
         call["calls"] = 1
-    return turns, [call for call in calls.unsaved.values() if call["calls"]]
+    return [*turns.unsaved.values()], [call for call in calls.unsaved.values() if call["calls"]]
 
 
 def _counts(turns: list[Row], calls: list[Row]) -> Iterator[tuple[Group, dict[str, int]]]:

@@ -10,6 +10,7 @@ from chatledger.domain.ids import ConversationId, key_of
 from chatledger.domain.values import Json
 from chatledger.domain.wire.kept import wire_of
 from chatledger.views.sql.tables import conversations, issued_ids
+from chatledger.views.view import same_conversation
 
 _AT_ONCE = 500
 
@@ -52,7 +53,7 @@ def deletion_of(turn_id: str) -> str:
 def find_ids(sql: Connection, generation: int, ids: Collection[str]) -> list[tuple[str, IssuedAt]]:
     """Each place where one of the ids was given out, the latest conversation last."""
     by_key, i, c = {key_of(each): each for each in ids}, issued_ids.c, conversations.c
-    same = (c.generation == i.generation) & (c.conversation_key == i.conversation_key)
+    same = same_conversation(conversations, issued_ids)
     statement = select(i.id_key, c.conversation, i.version, i.message_id)
     statement = statement.join_from(issued_ids, conversations, same).order_by(c.updated_at)
     keys = list(by_key)

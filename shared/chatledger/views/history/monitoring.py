@@ -1,6 +1,6 @@
 """What an operator asks of the views: open turns, idle conversations, and quarantine."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Set
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, Self, TypedDict, cast
 
@@ -21,6 +21,7 @@ from chatledger.log.commit import Damaged
 from chatledger.views.history.costs import SIDE
 from chatledger.views.sql.column_values import time_value
 from chatledger.views.sql.tables import aliases, calls, conversations, messages, quarantine, turns
+from chatledger.views.view import same_conversation
 
 
 class OpenTurnRow(NamedTuple):
@@ -76,11 +77,8 @@ class Cutoffs(NamedTuple):
         c, m, either = conversations.c, messages.c, list[ColumnElement[bool]]()
         if self.idle is not None:
             # A write from a clock that is behind drags `updated_at` back, but no earlier message.
-            recent = select(m.id).where(
-                m.generation == c.generation,
-                m.conversation_key == c.conversation_key,
-                m.created_at.between(time_value(self.idle), time_value(datetime.now(UTC))),
-            )
+            lately = m.created_at.between(time_value(self.idle), time_value(datetime.now(UTC)))
+            recent = select(m.id).where(same_conversation(messages, conversations), lately)
             either.append((c.updated_at < time_value(self.idle)) & ~recent.exists())
         if self.removed is not None:
             either.append(c.removed_at < time_value(self.removed))
@@ -119,17 +117,16 @@ def conversations_under(
     sql: Connection, generation: int, target: HoldTarget
 ) -> list[ConversationId]:
     """All that is recorded within `target`, corrections to profiles included."""
-    c = conversations.c
-    query = select(c.conversation).where(c.generation == generation)
+    c, within = conversations.c, list[ColumnElement[bool]]()
     if target.conversation is not None:
-        query = query.where(c.conversation_key == target.conversation)
+        within = [c.conversation_key == target.conversation]
     elif target.user is not None:
-        query = query.where(c.user_key == target.user)
+        within = [c.user_key == target.user]
     elif target.project is not None:
-        query = query.where(c.project.in_((target.project, PROFILES)))
+        within = [c.project.in_((target.project, PROFILES))]
     found = [
         each
-        for each in _with_damaged(sql, generation, sql.scalars(query).all())
+        for each in _with_damaged(sql, generation, *within)
         if each.project not in (PROJECTS, ADMIN_EVENTS)
         and target in targets_covering(HoldTarget.of(each))
     ]
@@ -140,13 +137,15 @@ def conversations_under(
 
 def marked_as_held(sql: Connection, generation: int) -> list[ConversationId]:
     """The conversations whose last notice is `conversation.held`, and the damaged ones."""
-    c = conversations.c
-    query = select(c.conversation).where(c.generation == generation, c.held)
-    return _with_damaged(sql, generation, sql.scalars(query).all())
+    return _with_damaged(sql, generation, conversations.c.held)
 
 
-def _with_damaged(sql: Connection, generation: int, names: Sequence[str]) -> list[ConversationId]:
-    """These conversations, and those in quarantine, which may have no row."""
+def _with_damaged(
+    sql: Connection, generation: int, *wanted: ColumnElement[bool]
+) -> list[ConversationId]:
+    """The conversations that are `wanted`, and those in quarantine, which may have no row."""
+    query = select(conversations.c.conversation).filter_by(generation=generation)
+    names = sql.scalars(query.where(*wanted)).all()
     damaged = filter(None, (each["conversation"] for each in quarantined(sql, generation)))
     return [*map(ConversationId.parse, dict.fromkeys([*names, *damaged]))]
 
@@ -203,7 +202,5 @@ def require_not_quarantined(sql: Connection, generation: int, subject: str) -> N
 
 def project_names(sql: Connection, generation: int) -> list[str]:
     """Every project that has ever been configured."""
-    c = conversations.c
-    query = select(c.conversation).where(c.generation == generation, c.project == PROJECTS)
-    found = _with_damaged(sql, generation, sql.scalars(query).all())
+    found = _with_damaged(sql, generation, conversations.c.project == PROJECTS)
     return sorted(each.session for each in found if each.project == PROJECTS)

@@ -14,7 +14,7 @@ from chatledger.domain.values import Json, Timestamp
 from chatledger.domain.words import TextQuery
 from chatledger.errors import InvalidInput, NotFound
 from chatledger.log.encryption import Keyring
-from chatledger.views.history.search import Search
+from chatledger.views.history.search import Search, within
 from chatledger.views.history.view import label_keys, read_forks, read_labels
 from chatledger.views.pages import Page, bad_cursor, check_limit, number_in
 from chatledger.views.sql.bulk import Row
@@ -28,6 +28,7 @@ from chatledger.views.sql.tables import (
     scores,
     turns,
 )
+from chatledger.views.view import same_conversation
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,25 +150,15 @@ def conversation_item(row: Row, damage: str | None = None) -> ConversationSummar
 
 def _has_message_in(since: datetime | None, until: datetime | None) -> ColumnElement[bool]:
     """The conversation's own times rule most out, without a look at their messages."""
-    c, m = conversations.c, messages.c
-    overlaps, inside = [], [m.generation == c.generation, m.conversation_key == c.conversation_key]
-    if since is not None:
-        overlaps.append(c.updated_at >= time_value(since))
-        inside.append(m.created_at >= time_value(since))
-    if until is not None:
-        overlaps.append(c.created_at < time_value(until))
-        inside.append(m.created_at < time_value(until))
-    return and_(*overlaps, exists().where(*inside))
+    c, said = conversations.c, within(messages.c.created_at, since, until)
+    overlaps = *within(c.updated_at, since, None), *within(c.created_at, None, until)
+    return and_(*overlaps, exists().where(same_conversation(messages, conversations), *said))
 
 
 def _has_turn(outcome: Status) -> ColumnElement[bool]:
     if outcome not in ENDINGS:
         raise InvalidInput(f"outcome must be one of {', '.join(ENDINGS)}, not {outcome!r}")
-    return exists().where(
-        turns.c.generation == conversations.c.generation,
-        turns.c.conversation_key == conversations.c.conversation_key,
-        turns.c.status == outcome,
-    )
+    return exists().where(same_conversation(turns, conversations), turns.c.status == outcome)
 
 
 def _write_cursor(row: Row) -> str:
@@ -192,15 +183,11 @@ _CONVERSATION = select(conversations, _SCORED.label("scored")).filter_by(
     generation=bindparam("generation"), conversation_key=bindparam("key")
 )
 _PLAIN_TEXT = case((messages.c.body == "", messages.c.text)).label("text")
+_ITS_FEEDBACK = same_conversation(feedback, messages) & (feedback.c.message_id == messages.c.id)
 _MESSAGES = (
     select(*(column for column in messages.columns if column.name != "text"))
     .add_columns(_PLAIN_TEXT, feedback.c.rating, feedback.c.comment)
-    .outerjoin(
-        feedback,
-        (feedback.c.generation == messages.c.generation)
-        & (feedback.c.conversation_key == messages.c.conversation_key)
-        & (feedback.c.message_id == messages.c.id),
-    )
+    .outerjoin(feedback, _ITS_FEEDBACK)
     .where(
         messages.c.generation == bindparam("generation"),
         messages.c.conversation_key == bindparam("key"),

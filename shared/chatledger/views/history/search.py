@@ -24,6 +24,7 @@ from chatledger.views.pages import Page, check_limit, number_in
 from chatledger.views.sql.bulk import Row
 from chatledger.views.sql.column_values import message_value, time_text, time_value
 from chatledger.views.sql.tables import conversations, is_encrypted, messages, search_words
+from chatledger.views.view import same_conversation
 
 _AT_ONCE = 200
 _LATEST_ROWS, _LATEST_CONVERSATIONS = 10_000, 100
@@ -73,7 +74,7 @@ class Search:
         else:
             w, until = search_words.c, period[1] and time_value(period[1])
             for found, _ in self._attempts(sql, generation, until):
-                wanted = found.where(w.message_id != TITLE, *_within(w.created_at, period))
+                wanted = found.where(w.message_id != TITLE, *within(w.created_at, *period))
                 wanted = latest_first(sql, wanted, until).offset(passed).limit(limit + 1)
                 if len(hits := sql.execute(wanted).all()) > limit:
                     break
@@ -139,7 +140,7 @@ class Search:
         if self._user_key:
             time, most = c.updated_at, _LATEST_CONVERSATIONS
             times = select(time).filter_by(generation=generation, user_key=self._user_key)
-        last = times.where(*_within(time, (None, until))).order_by(time.desc()).offset(most)
+        last = times.where(*within(time, None, until)).order_by(time.desc()).offset(most)
         return func.coalesce(last.limit(1).correlate(None).scalar_subquery(), datetime.min)  # noqa: DTZ901
 
     def _scan(
@@ -149,7 +150,7 @@ class Search:
         if self.user is None:
             raise InvalidInput("an encrypted ledger has no index, so a search must name a user")
         m = messages.c
-        query = _with_conversation(generation).where(*self.scope(), *_within(m.created_at, period))
+        query = _with_conversation(generation).where(*self.scope(), *within(m.created_at, *period))
         query = query.order_by(m.created_at.desc(), m.conversation_key, m.id.desc())
         rows = (row._asdict() for row in sql.execute(query).all())
         return (row for row in rows if self.text.matches(*self._texts(row)))
@@ -174,7 +175,7 @@ class Search:
 
 def _with_conversation(generation: int) -> Select[Any]:
     c, m = conversations.c, messages.c
-    same = (c.generation == m.generation) & (c.conversation_key == m.conversation_key)
+    same = same_conversation(conversations, messages)
     rows = select(c.conversation, c.title, *m["conversation_key", "id", "role", "created_at"])
     rows = rows.add_columns(m.version, m.text, m.body).join_from(conversations, messages, same)
     return rows.where(c.generation == generation)
@@ -190,10 +191,10 @@ def _messages_at(sql: Connection, generation: int, places: list[tuple[str, int]]
     return [found[place] for place in places]
 
 
-def _within(
-    time: ColumnElement[datetime], period: tuple[datetime | None, datetime | None]
+def within(
+    time: ColumnElement[datetime], since: datetime | None, until: datetime | None
 ) -> Iterator[ColumnElement[bool]]:
-    since, until = period
+    """Whether `time` is in a period. `since` is inclusive and `until` is not."""
     if since is not None:
         yield time >= time_value(since)
     if until is not None:

@@ -4,7 +4,7 @@ It stores no delta. An answer gets its row when it is whole, or when its turn en
 """
 
 from collections.abc import Collection
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import msgspec
 from sqlalchemy import Connection, select
@@ -19,13 +19,10 @@ from chatledger.domain.events import (
     HoldPlaced,
     HoldReleased,
     MessageAdded,
-    TurnQueued,
-    TurnStarted,
 )
 from chatledger.domain.holds import Hold
 from chatledger.domain.ids import ANONYMOUS, PROJECTS, ConversationId, key_of
 from chatledger.domain.messages import text_of
-from chatledger.domain.usage import token_counts
 from chatledger.domain.values import Json, decode, encode
 from chatledger.log.commit import Commit
 from chatledger.log.encryption import Keyring, blind
@@ -34,6 +31,7 @@ from chatledger.views.history.branch_index import next_branch_key
 from chatledger.views.history.costs import SIDE, CallRows, reprice, slot_of
 from chatledger.views.history.issued_ids import ids_in
 from chatledger.views.history.read_index import target_keys
+from chatledger.views.history.turn_rows import TurnRows
 from chatledger.views.sql.bulk import Row
 from chatledger.views.sql.column_values import body_value, json_value, text_value, time_value
 from chatledger.views.sql.tables import (
@@ -54,60 +52,6 @@ from chatledger.views.sql.tables import (
 from chatledger.views.view import Projection, View, rows_of
 
 _PREVIEW_LENGTH = 160
-_MILLISECOND = timedelta(milliseconds=1)
-_BLANK: Row = dict.fromkeys(column.name for column in turns.columns if not column.primary_key)
-
-
-def new_turn(event: TurnQueued | TurnStarted, version: int, commit: Commit, time: datetime) -> Row:
-    """The row of a turn at its first event."""
-    return _BLANK | {
-        "version": version,
-        "turn_id": event.turn_id,
-        "owner": event.owner,
-        "actor": commit.actor,
-        "status": "queued",
-        "created_at": time,
-    }
-
-
-def advance_turn(turn: Row, event: Event, version: int, time: datetime) -> bool:
-    """Apply one of the turn's events to its row. Returns whether the row may have changed."""
-    match event.type:
-        case "turn.delta":
-            if turn["first_token_at"] is not None:
-                return False
-            turn.update(first_token_at=time, first_token_ms=_running_ms(turn, time))
-        case "turn.started":
-            turn.update(status="streaming", started_at=time)
-        case "model.requested":
-            _name_model(turn, event.model)
-        case "message.added":
-            _count_call(turn, event)
-        case "turn.completed" | "turn.cancelled" | "turn.failed":
-            _count_call(turn, event)
-            error = event.error and text_value(str(event.error.get("message")), 2000)
-            turn.update(status=STATUS_OF[event.type], reason=event.reason, ended_at=time)
-            turn.update(ended_version=version, duration_ms=_running_ms(turn, time))
-            turn["error"] = error or None
-    return True
-
-
-def _running_ms(turn: Row, time: datetime) -> int | None:
-    """Time in the queue is left out. Another process's clock may be behind the owner's."""
-    started: datetime | None = turn["started_at"]
-    return None if started is None else max(round((time - started) / _MILLISECOND), 0)
-
-
-def _count_call(turn: Row, event: MessageAdded | Ending) -> None:
-    _name_model(turn, event.model)
-    if event.usage:
-        for column, count in token_counts(event.usage).items():
-            turn[column] = (turn[column] or 0) + count
-
-
-def _name_model(turn: Row, model: str | None) -> None:
-    if model:
-        turn["model"] = text_value(model, 256)
 
 
 def _aliases_in(params: Json, user: str) -> set[str]:
@@ -138,15 +82,15 @@ class HistoryProjection(Projection):
     def __init__(self, row: Row) -> None:
         super().__init__(row)
         self.forks = read_forks(row["forks"])
-        self.open_turns: dict[str, Row] = {}
         self.prices: list[Row] = []
         """Every price that a project has had, if this is that project's record."""
         # A call's row repeats its project, so that usage needs no join to be priced.
-        self.calls = CallRows(self.key | {"project": row["project"]})
+        account = self.key | {"project": row["project"]}
+        self.turns, self.calls = TurnRows(account), CallRows(account)
 
     @property
     def weight(self) -> int:
-        return 2000 + 100 * len(self.forks) + 1000 * (len(self.open_turns) + len(self.prices))
+        return 2000 + 100 * len(self.forks) + 1000 * (len(self.turns.open) + len(self.prices))
 
     async def apply(self, commit: Commit, log: Log) -> None:
         time = time_value(commit.time)
@@ -154,8 +98,7 @@ class HistoryProjection(Projection):
         for name in ("created_at", "updated_at"):  # A later one was dated by a wrong clock.
             row[name] = min(row[name], time)
         for version, event in enumerate(commit.events, commit.first_version):
-            if (turn_id := event.turn_id) is not None:
-                self._note_turn(commit, event, turn_id, version, time)
+            self._note_turn(commit, event, version, time)
             self.calls.apply(event, version, time)
             self._index(commit, event, version)
             row["branch_key"] = next_branch_key(row, event, log.keyring)
@@ -187,10 +130,11 @@ class HistoryProjection(Projection):
 
     def prepare_save(self) -> None:
         super().prepare_save()
-        self.row.update(forks=encode(self.forks).decode(), open_turns=len(self.open_turns))
+        self.row.update(forks=encode(self.forks).decode(), open_turns=len(self.turns.open))
         self.changed[prices].update(enumerate(self.prices))
-        self.changed[calls].update(self.calls.unsaved.items())
-        self.calls.unsaved.clear()
+        for table, unsaved in ((turns, self.turns.unsaved), (calls, self.calls.unsaved)):
+            self.changed[table].update(unsaved.items())
+            unsaved.clear()
 
     def _note_hold(self, event: HoldPlaced | HoldReleased) -> None:
         key = self.key | {"hold": event.hold}
@@ -207,19 +151,11 @@ class HistoryProjection(Projection):
         for key in label_keys(keyring, values):
             self.add(labels, label_key=key)
 
-    def _note_turn(
-        self, commit: Commit, event: Event, turn_id: str, version: int, time: datetime
-    ) -> None:
-        if (turn := self.open_turns.get(turn_id)) is None:
-            if not (event.type == "turn.started" or event.type == "turn.queued"):
-                raise commit.damaged(f"is impossible: turn {turn_id!r} writes, but is not open")
-            turn = new_turn(event, version, commit, time) | self.calls.account
-            self.open_turns[turn_id] = turn
-        self._note_ids(event, turn["version"])
-        if advance_turn(turn, event, version, time):
-            self.changed[turns][turn["version"]] = turn
-        if turn["ended_at"] is not None:
-            del self.open_turns[turn_id]
+    def _note_turn(self, commit: Commit, event: Event, version: int, time: datetime) -> None:
+        if turn := self.turns.apply(event, version, commit.actor, time):
+            self._note_ids(event, turn["version"])
+        elif event.turn_id is not None:
+            raise commit.damaged(f"is impossible: turn {event.turn_id!r} writes, but is not open")
 
     def _index(self, commit: Commit, event: Event, version: int) -> None:
         """Note what is looked up later, of the events that belong to no turn."""
@@ -330,7 +266,7 @@ class HistoryView(View[HistoryProjection]):
         if busy := [key for key, projection in found.items() if projection.row["open_turns"]]:
             still_open = rows_of(turns, generation, busy) & turns.c.ended_at.is_(None)
             for turn in sql.execute(select(turns).where(still_open)):
-                found[turn.conversation_key].open_turns[turn.turn_id] = turn._asdict()
+                found[turn.conversation_key].turns.open[turn.turn_id] = turn._asdict()
         for call in sql.execute(
             select(calls).where(rows_of(calls, generation, found), calls.c.is_open)
         ):

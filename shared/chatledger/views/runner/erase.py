@@ -6,8 +6,7 @@ from sqlalchemy import Connection, func, select
 
 from chatledger.log.commit import Record
 from chatledger.views.sql.bulk import upsert
-from chatledger.views.sql.column_values import text_value
-from chatledger.views.sql.generations import pointer
+from chatledger.views.sql.generations import pointer, quarantine_row
 from chatledger.views.sql.tables import checkpoints, quarantine
 from chatledger.views.view import AnyView
 
@@ -40,16 +39,9 @@ def clear_other_generations(
         c.partition_number == partition,
         c.seq < tombstone.seq,
     )
-    bar = {
-        "view_name": view.name,
-        "conversation_key": tombstone.key,
-        "conversation": None,
-        "subject": text_value(tombstone.subject),
-        "seq": tombstone.seq,
-        "cause": _BEING_ERASED,
-    }
     if generations := sql.scalars(behind.with_for_update()).all():
-        upsert(sql, quarantine, [bar | {"generation": each} for each in generations])
+        bar = tombstone.key, None, tombstone.damaged(_BEING_ERASED)
+        upsert(sql, quarantine, [quarantine_row(view.name, each, *bar) for each in generations])
     if tombstone.is_redaction:  # A generation that has passed it has the conversation anew.
         ours = (c.view_name == view.name) & (c.partition_number == partition)
         passed = sql.scalars(select(c.generation).where(ours, c.seq >= tombstone.seq)).all()

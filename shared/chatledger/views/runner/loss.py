@@ -6,11 +6,11 @@ is put in quarantine, which keeps its rows as they are and refuses its writes.
 """
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import BindParameter, Connection, Select, Table, bindparam, select
 
@@ -33,9 +33,8 @@ from chatledger.log.streams import last_sequence
 from chatledger.support.tasks import Batcher
 from chatledger.views.sql import generations
 from chatledger.views.sql.bulk import Row, upsert
-from chatledger.views.sql.column_values import text_value
 from chatledger.views.sql.database import Database
-from chatledger.views.sql.generations import Checkpoint
+from chatledger.views.sql.generations import Checkpoint, quarantine_row
 from chatledger.views.sql.tables import quarantine
 from chatledger.views.view import AnyView
 
@@ -64,7 +63,8 @@ class Incomplete(Quarantined):
         self.problems = problems
 
 
-_Choice = Callable[[Record], bool]
+Depth = Literal["chains", "attachments", "everything"]
+"""What a survey checks: the hashes alone, attachments too, or also every blob and archive."""
 
 
 class ViewCopy(NamedTuple):
@@ -158,26 +158,19 @@ class LossDetector:
         return Damage(replaced=await self.replaced(), lost={row["subject"]: row for row in marks})
 
     async def survey(
-        self,
-        partitions: Iterable[int] | None = None,
-        *,
-        thorough: bool = False,
-        attachments: bool = False,
+        self, partitions: Iterable[int] | None = None, depth: Depth = "chains"
     ) -> Damage:
-        """Read the log and quarantine its losses.
-
-        `attachments` reads those too, and `thorough` also every blob and archive.
-        """
-        some = may_name_attachments if attachments else _none
-        survey = await self._start(partitions, _every if thorough else some)
-        return await survey.finish(views_needed=True)
+        """Read the log, or only some partitions, and quarantine its losses."""
+        return await (await self._start(partitions, depth)).finish(views_needed=True)
 
     async def start_survey(self) -> "Survey":
         """Begin a `survey` for a job that reads the log anyway, and works while views are down."""
         try:
-            return await self._start(None, _none)
+            return await self._start(None, "chains")
         except ViewUnavailable:
-            return Survey(self._log, self, None, _none, None)
+            return Survey(
+                self._log, self, {n: _Scan() for n in self._log.partitions}, has_views=False
+            )
 
     async def inspect(self) -> Damage:
         """`survey`, for a job that must also work while the views are down."""
@@ -233,7 +226,10 @@ class LossDetector:
             if (place := (address, copy.position)) not in reasons:
                 reasons[place] = await _missing_reason(self._log, *place)
             if reason := reasons[place]:
-                rows.append(_lost_row(copy, address.subject, reason))
+                view, generation, conversation, position = copy
+                cause = f"{LOST}: the views have version {position.version}, but {reason}"
+                loss = Damaged(address.subject, position.seq, cause)
+                rows.append(quarantine_row(view, generation, copy.key, conversation, loss))
         if keys := {row["conversation_key"] for row in rows}:
             await self._database.write(upsert, quarantine, rows)
             for key in keys:  # A process that has it cached would go on writing to it.
@@ -242,21 +238,21 @@ class LossDetector:
             logger.error("the log has lost commits that the views hold", extra=count)
         return rows
 
-    async def _start(self, partitions: Iterable[int] | None, to_open: _Choice) -> "Survey":
+    async def _start(self, partitions: Iterable[int] | None, depth: Depth) -> "Survey":
         if await is_replaced(self._log.connection, BLOB_STREAM):
-            to_open = _every
+            depth = "everything"
         # The views are asked first, so that the log cannot merely be older than they are.
-        seen = await self._database.read(self._seen_by_views)
-        return Survey(self._log, self, partitions, to_open, seen)
+        scans = await self._database.read(self._scans)
+        wanted = scans if partitions is None else {number: scans[number] for number in partitions}
+        return Survey(self._log, self, wanted, depth, with_vault=partitions is None)
 
-    async def reconcile(self, partition: int, seen: "_Seen", scan: "_Scan", found: Damage) -> None:
+    async def reconcile(self, partition: int, scan: "_Scan", found: Damage) -> None:
         """Quarantine what the views have of a partition, and its scan has not met."""
-        checkpoints = seen.checkpoints
         broken = {subject.rpartition(".")[2] for subject in found.broken}
-        copies = [copy for copy in seen.copies if copy.key not in scan.erased]
+        copies = [copy for copy in scan.copies if copy.key not in scan.erased]
         doubtful = (c for c in copies if c.position.digest in scan.missing or c.key in broken)
         lost = {(row["view_name"], row["conversation_key"]) for row in await self.confirm(doubtful)}
-        for (view, generation), old in checkpoints.items():
+        for (view, generation), old in scan.checkpoints.items():
             if await holds_checkpoint(self._log, partition, old):
                 continue
             # Go back to where view and log agree, since later sequences are given out again.
@@ -281,29 +277,26 @@ class LossDetector:
         served = {(view.name, generation) for view, generation in self._served(sql)}
         return [row._asdict() for row in rows if (row.view_name, row.generation) in served]
 
-    def _seen_by_views(self, sql: Connection) -> dict[int, "_Seen"]:
-        seen = {partition: _Seen([], {}) for partition in self._log.partitions}
+    def _scans(self, sql: Connection) -> dict[int, "_Scan"]:
+        scans = {partition: _Scan() for partition in self._log.partitions}
         for view, generation in self._served(sql):
             stored = generations.read_checkpoints(sql, view.name, generation)
-            for partition, each in seen.items():
-                each.checkpoints[view.name, generation] = stored.get(partition, Checkpoint())
+            for partition, scan in scans.items():
+                scan.checkpoints[view.name, generation] = stored.get(partition, Checkpoint())
         for copy in self._copies(sql):
-            seen[partition_of(copy.key, len(seen))].copies.append(copy)
-        return seen
-
-
-class _Seen(NamedTuple):
-    """What the views have of one partition."""
-
-    copies: list[ViewCopy]
-    checkpoints: dict[tuple[str, int], Checkpoint]
+            scan = scans[partition_of(copy.key, len(scans))]
+            scan.copies.append(copy)
+            scan.missing.add(copy.position.digest)
+        return scans
 
 
 @dataclass(slots=True)
 class _Scan:
-    """One partition, as far as it has been read."""
+    """One partition: what the views have of it, and what has been read of it."""
 
-    missing: set[str]
+    copies: list[ViewCopy] = field(default_factory=list)
+    checkpoints: dict[tuple[str, int], Checkpoint] = field(default_factory=dict)
+    missing: set[str] = field(default_factory=set)
     """The digests that the views know, and that it has not met."""
     seq: int = 0
     heads: dict[str, str] = field(default_factory=dict)
@@ -311,26 +304,16 @@ class _Scan:
     erased: set[str] = field(default_factory=set)
 
 
+@dataclass(frozen=True, slots=True)
 class Survey:
-    """One search for loss. It opens the records that `to_open` picks. `seen` is the views' part."""
+    """One search for loss."""
 
-    def __init__(
-        self,
-        log: Log,
-        losses: LossDetector,
-        partitions: Iterable[int] | None,
-        to_open: _Choice,
-        seen: dict[int, _Seen] | None,
-    ) -> None:
-        self._log = log
-        self._losses = losses
-        self._to_open = to_open
-        self._seen = seen or {}
-        self._is_whole = partitions is None
-        self._scans = {
-            number: _Scan({c.position.digest for c in seen[number].copies} if seen else set())
-            for number in (log.partitions if partitions is None else partitions)
-        }
+    _log: Log
+    _losses: LossDetector
+    _scans: dict[int, _Scan]
+    _depth: Depth = "chains"
+    with_vault: bool = True
+    has_views: bool = True
 
     @property
     def conversations(self) -> list[Address]:
@@ -350,9 +333,7 @@ class Survey:
                 scan.missing.discard(digest)
                 if record.is_tombstone and await log.is_erasure(record):
                     scan.erased.add(record.key)
-                elif ((thorough := self._to_open(record)) or not follows) and await _is_doubtful(
-                    log, record, follows, thorough
-                ):
+                elif await self._is_doubtful(record, follows):
                     scan.doubtful.add(record.subject)
         scan.seq = page[-1].seq
 
@@ -366,22 +347,31 @@ class Survey:
             for address in filter(None, map(subject_address, scan.doubtful)):
                 if isinstance(outcome := await _replay(log, address), Damaged):
                     found.broken[address.subject] = outcome
-        if self._is_whole:
+        if self.with_vault:
             length = await last_sequence(log.connection, VAULT.stream)
             async for _ in log.scan(VAULT, 0, length, found.unreadable):
                 pass
         try:
-            for partition in self._scans.keys() & self._seen.keys():
-                await self._losses.reconcile(
-                    partition, self._seen[partition], self._scans[partition], found
-                )
-            known = await self._losses.known() if self._seen else None
+            if self.has_views:
+                for partition, scan in self._scans.items():
+                    await self._losses.reconcile(partition, scan, found)
+                known = await self._losses.known()
+                return replace(found, replaced=known.replaced, lost=known.lost)
         except ViewUnavailable:
             if views_needed:
                 raise
-            known = None
-        known = known or Damage(replaced=await self._losses.replaced())
-        return Damage(found.unreadable, known.replaced, known.lost, found.broken)
+        return replace(found, replaced=await self._losses.replaced())
+
+    async def _is_doubtful(self, record: Record, follows: bool) -> bool:
+        """Whether to replay its conversation. A chain has a lawful gap before an archive marker."""
+        has_files = self._depth == "attachments" and may_name_attachments(record)
+        thorough = has_files or self._depth == "everything"
+        if follows and not thorough:
+            return False
+        with suppress(Damaged):
+            await check_attachments(self._log, commit := await self._log.open(record))
+            return thorough if commit.archive is not None else not follows
+        return True
 
 
 def read_copies(
@@ -401,19 +391,6 @@ def describe(rows: Iterable[Row]) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
-def unreadable_row(view: str, generation: int, gap: ReadError) -> Row:
-    """The quarantine row of a range that a view has had to pass over."""
-    return {
-        "view_name": view,
-        "generation": generation,
-        "conversation_key": key_of(f"{gap.stream} {gap.seq}"),
-        "conversation": None,
-        "subject": gap.stream,
-        "seq": gap.seq,
-        "cause": gap.cause,
-    }
-
-
 async def holds_checkpoint(log: Log, partition: int, checkpoint: Checkpoint) -> bool:
     """Whether the log still has the record at which a view stopped."""
     if not checkpoint.digest:  # It stopped in a gap, or has not started.
@@ -428,22 +405,6 @@ def _copies_query(table: Table, *, of_some: bool) -> Select[Any]:
     query = select(c.conversation_key, c.conversation, c.version, c.seq, c.digest)
     query = query.where(c.generation == bindparam("of"))
     return query.where(c.conversation_key.in_(_KEYS)) if of_some else query
-
-
-def _every(record: Record) -> bool:
-    return True
-
-
-def _none(record: Record) -> bool:
-    return False
-
-
-async def _is_doubtful(log: Log, record: Record, follows: bool, thorough: bool) -> bool:
-    """Whether to replay its conversation. The chain has a lawful gap before an archive marker."""
-    with suppress(Damaged):
-        await check_attachments(log, commit := await log.open(record))
-        return thorough if commit.archive is not None else not follows
-    return True
 
 
 async def _replay(log: Log, address: Address, last: int | None = None) -> Position | Damaged | None:
@@ -478,19 +439,6 @@ async def _missing_reason(log: Log, address: Address, position: Position) -> str
         case Position(digest=digest) if digest != position.digest:
             return "the log has another commit in its place"
     return None
-
-
-def _lost_row(copy: ViewCopy, subject: str, reason: str) -> Row:
-    cause = f"{LOST}: the views have version {copy.position.version}, but {reason}"
-    return {
-        "view_name": copy.view,
-        "generation": copy.generation,
-        "conversation_key": copy.key,
-        "conversation": copy.conversation,
-        "subject": subject,
-        "seq": copy.position.seq,
-        "cause": text_value(cause, 1000),
-    }
 
 
 def _at(seq: int, cause: str) -> str:

@@ -18,7 +18,6 @@ from chatledger.log.log import Log
 from chatledger.support.caches import size_bounded_cache
 from chatledger.views.history.erased_usage import erased_rows
 from chatledger.views.runner.erase import barred_subjects, delete_rows
-from chatledger.views.runner.loss import unreadable_row
 from chatledger.views.sql.bulk import Row, insert, upsert
 from chatledger.views.sql.column_values import check_columns, is_malformed, text_value
 from chatledger.views.sql.database import Database
@@ -27,6 +26,7 @@ from chatledger.views.sql.generations import (
     CheckpointMoved,
     advance,
     pointer,
+    quarantine_row,
     read_checkpoints,
 )
 from chatledger.views.sql.tables import erased_usage, quarantine
@@ -54,9 +54,8 @@ class PartitionWriter:
         self.checkpoint = checkpoint
         served = pointer(sql, view.name)
         self._is_rebuilding = served is None or served.generation != generation
-        c = quarantine.c
-        ours = (c.view_name == view.name) & (c.generation == generation)
-        self._quarantined = set(sql.scalars(select(c.subject).where(ours)))
+        stopped = select(quarantine.c.subject).filter_by(view_name=view.name, generation=generation)
+        self._quarantined = set(sql.scalars(stopped))
         self._cache: LRUCache[str, Projection] = size_bounded_cache(_CACHE_BYTES)
         self._open: dict[str, Projection] = {}
         self._unsaved_quarantine: list[Row] = []
@@ -70,15 +69,11 @@ class PartitionWriter:
         """The last record that it has saved."""
         return self.checkpoint.seq
 
-    def open_cached(self, keys: Collection[str]) -> list[str]:
-        """Get ready for commits of these conversations. Returns those that need `open_stored`."""
+    async def open(self, database: Database, keys: Collection[str]) -> None:
+        """Get ready for commits of these conversations."""
         self._open = {key: self._cache[key] for key in keys if key in self._cache}
-        return [key for key in keys if key not in self._open]
-
-    def open_stored(self, sql: Connection, keys: Collection[str]) -> None:
-        """Get ready for commits of conversations that are not in the cache."""
-        if keys:
-            self._open |= self.view.load(sql, self.generation, keys)
+        if missing := [key for key in keys if key not in self._open]:
+            self._open |= await database.read(self.view.load, self.generation, missing)
 
     async def apply(self, record: Record, commit: Commit | Damaged, log: Log) -> None:
         """Take in a record. One that is unreadable stops its own conversation, and no other."""
@@ -188,25 +183,16 @@ class PartitionWriter:
         self._unsaved_quarantine = [q for q in self._unsaved_quarantine if q["subject"] != subject]
 
     def _lift_quarantine(self, sql: Connection, *subjects: str) -> None:
-        c = quarantine.c
-        ours = (c.view_name == self.view.name) & (c.generation == self.generation)
-        sql.execute(quarantine.delete().where(ours, c.subject.in_(subjects)))
+        ours = quarantine.delete().filter_by(view_name=self.view.name, generation=self.generation)
+        sql.execute(ours.where(quarantine.c.subject.in_(subjects)))
 
     def _quarantine(self, record: Record, conversation: str | None, cause: str) -> None:
         subject = text_value(record.subject)
         self._quarantined.add(subject)
-        self._unsaved_quarantine.append(
-            {
-                "view_name": self.view.name,
-                "generation": self.generation,
-                # A stray subject may end in anything, even in the key of a sound conversation.
-                "conversation_key": record.key if conversation else key_of(subject),
-                "conversation": conversation,
-                "subject": subject,
-                "seq": record.seq,
-                "cause": text_value(cause, 1000),
-            }
-        )
+        # A stray subject may end in anything, even in the key of a sound conversation.
+        key = record.key if conversation else key_of(subject)
+        stop = key, conversation, record.damaged(cause)
+        self._unsaved_quarantine.append(quarantine_row(self.view.name, self.generation, *stop))
 
 
 @dataclass(frozen=True, slots=True)
@@ -246,20 +232,16 @@ class Projector:
             if advanced:
                 advanced(self.seq - before)
         await self._note(skipped)
-        if behind := [each for each in self._writers if each.seq < through]:  # It ends in a gap.
-            await self._database.write(_save, behind, Checkpoint(through))
-            for writer in behind:
-                writer.saved(Checkpoint(through))
+        if self.seq < through:  # It ends in a gap.
+            await self._save(Checkpoint(through))
 
     async def _note(self, skipped: list[ReadError]) -> None:
         while skipped:
             gap = skipped.pop()
             logger.error("cannot read the log", extra={"cause": str(gap)})
-            rows = [
-                unreadable_row(writer.view.name, writer.generation, gap)
-                for writer in self._writers
-                if writer.seq < gap.last
-            ]
+            key = key_of(f"{gap.stream} {gap.seq}")
+            behind = (writer for writer in self._writers if writer.seq < gap.last)
+            rows = [quarantine_row(w.view.name, w.generation, key, None, gap) for w in behind]
             await self._database.write(upsert, quarantine, rows)
 
     async def apply(self, records: Sequence[Record]) -> None:
@@ -273,21 +255,27 @@ class Projector:
         log, tokens = self._log, {record.key for record in records}
         keys = [each for each in tokens if is_key_in(self._partition, log.layout.partitions, each)]
         writers = [writer for writer in self._writers if writer.seq < records[-1].seq]
-        missing = [(writer, writer.open_cached(keys)) for writer in writers]
-        if any(absent for _, absent in missing):
-            await self._database.read(_open_stored, missing)
+        for writer in writers:
+            await writer.open(self._database, keys)
         taken = size = 0
         while taken < len(records) and size <= _TRANSACTION_BYTES:
             commit = await _open(log, last := records[taken])
             for writer in writers:
                 await writer.apply(last, commit, log)
             taken, size = taken + 1, size + (commit.size if isinstance(commit, Commit) else 0)
-        writers = [writer for writer in writers if writer.seq < last.seq]
-        checkpoint = Checkpoint(last.seq, last.digest)
-        await self._database.write(_save, writers, checkpoint)
-        for writer in writers:
-            writer.saved(checkpoint)
+        await self._save(Checkpoint(last.seq, last.digest))
         return taken
+
+    async def _save(self, checkpoint: Checkpoint) -> None:
+        behind = [writer for writer in self._writers if writer.seq < checkpoint.seq]
+
+        def save_all(sql: Connection) -> None:
+            for writer in behind:
+                writer.save(sql, checkpoint)
+
+        await self._database.write(save_all)
+        for writer in behind:
+            writer.saved(checkpoint)
 
 
 async def _is_held(known: Projection, log: Log) -> bool:
@@ -310,13 +298,3 @@ async def _open(log: Log, record: Record) -> Commit | Damaged:
     except Damaged as damage:
         return damage
     return commit
-
-
-def _open_stored(sql: Connection, missing: list[tuple[PartitionWriter, list[str]]]) -> None:
-    for writer, keys in missing:
-        writer.open_stored(sql, keys)
-
-
-def _save(sql: Connection, writers: list[PartitionWriter], checkpoint: Checkpoint) -> None:
-    for writer in writers:
-        writer.save(sql, checkpoint)

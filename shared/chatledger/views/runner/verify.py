@@ -58,7 +58,7 @@ class _RowHashes:
 async def verify(store: ViewStore, scratch_dir: Path, on_progress: OnProgress | None) -> Verdict:
     """Check every chain and every row, up to where each view stands. Writers may go on."""
     log, views = store.log, await store.in_use()
-    damage = await store.losses.survey(attachments=True)
+    damage = await store.losses.survey(depth="attachments")
     stored = [await store.database.read(_served_row_hashes, store, view) for view in views]
     # An erasure that comes just as this ends may be removing the folder too.
     temporary = TemporaryDirectory(prefix="verify-", dir=scratch_dir, ignore_cleanup_errors=True)

@@ -7,7 +7,9 @@ from sqlalchemy import Connection, bindparam, select
 
 from chatledger.domain.ids import new_id
 from chatledger.errors import ViewUnavailable
-from chatledger.views.sql.bulk import insert
+from chatledger.log.commit import Damaged
+from chatledger.views.sql.bulk import Row, insert
+from chatledger.views.sql.column_values import text_value
 from chatledger.views.sql.tables import checkpoints, generations, quarantine
 from chatledger.views.view import AnyView, rows_of
 
@@ -102,6 +104,21 @@ def serve_generation(sql: Connection, view: str, generation: int, epoch: str) ->
     for table in (checkpoints, quarantine):
         stale = (table.c.view_name == view) & (table.c.generation < generation)
         sql.execute(table.delete().where(stale))
+
+
+def quarantine_row(
+    view: str, generation: int, key: str, conversation: str | None, damage: Damaged
+) -> Row:
+    """The row that stops a generation at a damaged commit. `conversation` is its id, if known."""
+    return {
+        "view_name": view,
+        "generation": generation,
+        "conversation_key": key,
+        "conversation": conversation,
+        "subject": text_value(damage.subject),
+        "seq": damage.seq,
+        "cause": text_value(damage.cause, 1000),
+    }
 
 
 def sweep_some(sql: Connection, view: AnyView, below: int) -> bool:

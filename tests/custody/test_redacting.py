@@ -19,8 +19,7 @@ from chatledger.domain.values import encode
 from chatledger.errors import Held, InvalidInput, NotFound
 from chatledger.log.address import partition_address
 from chatledger.log.commit import CommitBody
-from chatledger.log.restating import signed_marker
-from chatledger.log.signing import Signer
+from chatledger.log.signing import Signer, signed_marker
 from chatledger.store.maintenance import MaintenanceRun
 from tests.audit import second_verifier
 from tests.custody.test_backup import LIST, elsewhere

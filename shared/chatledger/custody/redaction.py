@@ -48,8 +48,8 @@ from chatledger.log.connection import RETRY_FOR_SECONDS
 from chatledger.log.inventory import readable_commits
 from chatledger.log.leases import Leases
 from chatledger.log.log import Log
-from chatledger.log.restating import signed_marker
 from chatledger.log.secure_delete import shred_paced
+from chatledger.log.signing import signed_marker
 from chatledger.log.vault import Vault
 from chatledger.settings import Settings
 from chatledger.store.loader import Loader

@@ -14,10 +14,9 @@ from chatledger.domain.redaction import Events
 from chatledger.domain.values import clone
 from chatledger.log.address import Address
 from chatledger.log.attachments import references_in
-from chatledger.log.commit import Commit, CommitBody, PortableRecord
+from chatledger.log.commit import Commit, CommitBody, PortableRecord, replacement
 from chatledger.log.log import Log
 from chatledger.log.packing import TimedDelta, pack
-from chatledger.log.restating import replacement
 
 _EVENT = TypeAdapter[Event](Event)
 

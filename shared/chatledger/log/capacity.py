@@ -107,7 +107,7 @@ class Capacity:
         tier = account.get("tiers", {}).get(f"R{infos[0]['config']['num_replicas']}", account)
         self._used = account["storage"]
         shared = _spare(tier["limits"]["max_storage"], tier["storage"])
-        if not self._connection.is_clustered:
+        if not self._connection.client.is_clustered:
             shared = min(shared, _spare(self._server_limit, account["storage"]))
         return {
             name: min(shared, _spare(info["config"]["max_bytes"], info["state"]["bytes"]))
@@ -138,7 +138,7 @@ async def needs_restart(connection: Connection) -> bool:
 
 
 async def _write_error(connection: Connection, streams: Iterable[str]) -> str | None:
-    if connection.is_clustered:
+    if connection.client.is_clustered:
         return None
     causes = await asyncio.gather(*(_ask(connection, stream) for stream in streams))
     return next(filter(None, causes), None)

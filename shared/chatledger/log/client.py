@@ -22,8 +22,10 @@ class PersistentClient(Client):
 
     def __init__(self) -> None:
         super().__init__()
-        self.awaited: dict[bytes, asyncio.Future[bytes]] = {}
+        self._awaited: dict[bytes, asyncio.Future[bytes]] = {}
         """The answers that requests wait for, by inbox."""
+        self._answer_prefix = f"{self.new_inbox()}."
+        self._request_numbers = count()
 
     @property
     def is_clustered(self) -> bool:
@@ -40,7 +42,38 @@ class PersistentClient(Client):
         if socket := self._socket:
             socket.transport.abort()
 
-    def write_now(self) -> None:
+    async def listen_for_answers(self) -> None:
+        """Listen for answers, across reconnects."""
+        await self.subscribe(f"{self._answer_prefix}*", cb=_drop)
+
+    async def ask(
+        self, subject: str, payload: bytes, headers: dict[str, str] | None, seconds: float
+    ) -> bytes:
+        """Send a request, and return the answer's data. Raises as nats-py's `request` does.
+
+        That makes a random inbox and a timeout task for each call, which costs as much as
+        deciding a turn.
+        """
+        loop = asyncio.get_running_loop()
+        inbox = f"{self._answer_prefix}{next(self._request_numbers)}"
+        answer: asyncio.Future[bytes] = loop.create_future()
+        self._awaited[inbox.encode()] = answer
+        task = asyncio.current_task()
+        assert task is not None
+        cancelled = task.cancelling()
+        timer = loop.call_later(seconds, _fail, answer)
+        try:
+            await self.publish(subject, payload, inbox, headers)
+            if task.cancelling() > cancelled:  # nats-py swallows one that comes during a flush.
+                raise asyncio.CancelledError
+            if len(self._awaited) == 1:  # With more, the flusher sends many in one system call.
+                self._write_now()
+            return await answer
+        finally:
+            timer.cancel()
+            del self._awaited[inbox.encode()]
+
+    def _write_now(self) -> None:
         """Send what is pending, without the turn of the loop that waking the flusher takes."""
         if self.is_connected and (socket := self._socket) and not socket.is_closing():
             pending, self._pending, self._pending_data_size = self._pending, [], 0
@@ -57,7 +90,7 @@ class PersistentClient(Client):
         self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes
     ) -> None:
         """An answer goes straight to its caller, and not through a queue and a task."""
-        if (answer := self.awaited.get(subject)) is None:
+        if (answer := self._awaited.get(subject)) is None:
             await super()._process_msg(sid, subject, reply, data, headers)
         elif headers and headers.startswith(_NO_RESPONDERS):
             _fail(answer, NoRespondersError())
@@ -94,46 +127,6 @@ def faststream_broker(client: Client) -> "NatsBroker":
             return client
 
     return Broker(logger=None, apply_types=False, graceful_timeout=_STOP_SECONDS)
-
-
-class Replies:
-    """Request and reply on one subscription.
-
-    nats-py's own `request` makes a random inbox and a timeout task for each call, which costs as
-    much as deciding a turn.
-    """
-
-    def __init__(self, client: PersistentClient) -> None:
-        self._client = client
-        self._prefix = f"{client.new_inbox()}."
-        self._numbers = count()
-
-    async def start(self) -> None:
-        """Listen for answers, across reconnects."""
-        await self._client.subscribe(f"{self._prefix}*", cb=_drop)
-
-    async def request(
-        self, subject: str, payload: bytes, headers: dict[str, str] | None, seconds: float
-    ) -> bytes:
-        """The answer's data. Raises as nats-py's `request` does."""
-        client, loop = self._client, asyncio.get_running_loop()
-        inbox = f"{self._prefix}{next(self._numbers)}"
-        answer: asyncio.Future[bytes] = loop.create_future()
-        client.awaited[inbox.encode()] = answer
-        task = asyncio.current_task()
-        assert task is not None
-        cancelled = task.cancelling()
-        timer = loop.call_later(seconds, _fail, answer)
-        try:
-            await client.publish(subject, payload, inbox, headers)
-            if task.cancelling() > cancelled:  # nats-py swallows one that comes during a flush.
-                raise asyncio.CancelledError
-            if len(client.awaited) == 1:  # With more, the flusher sends many in one system call.
-                client.write_now()
-            return await answer
-        finally:
-            timer.cancel()
-            del client.awaited[inbox.encode()]
 
 
 async def _drop(message: Msg) -> None:

@@ -266,6 +266,12 @@ def write_body(body: CommitBody) -> bytes:
     return CommitBody.__pydantic_serializer__.to_json(body, exclude_none=True)
 
 
+def replacement(old: Commit, body: CommitBody) -> PortableRecord:
+    """A redacted commit's replacement. It keeps the hash, but not the id that a guess needs."""
+    before, data = Position(old.start_version - 1, 0, old.previous), write_body(body)
+    return PortableRecord(write_header(before, data), data, replaces=old.position.digest)
+
+
 def read_body(record: Record, data: bytes) -> CommitBody:
     """Parse the body of `record`."""
     try:

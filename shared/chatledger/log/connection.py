@@ -15,7 +15,7 @@ from nats.errors import NoRespondersError
 
 from chatledger.domain.values import Json, decode, encode
 from chatledger.errors import LogUnavailable, Misconfigured
-from chatledger.log.client import PersistentClient, Replies
+from chatledger.log.client import PersistentClient
 from chatledger.settings import Settings
 from chatledger.support.tasks import Tasks
 
@@ -50,7 +50,6 @@ class Connection:
 
     def __init__(self, url: str, settings: Settings) -> None:
         self.client = PersistentClient()
-        self._replies = Replies(self.client)
         self.tasks = Tasks()
         """Background work that ends with the connection."""
         self.on_drop: list[Callback] = []
@@ -91,7 +90,7 @@ class Connection:
                 "CHATLEDGER_NATS_URL must be nats:// or tls:// URLs, separated by commas, "
                 "with any special character of a password percent-encoded"
             ) from None
-        await self._replies.start()
+        await self.client.listen_for_answers()
         self._opened = True
 
     async def close(self) -> None:
@@ -113,11 +112,6 @@ class Connection:
         """Whether a server is connected."""
         return self.client.is_connected
 
-    @property
-    def is_clustered(self) -> bool:
-        """Whether that server is one of several."""
-        return self.client.is_clustered
-
     async def request(
         self,
         subject: str,
@@ -128,7 +122,7 @@ class Connection:
         """Send once. While disconnected nothing is buffered, to be sent after the caller left."""
         self.require_up()
         try:
-            return await self._replies.request(subject, payload, headers, seconds)
+            return await self.client.ask(subject, payload, headers, seconds)
         except NoRespondersError:
             raise NoResponders("JetStream has no leader, or is not enabled") from None
         except (NatsError, OSError) as error:

@@ -1,7 +1,7 @@
 """Ed25519 signatures over bytes, JSON objects and commits. It needs no server."""
 
 import hashlib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Literal, Self, TypeVar
@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from chatledger.domain.events import ConversationErased
 from chatledger.domain.values import Json, canonical, decode
 from chatledger.errors import Misconfigured
-from chatledger.log.commit import CommitBody, Position, Record, write_body
+from chatledger.log.commit import CommitBody, PortableRecord, Position, Record, write_body
 
 SignaturePurpose = Literal["order", "receipt", "signers"]
 """What is signed for one purpose is worthless for another."""
@@ -91,20 +91,6 @@ def _is_valid(data: bytes, signature: str, signer: str) -> bool:
     return False
 
 
-def signed_commit(
-    signer: Signer, kind: SignedKind, after: Position, body: CommitBody
-) -> CommitBody:
-    """`body`, with a signature over its bytes and its place in the chain."""
-    event, *others = body.events
-
-    def with_signature(signature: str) -> CommitBody:
-        first = event.model_copy(update={"signer": signer.public_key, "signature": signature})
-        return body.model_copy(update={"events": [first, *others]})
-
-    data = _commit_bytes(kind, after.version + 1, after.digest, write_body(with_signature("")))
-    return with_signature(signer.sign(data))
-
-
 def check_signature(
     record: Record, kind: SignedKind, body: bytes, signer: str, signature: str
 ) -> None:
@@ -121,7 +107,15 @@ def signed_tombstone(
 ) -> CommitBody:
     """The body of the tombstone that follows `after` in the conversation with this key."""
     body = CommitBody(conversation=key, time=datetime.now(UTC), actor=actor, events=[event])
-    return signed_commit(signer, "tombstone", after, body)
+    return _signed_commit(signer, "tombstone", after, body)
+
+
+def signed_marker(
+    signer: Signer, after: Position, body: CommitBody, restated: Sequence[PortableRecord]
+) -> CommitBody:
+    """A redaction's marker: `body`, which starts with the redaction, and the commits before it."""
+    body = body.model_copy(update={"restates": msgspec.to_builtins(restated)})
+    return _signed_commit(signer, "redaction", after, body)
 
 
 def tombstone_signer(record: Record) -> str | None:
@@ -131,6 +125,20 @@ def tombstone_signer(record: Record) -> str | None:
         return None
     check_signature(record, "tombstone", record.body, signer, event.get("signature") or "")
     return str(signer)
+
+
+def _signed_commit(
+    signer: Signer, kind: SignedKind, after: Position, body: CommitBody
+) -> CommitBody:
+    """`body`, with a signature over its bytes and its place in the chain."""
+    event, *others = body.events
+
+    def with_signature(signature: str) -> CommitBody:
+        first = event.model_copy(update={"signer": signer.public_key, "signature": signature})
+        return body.model_copy(update={"events": [first, *others]})
+
+    data = _commit_bytes(kind, after.version + 1, after.digest, write_body(with_signature("")))
+    return with_signature(signer.sign(data))
 
 
 def _commit_bytes(kind: SignedKind, version: int, previous: str, body: bytes) -> bytes:

@@ -41,7 +41,7 @@ async def ensure_streams(connection: Connection, settings: Settings) -> LogLayou
     base: Json = {
         "storage": "file",
         "discard": "new",
-        "num_replicas": settings.replicas or (3 if connection.is_clustered else 1),
+        "num_replicas": settings.replicas or (3 if connection.client.is_clustered else 1),
         "metadata": {_EPOCH: new_id(), _PARTITIONS: str(settings.partitions)},
     }
     if (survivor := await _surviving_config(connection)) is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from importlib.metadata import entry_points
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from chatledger.domain.ids import project_record
 from chatledger.domain.projects import Project
@@ -18,6 +18,7 @@ from chatledger.support.tasks import map_concurrently
 T = TypeVar("T")
 
 _MOST_PROJECTS = 10_000
+_ENTRY_POINTS = {"tokenizer": "chatledger.tokenizers", "strategy": "chatledger.strategies"}
 
 
 class ProjectCache(ShortLivedCache[Project]):
@@ -31,18 +32,14 @@ class ProjectCache(ShortLivedCache[Project]):
     ) -> None:
         super().__init__(self._read_project, _MOST_PROJECTS)
         self._loader = loader
-        self._tokenizers = Plugins[Tokenizer](
-            "tokenizer", "chatledger.tokenizers", {"estimate": estimate_tokens, **tokenizers}
-        )
-        self._strategies = Plugins[Strategy](
-            "strategy", "chatledger.strategies", {"compress": compress, **strategies}
-        )
+        self._tokenizers: dict[str, Tokenizer] = {"estimate": estimate_tokens, **tokenizers}
+        self._strategies: dict[str, Strategy] = {"compress": compress, **strategies}
 
     def prompt(self, project: Project, **fields: Any) -> PromptBuilder:
         """A prompt with the tokenizer and the strategy that `project` names."""
-        policy = project.memory
-        counter = TokenCounter(self._tokenizers[policy.tokenizer or "estimate"])
-        strategy = self._strategies[policy.strategy] if policy.strategy else None
+        tokenizer, named = project.memory.tokenizer or "estimate", project.memory.strategy
+        counter = TokenCounter(_plugin("tokenizer", self._tokenizers, tokenizer))
+        strategy = _plugin("strategy", self._strategies, named) if named else None
         return PromptBuilder(project, counter=counter, strategy=strategy, **fields)
 
     async def survey(self, names: Sequence[str]) -> tuple[dict[str, Project], dict[str, Damaged]]:
@@ -65,23 +62,15 @@ class ProjectCache(ShortLivedCache[Project]):
         return Project.stored((await self._loader.state(project_record(name))).settings)
 
 
-class Plugins(Generic[T]):
-    """The tokenizers, or the strategies, that a project can name.
+def _plugin(kind: str, known: dict[str, T], name: str) -> T:
+    """A tokenizer or strategy: the program's, or else an installed one, which joins the `known`.
 
-    They come from the program or from installed packages' entry points. A project holds only a
-    name, so whoever can edit one cannot make a server import anything.
+    A project holds only a name, so whoever can edit one cannot make a server import anything.
     """
-
-    def __init__(self, kind: str, group: str, known: Mapping[str, T]) -> None:
-        self._kind = kind
-        self._group = group
-        self._known = dict(known)
-
-    def __getitem__(self, name: str) -> T:
-        if name not in self._known:
-            installed = entry_points(group=self._group)
-            if name not in installed.names:
-                names = ", ".join(sorted({*self._known, *installed.names}))
-                raise InvalidInput(f"this process has no {self._kind} {name[:80]!r}, only {names}")
-            self._known[name] = installed[name].load()
-        return self._known[name]
+    if name not in known:
+        installed = entry_points(group=_ENTRY_POINTS[kind])
+        if name not in installed.names:
+            names = ", ".join(sorted({*known, *installed.names}))
+            raise InvalidInput(f"this process has no {kind} {name[:80]!r}, only {names}")
+        known[name] = installed[name].load()
+    return known[name]

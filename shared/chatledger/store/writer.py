@@ -200,18 +200,13 @@ class Writer:
                 await store.put(reference, decision.attachments[reference].encode())
 
     def _report(self, conversation: ConversationId, event: Event) -> None:
+        ids = {"conversation_key": conversation.key, "turn_id": event.turn_id}
         if outcome := STATUS_OF.get(event.type):
             reason = getattr(event, "reason", None) or ""
             self._metrics.turns.labels(outcome, reason).inc()
-            _log_turn("turn ended", conversation, event, outcome=outcome, reason=reason)
+            logger.info("turn ended", extra=ids | {"outcome": outcome, "reason": reason})
         elif event.type == "turn.started":
-            _log_turn("turn started", conversation, event)
-
-
-def _log_turn(line: str, conversation: ConversationId, event: Event, **details: str) -> None:
-    if logger.isEnabledFor(logging.INFO):
-        ids = {"conversation_key": conversation.key, "turn_id": event.turn_id}
-        logger.info(line, extra=ids | details)
+            logger.info("turn started", extra=ids)
 
 
 def _is_new_work(event: Event, state: Conversation) -> bool:

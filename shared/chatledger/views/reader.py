@@ -19,11 +19,7 @@ from chatledger.views.history.monitoring import (
     quarantined,
     require_not_quarantined,
 )
-from chatledger.views.history.queries import (
-    MessageQuery,
-    conversation_row,
-    message_rows,
-)
+from chatledger.views.history.queries import MessageQuery, conversation_row, message_rows
 from chatledger.views.memory import read_snapshot
 from chatledger.views.runner.catch_up import ViewCatchUp
 from chatledger.views.runner.store import ViewStore
@@ -50,7 +46,7 @@ class ViewReader:
         self._catch_up = catch_up
         self._tasks = tasks
         self._seconds = seconds
-        self._is_overdue = False
+        self._overdue: asyncio.Task[Snapshot | None] | None = None
         self._snapshots = CircuitBreaker(
             "the memory view does not answer, so conversations load from the log", _PAUSE_SECONDS
         )
@@ -144,31 +140,23 @@ class ViewReader:
 
     async def snapshot(self, conversation: ConversationId) -> Snapshot | None:
         """The memory view's snapshot. Turns never wait long for it, and never fail without it."""
-        if self._is_overdue or self._snapshots.is_open or self._look_ups.is_open:
+        is_overdue = self._overdue is not None and not self._overdue.done()
+        if is_overdue or self._snapshots.is_open or self._look_ups.is_open:
             return None
-        try:
-            return await self._read_snapshot(conversation, _SNAPSHOT_SECONDS)
-        except TimeoutError:
-            if not self._is_overdue:
-                self._is_overdue = True
-                self._tasks.spawn(self._wait_for_overdue(conversation))
-            return None
+        reading = self._tasks.spawn(self._read_snapshot(conversation))
+        await asyncio.wait([reading], timeout=_SNAPSHOT_SECONDS)
+        if reading.done():
+            return reading.result()
+        self._overdue = reading
+        return None
 
-    async def _wait_for_overdue(self, conversation: ConversationId) -> None:
+    async def _read_snapshot(self, conversation: ConversationId) -> Snapshot | None:
         """A late answer is no outage: a new database is being migrated, or the process is busy."""
         try:
-            await self._read_snapshot(conversation, _PAUSE_SECONDS)
-        except TimeoutError as error:
-            self._snapshots.trip(error)
-        finally:
-            self._is_overdue = False
-
-    async def _read_snapshot(self, conversation: ConversationId, seconds: float) -> Snapshot | None:
-        try:
             with suppress(CheckpointMoved):
-                async with asyncio.timeout(seconds):
+                async with asyncio.timeout(_PAUSE_SECONDS):
                     return await self.read_stale("memory", read_snapshot, conversation.key)
-        except LedgerError as error:
+        except (LedgerError, TimeoutError) as error:
             self._snapshots.trip(error)
         return None
 

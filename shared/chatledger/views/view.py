@@ -42,7 +42,8 @@ class Projection(ABC):
 
     def add(self, table: Table, **columns: Any) -> None:
         """Give the conversation a new row in `table`."""
-        self.added[table].append(self.key | columns)
+        columns |= self.key
+        self.added[table].append(columns)
 
     def empty(self, table: Table) -> None:
         """Drop the conversation's rows in `table`, stored or added."""

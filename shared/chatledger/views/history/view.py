@@ -98,7 +98,8 @@ class HistoryProjection(Projection):
         for name in ("created_at", "updated_at"):  # A later one was dated by a wrong clock.
             row[name] = min(row[name], time)
         for version, event in enumerate(commit.events, commit.first_version):
-            self._note_turn(commit, event, version, time)
+            if event.turn_id is not None:
+                self._note_turn(commit, event, version, time)
             self.calls.apply(event, version, time)
             self._index(commit, event, version)
             row["branch_key"] = next_branch_key(row, event, log.keyring)
@@ -152,10 +153,9 @@ class HistoryProjection(Projection):
             self.add(labels, label_key=key)
 
     def _note_turn(self, commit: Commit, event: Event, version: int, time: datetime) -> None:
-        if turn := self.turns.apply(event, version, commit.actor, time):
-            self._note_ids(event, turn["version"])
-        elif event.turn_id is not None:
+        if (turn := self.turns.apply(event, version, commit.actor, time)) is None:
             raise commit.damaged(f"is impossible: turn {event.turn_id!r} writes, but is not open")
+        self._note_ids(event, turn["version"])
 
     def _index(self, commit: Commit, event: Event, version: int) -> None:
         """Note what is looked up later, of the events that belong to no turn."""

@@ -376,13 +376,14 @@ class Survey:
 
 def read_copies(
     sql: Connection, view: AnyView, generation: int, keys: list[str] | None = None
-) -> Iterable[ViewCopy]:
+) -> list[ViewCopy]:
     """How far a generation has each conversation, or those with these keys."""
     query = _copies_query(view.tables[0], of_some=keys is not None)
-    for row in sql.execute(query, {"of": generation, "keys": keys}):
-        copy = ViewCopy(view.name, generation, row.conversation, Position(*row[2:]))
-        if copy.key == row.conversation_key:  # Else no projector wrote it.
-            yield copy
+    return [
+        ViewCopy(view.name, generation, row.conversation, Position(*row[2:]))
+        for row in sql.execute(query, {"of": generation, "keys": keys})
+        if row.conversation_key == key_of(row.conversation)  # Else no projector wrote it.
+    ]
 
 
 def describe(rows: Iterable[Row]) -> list[str]:

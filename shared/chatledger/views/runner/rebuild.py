@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 
 from sqlalchemy import Connection
 
-from chatledger.log.commit import START
 from chatledger.log.damage import UNREADABLE
 from chatledger.log.log import Log
 from chatledger.support.tasks import map_concurrently
@@ -48,7 +47,9 @@ async def rebuild(
         if read <= _CLOSE_ENOUGH:
             break
     for copies, target in zip(old, targets, strict=True):
-        lost += await store.losses.confirm(await database.read(_not_reproduced, copies, *target))
+        new = {c.conversation: c.position.digest for c in await database.read(read_copies, *target)}
+        differing = (c for c in copies if new.get(c.conversation) != c.position.digest)
+        lost += await store.losses.confirm(differing)
     skipped = await database.read(_skipped, *targets[0]) if targets else []
     if lost:
         raise Incomplete("the views were kept as they are", describe([*skipped, *lost]))
@@ -86,17 +87,7 @@ async def fill(
 
 
 def _served_copies(sql: Connection, store: ViewStore, view: AnyView) -> list[ViewCopy]:
-    return [*read_copies(sql, view, generations.served(sql, view.name, store.epoch).generation)]
-
-
-def _not_reproduced(
-    sql: Connection, old: list[ViewCopy], view: AnyView, generation: int
-) -> list[ViewCopy]:
-    """Those of the old copies that the new generation may fall short of."""
-    new = {copy.conversation: copy.position for copy in read_copies(sql, view, generation)}
-    return [
-        copy for copy in old if new.get(copy.conversation, START).digest != copy.position.digest
-    ]
+    return read_copies(sql, view, generations.served(sql, view.name, store.epoch).generation)
 
 
 def _skipped(sql: Connection, view: AnyView, generation: int) -> list[Row]:

@@ -30,19 +30,13 @@ class Scrubber:
             self._unread = {number: (0, await log.length(number)) for number in log.partitions}
             self._invalidations = invalidations
         for partition, (after, end) in [*self._unread.items()]:
-            reached = await self._read_some(partition, after, end)
-            if reached < end:
-                self._unread[partition] = reached, end
-            else:
+            through, skipped = min(after + _COMMITS_PER_STEP, end), list[ReadError]()
+            async for _ in log.scan(partition_address(partition), after, through, skipped):
+                pass
+            if skipped:  # The survey reads all the rest.
+                await store.losses.survey([partition])
+            if skipped or through == end:
                 del self._unread[partition]
+            else:
+                self._unread[partition] = through, end
             self._rest_until = time.monotonic() + _REST_SECONDS
-
-    async def _read_some(self, partition: int, after: int, end: int) -> int:
-        """Returns the sequence that it has reached. After damage, the survey reads all the rest."""
-        address, skipped = partition_address(partition), list[ReadError]()
-        through = min(after + _COMMITS_PER_STEP, end)
-        async for _ in self._store.log.scan(address, after, through, skipped):
-            pass
-        if skipped:
-            await self._store.losses.survey([partition])
-        return end if skipped else through

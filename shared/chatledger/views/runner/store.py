@@ -141,7 +141,7 @@ class ViewStore:
 
     async def sweep(self, view: AnyView, below: int) -> None:
         """Delete the rows of older generations, in steps small enough to let writers through."""
-        while await self.database.write(generations.sweep_some, view, below):
+        while await self.database.write(generations.sweep_some, view.tables, below):
             pass
 
     def _foreign_conversations(self, sql: Connection) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, Table, bindparam, select
 
 from chatledger.domain.ids import new_id
 from chatledger.errors import ViewUnavailable
@@ -11,7 +11,6 @@ from chatledger.log.commit import Damaged
 from chatledger.views.sql.bulk import Row, insert
 from chatledger.views.sql.column_values import text_value
 from chatledger.views.sql.tables import checkpoints, generations, quarantine
-from chatledger.views.view import AnyView, rows_of
 
 _CONVERSATIONS_SWEPT_AT_ONCE = 200
 
@@ -121,13 +120,14 @@ def quarantine_row(
     }
 
 
-def sweep_some(sql: Connection, view: AnyView, below: int) -> bool:
+def sweep_some(sql: Connection, tables: Iterable[Table], below: int) -> bool:
     """Delete some rows of generations below this one. Returns whether there may be more."""
-    for table in view.tables:
+    for table in tables:
         oldest = select(table.c.generation).where(table.c.generation < below).limit(1)
         if (generation := sql.scalar(oldest)) is not None:
             some = select(table.c.conversation_key).where(table.c.generation == generation)
             keys = sql.scalars(some.distinct().limit(_CONVERSATIONS_SWEPT_AT_ONCE)).all()
-            sql.execute(table.delete().where(rows_of(table, generation, keys)))
+            old = table.delete().filter_by(generation=generation)
+            sql.execute(old.where(table.c.conversation_key.in_(keys)))
             return True
     return False

@@ -47,6 +47,7 @@ class Damaged(Quarantined):
     def __init__(self, subject: str, seq: int, cause: str) -> None:
         place = f"the commit at sequence {seq} of {subject}"
         super().__init__(f"{place} {cause}: run `chatledger verify`")
+        self.subject = subject
         self.seq = seq
         self.cause = cause
 
@@ -263,6 +264,12 @@ def checksum(stored_body: bytes) -> str:
 def write_body(body: CommitBody) -> bytes:
     """The body as JSON."""
     return CommitBody.__pydantic_serializer__.to_json(body, exclude_none=True)
+
+
+def replacement(old: Commit, body: CommitBody) -> PortableRecord:
+    """A redacted commit's replacement. It keeps the hash, but not the id that a guess needs."""
+    before, data = Position(old.start_version - 1, 0, old.previous), write_body(body)
+    return PortableRecord(write_header(before, data), data, replaces=old.position.digest)
 
 
 def read_body(record: Record, data: bytes) -> CommitBody:

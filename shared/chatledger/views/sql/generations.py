@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, Table, bindparam, select
 
 from chatledger.domain.ids import new_id
 from chatledger.errors import ViewUnavailable
-from chatledger.views.sql.bulk import insert
+from chatledger.log.commit import Damaged
+from chatledger.views.sql.bulk import Row, insert
+from chatledger.views.sql.column_values import text_value
 from chatledger.views.sql.tables import checkpoints, generations, quarantine
-from chatledger.views.view import AnyView, rows_of
 
 _CONVERSATIONS_SWEPT_AT_ONCE = 200
 
@@ -104,13 +105,29 @@ def serve_generation(sql: Connection, view: str, generation: int, epoch: str) ->
         sql.execute(table.delete().where(stale))
 
 
-def sweep_some(sql: Connection, view: AnyView, below: int) -> bool:
+def quarantine_row(
+    view: str, generation: int, key: str, conversation: str | None, damage: Damaged
+) -> Row:
+    """The row that stops a generation at a damaged commit. `conversation` is its id, if known."""
+    return {
+        "view_name": view,
+        "generation": generation,
+        "conversation_key": key,
+        "conversation": conversation,
+        "subject": text_value(damage.subject),
+        "seq": damage.seq,
+        "cause": text_value(damage.cause, 1000),
+    }
+
+
+def sweep_some(sql: Connection, tables: Iterable[Table], below: int) -> bool:
     """Delete some rows of generations below this one. Returns whether there may be more."""
-    for table in view.tables:
+    for table in tables:
         oldest = select(table.c.generation).where(table.c.generation < below).limit(1)
         if (generation := sql.scalar(oldest)) is not None:
             some = select(table.c.conversation_key).where(table.c.generation == generation)
             keys = sql.scalars(some.distinct().limit(_CONVERSATIONS_SWEPT_AT_ONCE)).all()
-            sql.execute(table.delete().where(rows_of(table, generation, keys)))
+            old = table.delete().filter_by(generation=generation)
+            sql.execute(old.where(table.c.conversation_key.in_(keys)))
             return True
     return False

@@ -4,12 +4,14 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from functools import partial
 
-from chatledger.analytics.service import Analytics
-from chatledger.audit.auditor import Auditor
 from chatledger.audit.reads import ReadLog
+from chatledger.core import Core
+from chatledger.custody.erasure import Eraser
+from chatledger.custody.holds import HoldRegister
+from chatledger.custody.redaction import Redactor
+from chatledger.custody.retention import Retention
 from chatledger.domain.ids import PROJECTS
 from chatledger.domain.prompt.strategies import Strategy
 from chatledger.domain.prompt.token_counter import Tokenizer
@@ -35,7 +37,7 @@ from chatledger.recall.view import RECALL, RecallView
 from chatledger.settings import Settings
 from chatledger.store.admin_log import AdminLog
 from chatledger.store.events import ConversationEvents
-from chatledger.store.loader import Loader, open_loader
+from chatledger.store.loader import open_loader
 from chatledger.store.maintenance import MaintenanceRun, repeat
 from chatledger.store.project_cache import ProjectCache
 from chatledger.store.trimmer import Trimmer
@@ -60,55 +62,31 @@ from chatledger.views.sql.database import Database
 from chatledger.views.sql.engines import database_url
 from chatledger.views.view import AnyView
 
-if TYPE_CHECKING:
-    from chatledger.custody.service import Custody
-
 _SHUTDOWN_GRACE_SECONDS = 1
 _VECTORS = (vectors, pgvectors)
 
 
-@dataclass(frozen=True)
-class Parts:
-    """What `open_parts` has built. Only `api` and the services see it whole.
+@dataclass(eq=False)
+class Parts(Core):
+    """What `open_parts` has built. Only `api` and the services see it whole."""
 
-    Its properties are large parts that most commands never use, so each is loaded on first use.
-    """
-
-    settings: Settings
     metrics: Metrics
-    log: Log
-    vault: Vault
-    loader: Loader
-    writer: Writer
-    trimmer: Trimmer
     events: ConversationEvents
-    store: ViewStore
-    catch_up: ViewCatchUp
-    views: ViewReader
     providers: Providers
-    projects: ProjectCache
     jobs: JobRunner
     recall: Recall
-    admin_log: AdminLog
-    auditor: Auditor
-    read_log: ReadLog
-    analytics: Analytics
     turns: Turns
-    continuations: Continuations
-    issued_ids: IssuedIds
-    leases: Leases
-    tasks: Tasks
+    running: Tasks
+    """The tasks that shutdown waits for."""
 
-    @cached_property
-    def custody(self) -> "Custody":
-        """Holds, erasure, redaction, retention, archives and salvage."""
-        from chatledger.custody.service import Custody
-
-        log = self.log, self.vault, self.leases, self.loader, self.writer
-        views = self.store, self.catch_up, self.views
-        return Custody(
-            *log, *views, self.projects, self.admin_log, erase_vectors, self.tasks, self.settings
-        )
+    def __post_init__(self) -> None:
+        self.holds = HoldRegister(self)
+        self.eraser = Eraser(self, self.holds)
+        self.redactor = Redactor(self, self.holds)
+        self.retention = Retention(self, self.holds, self.eraser)
+        self.read_log = ReadLog(self)
+        self.continuations = Continuations(self.views, self.loader, self.log.keyring)
+        self.issued_ids = IssuedIds(self.views, self.loader)
 
 
 @asynccontextmanager
@@ -186,8 +164,6 @@ async def open_parts(
         connection.on_return.append(forget_cached)
         await on_erasure(connection, forget_erased)
 
-        admin_log = AdminLog(writer, store.losses.start_survey)
-        trimmer = Trimmer(log, loader, writer)
         parts = Parts(
             settings=settings,
             metrics=metrics,
@@ -195,7 +171,7 @@ async def open_parts(
             vault=vault,
             loader=loader,
             writer=writer,
-            trimmer=trimmer,
+            trimmer=Trimmer(log, loader, writer),
             store=store,
             catch_up=catch_up,
             views=views,
@@ -204,18 +180,15 @@ async def open_parts(
             projects=projects,
             jobs=jobs,
             recall=recall,
-            admin_log=admin_log,
-            auditor=Auditor(log, store, catch_up, views, trimmer, admin_log, settings),
-            read_log=ReadLog(log, admin_log, views, store.database),
-            analytics=Analytics(log, store, catch_up, views, admin_log, tasks, running),
+            admin_log=AdminLog(writer),
             turns=turns,
-            continuations=Continuations(views, loader, keyring),
-            issued_ids=IssuedIds(views, loader),
+            running=running,
+            erase_vectors=erase_vectors,
             leases=leases,
             tasks=tasks,
         )
         # Any process may stream, and so each is ready to trim.
-        tasks.spawn(trimmer.keep_trimming(settings.lease_seconds))
+        tasks.spawn(parts.trimmer.keep_trimming(settings.lease_seconds))
         # A program on the embedded log may be the only process there is, so it does every job.
         if (serving or settings.nats_url is None) and not restoring:
             _start_maintenance(parts, reaper)
@@ -259,9 +232,8 @@ def _start_maintenance(parts: Parts, reaper: Reaper) -> None:
     lease, scrubber = parts.settings.lease_seconds, Scrubber(parts.store)
     jobs: dict[str, tuple[Callable[[MaintenanceRun], Awaitable[None]], float]] = {
         "reaper": (partial(_reap, parts, reaper), min(2, lease / 5)),
-        # The lambdas put off loading custody until their first round.
-        "erasures": (lambda run: parts.custody.eraser.resume(run), lease),  # noqa: PLW0108
-        "redactions": (lambda run: parts.custody.redactor.resume(run), lease),  # noqa: PLW0108
+        "erasures": (parts.eraser.resume, lease),
+        "redactions": (parts.redactor.resume, lease),
         "retention": (partial(_enforce_retention, parts), lease),
         "scrub": (lambda _: scrubber.step(), lease),
     }
@@ -278,10 +250,10 @@ async def _reap(parts: Parts, reaper: Reaper, run: MaintenanceRun) -> None:
 
 
 async def _enforce_retention(parts: Parts, run: MaintenanceRun) -> None:
-    await parts.custody.holds.adopt_old_holds()
+    await parts.holds.adopt_old_holds()
     names = await parts.views.read_fresh("history", project_names)
     projects, unreadable = await parts.projects.survey(names)
     run.errors |= {f"project {name}": error for name, error in unreadable.items()}
-    await parts.custody.retention.enforce(projects, run)
+    await parts.retention.enforce(projects, run)
     if any(each.memory.recalled or each.memory.profile for each in projects.values()):
         await parts.store.progress(parts.store.views[RECALL])  # A new database has it unused.

@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow.parquet
 import pytest
 
-from chatledger.analytics.export import ExportQuery
+from chatledger.analytics.export import Export, ExportQuery
 from chatledger.domain.deltas import CallMetadata
 from chatledger.errors import InvalidInput
 from tests.analytics.shop import fill, talk
@@ -88,7 +88,7 @@ async def test_a_filtered_export_misses_nothing_that_is_archived_meanwhile(ledge
     for text in "abc":
         await chat.add(text)
         await ledger.conversation(f"bob:blog:{text}").add(text)
-    overtaken = await ledger._parts.analytics.start_export(ExportQuery(**only), ledger.actor)
+    overtaken = await Export(ledger._parts, ExportQuery(**only)).start(ledger.actor)
     file = io.BytesIO()
     await ledger.archive(chat.id)
     await overtaken.write(file, None)

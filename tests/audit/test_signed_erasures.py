@@ -129,7 +129,7 @@ async def test_an_order_that_the_ledger_did_not_sign_is_not_carried_out(ledger):
     await ledger._parts.vault.put(ORDERS, "1", order)
     await ledger._parts.vault.put(ORDERS, "2", STRANGER.sign_json("order", order))
 
-    assert await unfinished(ledger._parts.vault, ledger._parts.log.signers) == []
+    assert await unfinished(ledger._parts) == []
     assert (await ledger.erase(chats["gone"].id)).resumed == []
     assert await stored_messages(ledger, chats["kept"]) == 3
 

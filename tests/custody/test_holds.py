@@ -32,7 +32,7 @@ async def expire(ledger):
     before = (await ledger.projects.get("shop")).model_dump(exclude_unset=True)
     settings = before | {"retention_days": 1e-9}
     projects = {"shop": await ledger.projects.put("shop", settings, confirm=True)}
-    await ledger._parts.custody.retention.enforce(projects, run := MaintenanceRun())
+    await ledger._parts.retention.enforce(projects, run := MaintenanceRun())
     assert run.errors == {}
     await ledger.projects.put("shop", before)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from chatledger.custody.archiving import Archiver
+from chatledger.custody import archiving
 from chatledger.errors import ArchiveUnavailable
 from chatledger.log.secure_delete import purge
 from tests.custody.traces import MARKER, Crash, crash_at, files_holding
@@ -34,7 +34,7 @@ async def test_a_large_archive_leaves_no_text(stocked):
 
 async def interrupt_a_purge(ledger, monkeypatch):
     """Leave what release 0.2.0 did: some conversations purged, and a note that names the rest."""
-    crash_at(monkeypatch, Archiver, "_shred")
+    crash_at(monkeypatch, archiving, "_shred")
     with pytest.raises(Crash):
         await ledger.archive(idle_days=0, project="shop")
     log = ledger._parts.log

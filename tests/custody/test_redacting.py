@@ -12,8 +12,7 @@ import chatledger
 from chatledger import restore
 from chatledger.audit.bundle_check import verify_bundle
 from chatledger.audit.seal import Seal
-from chatledger.custody import redaction
-from chatledger.custody.shredder import Shredder
+from chatledger.custody import redaction, shredder
 from chatledger.domain.events import ConversationRedacted
 from chatledger.domain.values import encode
 from chatledger.errors import Held, InvalidInput, NotFound
@@ -249,7 +248,7 @@ async def test_a_hold_and_bad_requests_change_nothing(clear):
 
 @pytest.mark.parametrize(
     "step",
-    [(redaction.Redactor, "_append_marker"), (redaction, "shred_blob"), (Shredder, "scrub_views")],
+    [(redaction.Redactor, "_append_marker"), (redaction, "shred_blob"), (shredder, "scrub_views")],
     ids=lambda step: step[1],
 )
 async def test_an_interrupted_redaction_is_finished(clear, monkeypatch, step):
@@ -259,7 +258,7 @@ async def test_an_interrupted_redaction_is_finished(clear, monkeypatch, step):
     with pytest.raises(Crash):
         await clear.redact(chat.id, text=MARKER)
 
-    await clear._parts.custody.redactor.resume(MaintenanceRun())
+    await clear._parts.redactor.resume(MaintenanceRun())
 
     await assert_gone(clear, chat)
 

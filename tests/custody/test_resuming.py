@@ -8,7 +8,6 @@ import chatledger
 from chatledger.custody import erasure, shredder
 from chatledger.custody.erasure import Eraser
 from chatledger.custody.restore_list import erasure_list, read_list
-from chatledger.custody.shredder import Shredder
 from chatledger.errors import Unavailable
 from chatledger.log import secure_delete as shred
 from chatledger.log.connection import Refused
@@ -17,11 +16,11 @@ from tests.rig.waiting import eventually
 
 STEPS = [
     (Eraser, "_append_tombstone", 1),
-    (Shredder, "erase_from_views", 0),
+    (shredder, "erase_from_views", 0),
     (shredder, "forget_archive_locations", 0),
     (shred, "shred", 2),
-    (Shredder, "scrub_views", 0),
-    (Shredder, "erase_from_caches", 0),
+    (shredder, "scrub_views", 0),
+    (shredder, "erase_from_caches", 0),
 ]
 
 
@@ -52,7 +51,7 @@ async def test_a_serving_process_finishes_even_those_that_have_no_tombstone_yet(
         await clear.erase(user="ada")
 
     async def is_finished():
-        return not await erasure.unfinished(clear._parts.vault, clear._parts.log.signers)
+        return not await erasure.unfinished(clear._parts)
 
     async with chatledger.connect(serving=True, lease_seconds=0.1):
         await eventually(is_finished)
@@ -79,7 +78,7 @@ async def test_an_erasure_that_nats_refuses_says_to_run_it_again(clear, monkeypa
         raise Refused({"description": "no space left on device"})
 
     await clear.conversation("ada:shop:1").add(MARKER)
-    monkeypatch.setattr(Shredder, "erase_from_log", refuse)
+    monkeypatch.setattr(shredder, "erase_from_log", refuse)
     with pytest.raises(Unavailable, match=r"no space left.*run it again"):
         await clear.erase("ada:shop:1")
 
@@ -88,7 +87,7 @@ async def test_an_erasure_that_nats_refuses_says_to_run_it_again(clear, monkeypa
 @pytest.mark.parametrize("named", [{"conversation": "ada:shop:1"}, {"user": "ada"}], ids=str)
 async def test_a_retry_waits_for_the_erasure_under_way(clear, monkeypatch, named, first_dies):
     await clear.conversation("ada:shop:1").add(MARKER)
-    real, runs, joins, go_on = Shredder.erase_from_log, [], [], asyncio.Event()
+    real, runs, joins, go_on = shredder.erase_from_log, [], [], asyncio.Event()
     join = Eraser._join
 
     async def slow(*arguments):
@@ -98,7 +97,7 @@ async def test_a_retry_waits_for_the_erasure_under_way(clear, monkeypatch, named
             raise Unavailable("it stopped")
         return await real(*arguments)
 
-    monkeypatch.setattr(Shredder, "erase_from_log", slow)
+    monkeypatch.setattr(shredder, "erase_from_log", slow)
     monkeypatch.setattr(Eraser, "_join", lambda *given: joins.append(None) or join(*given))
     async with chatledger.connect(lease_seconds=60) as other:
         first = asyncio.create_task(clear.erase(**named))

@@ -144,8 +144,6 @@ async def test_retention_looks_again_just_before_each_tombstone(clear, monkeypat
 
     monkeypatch.setattr(erasure, "store_order", overtaken)
     with suppress(Held):
-        await clear._parts.custody.eraser.erase(
-            [chat.conversation], "retention", reason="retention"
-        )
+        await clear._parts.eraser.erase([chat.conversation], "retention", reason="retention")
 
     assert len((await clear.conversations()).items) == (change != "nothing")

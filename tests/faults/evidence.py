@@ -30,7 +30,7 @@ async def _is_quiet(site):
     try:
         async with connect(site, site.database_url) as ledger:
             status, tails = await ledger.status(), await _tails(ledger)
-            erasures = await unfinished(ledger._parts.vault, ledger._parts.log.signers)
+            erasures = await unfinished(ledger._parts)
     except Unavailable:  # The last election is not over.
         return False
     if status["open_turns"] != 0 or tails or erasures:

@@ -6,7 +6,7 @@ import pytest
 
 import chatledger
 from chatledger import restore
-from chatledger.custody.shredder import Shredder
+from chatledger.custody import shredder
 from chatledger.errors import ViewUnavailable
 from chatledger.settings import load_settings
 from chatledger.views.runner.projector import Projector
@@ -87,12 +87,12 @@ async def test_a_first_reader_gives_up_on_a_view_that_stands_still(nats_url, mon
 
 @pytest.mark.parametrize("act", ["erase", "redact"])
 async def test_text_leaves_views_that_come_into_use_while_it_is_removed(nats_url, monkeypatch, act):
-    erase_from_views = Shredder.erase_from_views
+    erase_from_views = shredder.erase_from_views
 
-    async def then_half_fill(shredder, tombstoned):
+    async def then_half_fill(core, tombstoned):
         """Both views take in the text, and stop short of the order to remove it."""
-        await erase_from_views(shredder, tombstoned)
-        monkeypatch.setattr(Shredder, "erase_from_views", erase_from_views)
+        await erase_from_views(core, tombstoned)
+        monkeypatch.setattr(shredder, "erase_from_views", erase_from_views)
         store = ledger._parts.store
         await (await store.projector(0, store.named(["search", "recall"]))).catch_up(end)
         assert files_holding("zxswordfish")
@@ -100,7 +100,7 @@ async def test_text_leaves_views_that_come_into_use_while_it_is_removed(nats_url
     async with connect(nats_url, partitions=1) as ledger:
         await ledger.conversation("ada:shop:1").add("My password is qzxswordfish")
         end = await ledger._parts.log.end(0)
-        monkeypatch.setattr(Shredder, "erase_from_views", then_half_fill)
+        monkeypatch.setattr(shredder, "erase_from_views", then_half_fill)
         what = {"text": "qzxswordfish"} if act == "redact" else {}
         await getattr(ledger, act)("ada:shop:1", **what)
         assert await in_use(ledger) == {"memory", "history", "search", "recall"}

@@ -7,27 +7,24 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
-from typing import IO
+from typing import IO, Self
 
 from chatledger.analytics.fine_tuning import Conversations, ScoreBound, active_branches
 from chatledger.analytics.formats import FormatName, format_named
 from chatledger.analytics.reader import DAMAGED, ConversationReader, EventFilter, EventReader
 from chatledger.analytics.tables import TableName, table_named
+from chatledger.core import Core
 from chatledger.domain.commands.application import check_labels
 from chatledger.domain.ids import ConversationId, key_of, parse_conversation
 from chatledger.domain.recorded import AfterDeltas, RecordedEvent
 from chatledger.domain.values import Json, encode
 from chatledger.errors import InvalidInput, ViewUnavailable
 from chatledger.log.commit import Damaged
-from chatledger.log.log import Log
 from chatledger.support.files import atomic_write
 from chatledger.support.tasks import map_concurrently
 from chatledger.views.history.monitoring import aliased_to, quarantined
 from chatledger.views.history.queries import ConversationQuery
-from chatledger.views.reader import ViewReader
-from chatledger.views.runner.catch_up import ViewCatchUp
 from chatledger.views.runner.rebuild import OnProgress
-from chatledger.views.runner.store import ViewStore
 from chatledger.views.sql.bulk import Row
 from chatledger.views.sql.column_values import time_value
 
@@ -63,30 +60,22 @@ class ExportResult:
 
 
 class Export:
-    """Call `prepare`, and then `chunks` or `write`. Any refusal comes before the first byte."""
+    """Call `start`, and then `chunks` or `write`. Any refusal comes before the first byte."""
 
-    def __init__(
-        self,
-        log: Log,
-        store: ViewStore,
-        catch_up: ViewCatchUp,
-        views: ViewReader,
-        query: ExportQuery,
-    ) -> None:
-        self._store, self._catch_up, self._views = store, catch_up, views
-        self._log, self._query = log, query
+    def __init__(self, core: Core, query: ExportQuery) -> None:
+        self._core, self._query = core, query
         key = None if query.conversation is None else parse_conversation(query.conversation).key
         is_whole = query.table == "conversations"
         if is_whole and query.after is not None:
             raise InvalidInput("conversations are exported whole, so there is no `after` for them")
         if not is_whole and (query.scores or query.metadata):
             raise InvalidInput("scores and metadata choose only in the table `conversations`")
-        self._table = Conversations() if is_whole else table_named(query.table, views)
+        self._table = Conversations() if is_whole else table_named(query.table, core.views)
         self._selection = EventFilter.of(query.project, self._table.types, key, query.user)
         self._selection = replace(
             self._selection, attachments="cost" not in self._table.columns, bulk_deltas=True
         )
-        self._reader = EventReader(log, self._selection, query.after)
+        self._reader = EventReader(core.log, self._selection, query.after)
         self._format = format_named(query.format, self._table.columns)
         self._ends: list[int] = []
         self._rows = 0
@@ -102,27 +91,27 @@ class Export:
         """What has been written so far."""
         return ExportResult(self._rows, str(self._reader.cursor), self._damaged)
 
-    async def prepare(self) -> Json:
-        """Fix where the export ends. Returns its description, which names no user."""
+    async def start(self, actor: str) -> Self:
+        """Fix where the export ends, and record it in a way that names no user."""
         query = self._query
         if (user := self._selection.user) is not None:
-            aliased = await self._views.read_fresh("history", aliased_to, key_of(user))
+            aliased = await self._core.views.read_fresh("history", aliased_to, key_of(user))
             self._selection = replace(self._selection, aliased=frozenset(map(str, aliased)))
-            self._reader = EventReader(self._log, self._selection, query.after)
+            self._reader = EventReader(self._core.log, self._selection, query.after)
         owned = await self._choose(self._table) if isinstance(self._table, Conversations) else None
         self._ends = await self._reader.ends()
         if owned is None and user is not None and query.after is query.conversation is None:
-            owned = await self._views.conversations_of(user)
+            owned = await self._core.views.conversations_of(user)
         if owned is not None:
             owned = [each for each in owned if self._is_selected(each)]
-            self._reader = ConversationReader(self._log, self._selection, owned)
+            self._reader = ConversationReader(self._core.log, self._selection, owned)
         if "cost" in self._table.columns:
-            await self._catch_up.reach_end(["history"])
-            stopped = await self._views.read_stale("history", quarantined)
+            await self._core.catch_up.reach_end(["history"])
+            stopped = await self._core.views.read_stale("history", quarantined)
             ours = (each for each in stopped if self._is_ours(each["subject"]))
             self._damaged = {each["subject"]: each["cause"] for each in ours}
         await self._note_losses(owned)
-        return {
+        details = {
             "format": query.format,
             "table": query.table,
             "project": query.project,
@@ -132,6 +121,8 @@ class Export:
             "until": query.until and query.until.isoformat(),
             "after": query.after,
         }
+        await self._core.admin_log.record(actor, "ledger.exported", details, done=False)
+        return self
 
     async def chunks(self, on_progress: OnProgress | None = None) -> AsyncGenerator[bytes]:
         """The bytes of the file."""
@@ -159,10 +150,10 @@ class Export:
         which = ConversationQuery(query.project, None, *period, metadata=labels, removed=False)
         keys = None if self._selection.key is None else [self._selection.key]
         if keys is None and (user := self._selection.user) is not None:
-            theirs = await self._views.conversations_of(user)
+            theirs = await self._core.views.conversations_of(user)
             keys = None if theirs is None or len(theirs) > _FEW else [each.key for each in theirs]
-        table.branches = await self._views.read_fresh(
-            "history", active_branches, which, keys, bounds, self._log.keyring
+        table.branches = await self._core.views.read_fresh(
+            "history", active_branches, which, keys, bounds, self._core.log.keyring
         )
         return [*map(ConversationId.parse, table.branches)]
 
@@ -185,7 +176,7 @@ class Export:
 
     async def _note_losses(self, owned: list[ConversationId] | None) -> None:
         """Add to `damaged` the commits that are gone, since a reader would not notice those."""
-        query, losses = self._query, self._store.losses
+        query, losses = self._query, self._core.store.losses
         if query.conversation is not None:
             owned = [parse_conversation(query.conversation)]
         await map_concurrently(self._look_for_loss, owned or ())
@@ -198,10 +189,10 @@ class Export:
 
     async def _look_for_loss(self, conversation: ConversationId) -> None:
         with suppress(Damaged):  # It is then among the known losses.
-            await self._views.require_whole(conversation)
+            await self._core.views.require_whole(conversation)
 
     def _is_selected(self, conversation: ConversationId) -> bool:
-        selection, subject = self._selection, self._log.address(conversation).subject
+        selection, subject = self._selection, self._core.log.address(conversation).subject
         return selection.has_subject(subject) and selection.has_conversation(str(conversation))
 
     def _is_ours(self, subject: str) -> bool:

@@ -7,12 +7,12 @@ from typing import Any, Self
 
 from chatledger.analytics.cursor import Cursor
 from chatledger.analytics.reader import EventFilter, EventReader
+from chatledger.core import Core
 from chatledger.domain.ids import key_of
 from chatledger.domain.recorded import RecordedEvent
 from chatledger.errors import LogUnavailable
 from chatledger.log.connection import Connection
 from chatledger.log.latest import LatestValues
-from chatledger.log.log import Log
 from chatledger.support.tasks import Tasks
 
 _SAVE_SECONDS = 1
@@ -32,8 +32,7 @@ class Feed(AsyncGenerator[RecordedEvent]):
 
     def __init__(
         self,
-        log: Log,
-        tasks: Tasks,
+        core: Core,
         closers: Tasks,
         name: str,
         selection: EventFilter,
@@ -41,8 +40,9 @@ class Feed(AsyncGenerator[RecordedEvent]):
         follow: bool,
         restart: bool,
     ) -> None:
-        self._log, self._tasks, self._closers = log, tasks, closers
-        self._cursors = saved_cursors(log.connection)
+        """Shutdown must wait for the tasks in `closers`."""
+        self._core, self._closers = core, closers
+        self._cursors = saved_cursors(core.log.connection)
         self._key = key_of(name)
         self._closing = f"closing feed {name}"
         self._events = self._read(selection, follow, restart)
@@ -77,7 +77,7 @@ class Feed(AsyncGenerator[RecordedEvent]):
         await self._wait_for_closing()
         (record,) = await self._cursors.get(self._key)
         saved = record.body.decode(errors="replace") if record else None
-        reader = EventReader(self._log, selection, None if restart else saved)
+        reader = EventReader(self._core.log, selection, None if restart else saved)
         try:
             async with aclosing(reader.follow() if follow else reader.read()) as steps:
                 async for event, self._given in steps:
@@ -85,7 +85,7 @@ class Feed(AsyncGenerator[RecordedEvent]):
                         yield event
                     self._done = self._given
                     if self._saver is None or self._saver.done():
-                        self._saver = self._tasks.spawn(self._save_soon())
+                        self._saver = self._core.tasks.spawn(self._save_soon())
         finally:
             if self._saver is not None:
                 self._saver.cancel()

@@ -141,7 +141,7 @@ class Chat:
 
     async def merge(self, transcript: Transcript) -> int:
         """Import the messages of `transcript` that are not here yet. Returns how many."""
-        await self._parts.custody.retention.require_importable(self.conversation, transcript)
+        await self._parts.retention.require_importable(self.conversation, transcript)
         try:
             return await self._execute(Merge(transcript.checked()))
         finally:  # An import would push live conversations out of the cache, and fill it.
@@ -322,8 +322,7 @@ class Chat:
 
     @property
     def _history(self) -> HistoryReader:
-        parts = self._parts
-        return HistoryReader(parts.log, parts.loader, parts.views, self.conversation)
+        return HistoryReader(self._parts, self.conversation)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 
+from chatledger.core import Core
 from chatledger.domain.attachments import (
     Attachment,
     attachment_of,
@@ -19,11 +20,8 @@ from chatledger.domain.state import Conversation
 from chatledger.domain.tree import children
 from chatledger.domain.values import Json, clone, decode, encode
 from chatledger.errors import Conflict, NotFound
-from chatledger.log.log import Log
-from chatledger.store.loader import Loader
 from chatledger.views.history.queries import MessageQuery
 from chatledger.views.pages import Page
-from chatledger.views.reader import ViewReader
 from chatledger.views.sql.bulk import Row
 from chatledger.views.sql.column_values import message_value, time_text, time_value
 
@@ -35,21 +33,19 @@ _SIBLINGS_AT_ONCE = 500
 class HistoryReader:
     """Reads one conversation's history."""
 
-    _log: Log
-    _loader: Loader
-    _views: ViewReader
+    _core: Core
     _conversation: ConversationId
 
     async def page(self, query: MessageQuery, *, links: bool) -> Page[HistoryMessage]:
         """One page of messages. A page of very large ones ends early."""
         while True:
-            found = await self._views.messages(self._conversation, query)
+            found = await self._core.views.messages(self._conversation, query)
             if found is None:
                 return Page([])
             summary, rows = found
             if not summary["open_turns"]:
                 break
-            state = await self._loader.state(self._conversation)
+            state = await self._core.loader.state(self._conversation)
             if (state.last_id, state.head) == (summary["message_count"], summary["head_id"]):
                 rows = _with_draft(rows, state, query)
                 break
@@ -61,7 +57,7 @@ class HistoryReader:
                     row["message"] = linked(message, str(self._conversation), row["id"])
                     size += weight if row["message"] is message else len(encode(row["message"]))
                 elif held := references(message):
-                    row["message"] = await self._loader.with_attachments(
+                    row["message"] = await self._core.loader.with_attachments(
                         self._conversation, message
                     )
                     size += weight + sum(map(size_of, held))
@@ -74,11 +70,11 @@ class HistoryReader:
 
     async def attachment(self, message_id: int, index: int) -> Attachment:
         """One part of one message. No other attachment is read."""
-        found = await self._views.messages(self._conversation, _only(message_id))
+        found = await self._core.views.messages(self._conversation, _only(message_id))
         for row in found[1][:1] if found else ():
             message, _ = await self._message(row)
             if row["id"] == message_id and (part := part_with_data(message, index)):
-                whole = await self._loader.with_attachments(self._conversation, part)
+                whole = await self._core.loader.with_attachments(self._conversation, part)
                 return await asyncio.to_thread(attachment_of, whole)
         raise NotFound(f"{self._conversation} has no attachment {index} in message {message_id}")
 
@@ -100,7 +96,7 @@ class HistoryReader:
         if row["body"] is not None:
             size = len(row["body"] or row["text"])
             return message_value(row["role"], row["text"], row["body"]), size
-        log, version = self._log, row["version"]
+        log, version = self._core.log, row["version"]
         async for commit in log.read_versions(log.address(self._conversation), version, version):
             if not commit.is_tombstone and (
                 entry := entry_of(commit.events[version - commit.first_version])

@@ -63,7 +63,7 @@ class Importer:
 
     async def _require_kept(self, ledger: Ledger, path: Path, on_progress: OnProgress) -> None:
         """Refuse the whole file if the project's retention would erase any of it at once."""
-        retention = parts_of(ledger).custody.retention
+        retention = parts_of(ledger).retention
         async with aclosing(_read_in_thread(path, on_progress)) as batches:
             async for batch in batches:
                 for record in batch:

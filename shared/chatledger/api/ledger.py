@@ -7,22 +7,32 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from chatledger.analytics.export import ExportQuery, ExportResult
+from chatledger.analytics.export import Export, ExportQuery, ExportResult
 from chatledger.analytics.feed import Feed
 from chatledger.analytics.formats import format_for
 from chatledger.analytics.reader import EventFilter, EventReader
-from chatledger.analytics.usage import Bucket, GroupBy, TurnSummary, Usage, UsageQuery, turn_page
+from chatledger.analytics.usage import (
+    Bucket,
+    GroupBy,
+    TurnSummary,
+    Usage,
+    UsageQuery,
+    read_usage,
+    turn_page,
+)
 from chatledger.api.chat import Chat
 from chatledger.api.projects import Projects
 from chatledger.api.status import LedgerStatus, read_status
+from chatledger.audit.auditor import export_evidence, verify_ledger, write_seal
 from chatledger.audit.bundle import ConversationFilter
 from chatledger.audit.reads import Read, ReadQuery
 from chatledger.audit.seal import Seal
+from chatledger.custody.archiving import archive
 from chatledger.custody.backup import BackupManifest, back_up
 from chatledger.custody.erasure_records import ErasureReceipt
 from chatledger.custody.receipts import check_receipts, reissue_receipt
 from chatledger.custody.redaction_records import RedactionReceipt
-from chatledger.custody.salvage import AcceptedLoss
+from chatledger.custody.salvage import AcceptedLoss, accept_loss
 from chatledger.domain.commands.application import check_labels
 from chatledger.domain.commands.profiles import CorrectProfile, ProfileFact
 from chatledger.domain.events import Status
@@ -144,7 +154,7 @@ class Ledger:
         query = ConversationQuery(project, user, since, until, text, limit, cursor, *which)
         names = self._searched if text else "history"
         page = await self._parts.views.read_fresh(names, conversation_page, query, keyring)
-        await self._parts.custody.holds.flag(page.items)
+        await self._parts.holds.flag(page.items)
         return page
 
     async def search(
@@ -195,14 +205,11 @@ class Ledger:
 
         The user's browser tokens end. A user of whom nothing is recorded is `NotFound`.
         """
-        return await self._parts.custody.eraser.erase_named(
-            conversation, user, self.actor, dry_run=dry_run
-        )
+        return await self._parts.eraser.erase_named(conversation, user, self.actor, dry_run=dry_run)
 
     async def erasure_receipt(self, conversation: str) -> ErasureReceipt:
         """A signed receipt for a conversation that has been erased, without the counts."""
-        parts = self._parts
-        return await reissue_receipt(parts.log, parts.vault, parse_conversation(conversation))
+        return await reissue_receipt(self._parts, parse_conversation(conversation))
 
     async def redact(
         self,
@@ -216,9 +223,7 @@ class Ledger:
 
         Its open turns are cancelled, and then it goes on. A hold refuses it.
         """
-        return await self._parts.custody.redactor.redact(
-            conversation, text, message_id, reason, self.actor
-        )
+        return await self._parts.redactor.redact(conversation, text, message_id, reason, self.actor)
 
     async def check_receipts(self, file: str | Path) -> int:
         """Require that this ledger signed each receipt in a file, and has erased what it names.
@@ -242,7 +247,7 @@ class Ledger:
         `newly_held`. Each reason makes a hold of its own. A user or project that has nothing yet
         is taken for a misspelling, unless the hold is placed `in_advance`.
         """
-        return await self._parts.custody.holds.place(
+        return await self._parts.holds.place(
             conversation, user, project, reason, self.actor, in_advance=in_advance
         )
 
@@ -276,7 +281,7 @@ class Ledger:
         Of several there, the one that was placed for this `reason` is lifted, or else `all` must
         be set. Returns how many conversations are left with no hold.
         """
-        return await self._parts.custody.holds.release(
+        return await self._parts.holds.release(
             conversation, user, project, hold, reason, self.actor, all_=all
         )
 
@@ -292,9 +297,7 @@ class Ledger:
 
         A conversation selects the holds that cover it; a user or project, those within it.
         """
-        return await self._parts.custody.holds.search(
-            conversation, user, project, standing=standing
-        )
+        return await self._parts.holds.search(conversation, user, project, standing=standing)
 
     async def archive(
         self,
@@ -306,8 +309,8 @@ class Ledger:
         on_progress: OnProgress | None = None,
     ) -> Json:
         """Move one conversation, or all that are idle, to files. They still read and continue."""
-        return await self._parts.custody.archiver.archive(
-            conversation, idle_days, project, to, self.actor, on_progress
+        return await archive(
+            self._parts, conversation, idle_days, project, to, self.actor, on_progress
         )
 
     async def backup(
@@ -317,10 +320,7 @@ class Ledger:
 
         Of a damaged log it copies what can be read, and then raises `Incomplete`.
         """
-        async with self._parts.trimmer.all_settled():
-            return await back_up(
-                self._parts.log, self._parts.admin_log, file, self.actor, on_progress
-            )
+        return await back_up(self._parts, file, self.actor, on_progress)
 
     async def accept_loss(
         self, folder: str | Path, on_progress: OnProgress | None = None
@@ -329,7 +329,9 @@ class Ledger:
 
         Each conversation is cut back to where its chain is sound, and the views are rebuilt.
         """
-        return await self._parts.custody.salvage.accept_loss(Path(folder), self.actor, on_progress)
+        return await accept_loss(
+            self._parts, self._parts.holds, Path(folder), self.actor, on_progress
+        )
 
     async def rotate_key(self) -> int:
         """Wrap every key with the current master key, and retire the previous one."""
@@ -359,14 +361,14 @@ class Ledger:
         With a `seal`, also that nothing sealed has been rewritten or removed. It must be signed
         by `public_key`, which by default is this ledger's.
         """
-        return await self._parts.auditor.verify(seal, public_key, on_progress)
+        return await verify_ledger(self._parts, seal, public_key, on_progress)
 
     async def seal(self, path: str | Path, on_progress: OnProgress | None = None) -> Seal:
         """Write a signed file of every conversation's head. Keep it away from the ledger.
 
         Over a damaged log it seals what can be read, and then raises `Incomplete`.
         """
-        return await self._parts.auditor.seal(path, self.actor, on_progress)
+        return await write_seal(self._parts, path, self.actor, on_progress)
 
     async def export_bundle(
         self,
@@ -384,7 +386,9 @@ class Ledger:
         Returns how many `conversations` and `commits` it holds, and the signer's `public_key`.
         """
         selection = ConversationFilter(project, user, conversation, since, until)
-        return await self._parts.auditor.export_bundle(path, selection, self.actor, on_progress)
+        return await export_evidence(
+            self._parts, "bundle", Path(path), selection, self.actor, on_progress
+        )
 
     async def export_report(
         self,
@@ -402,7 +406,9 @@ class Ledger:
         Returns how many `conversations` it shows.
         """
         selection = ConversationFilter(project, user, conversation, since, until)
-        return await self._parts.auditor.export_report(path, selection, self.actor, on_progress)
+        return await export_evidence(
+            self._parts, "html", Path(path), selection, self.actor, on_progress
+        )
 
     async def reads(
         self,
@@ -438,7 +444,9 @@ class Ledger:
         `restart` goes back to the start of the log.
         """
         name, selection = check_name(name, "a feed's name"), EventFilter.of(project, types)
-        return self._parts.analytics.feed(name, selection, follow=follow, restart=restart)
+        return Feed(
+            self._parts, self._parts.running, name, selection, follow=follow, restart=restart
+        )
 
     def reader(
         self, *, cursor: str | None = None, project: str | None = None, types: Types = None
@@ -472,7 +480,7 @@ class Ledger:
         """
         if isinstance(to, str | PathLike):
             query["format"] = format_for(to, query.get("format"))
-        export = await self._parts.analytics.start_export(ExportQuery(**query), self.actor)
+        export = await Export(self._parts, ExportQuery(**query)).start(self.actor)
         await export.write(to, on_progress)
         return export.result
 
@@ -494,7 +502,8 @@ class Ledger:
         Each says in `unpriced_calls` how many calls its cost lacks.
         """
         query = UsageQuery(project, user, conversation, model, since, until, bucket, group_by)
-        return await self._parts.analytics.usage(query)
+        await self._parts.views.wait_for("history")  # The time limit is on the wait, not the query.
+        return await self._parts.views.read_stale("history", read_usage, query)
 
     async def turns(
         self, conversation: str, *, limit: int = 100, cursor: str | None = None
@@ -509,7 +518,7 @@ class Ledger:
         found = await self._parts.views.messages(parse_conversation(conversation), nothing)
         if found is None:
             raise NotFound(f"there is no conversation {conversation}")
-        await self._parts.custody.holds.flag([item := conversation_item(found[0])])
+        await self._parts.holds.flag([item := conversation_item(found[0])])
         return item
 
     async def status(self) -> LedgerStatus:

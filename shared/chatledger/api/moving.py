@@ -16,6 +16,7 @@ from chatledger.analytics.cursor import Cursor, PartitionCursor
 from chatledger.analytics.feed import saved_cursors
 from chatledger.analytics.reader import EventFilter, EventReader
 from chatledger.api.restoring import require_multiple, restore
+from chatledger.audit.auditor import verify_ledger
 from chatledger.audit.seal import Seal, make_seal
 from chatledger.custody.backup import write_backup
 from chatledger.custody.restore_list import erasure_list
@@ -151,9 +152,8 @@ async def _copy(
             require_multiple(partitions, log.layout.partitions)
             before = await _lengths(log)
             await _verify(parts, None, "Nothing was moved", on_progress)
-            survey = await parts.admin_log.start_survey()
-            await write_backup(log, staging / _BACKUP, on_progress, survey.see)
-            (await survey.finish()).require_none("nothing was moved")
+            await write_backup(log, staging / _BACKUP, on_progress)
+            (await parts.store.losses.inspect()).require_none("nothing was moved")
             progress = _Progress(
                 await make_seal(log, await log.signers.signer(), None), await _feeds(log)
             )
@@ -186,7 +186,7 @@ async def _feeds(log: Log) -> dict[str, bool]:
 async def _verify(
     parts: Parts, seal: Seal | None, outcome: str, on_progress: OnProgress | None
 ) -> None:
-    verdict = await parts.auditor.verify(seal, seal.public_key if seal else None, on_progress)
+    verdict = await verify_ledger(parts, seal, seal.public_key if seal else None, on_progress)
     if verdict.problems:
         first = verdict.problems[0]
         raise Quarantined(

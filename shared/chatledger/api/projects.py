@@ -49,9 +49,7 @@ class Projects:
             settings = Project.parse(storable(dict(settings), "the project"))
         self._require_possible(settings)
         if not confirm and settings.erases:
-            await self._parts.custody.retention.require_confirmed(
-                name, settings, await self.get(name)
-            )
+            await self._parts.retention.require_confirmed(name, settings, await self.get(name))
         await self._set(name, settings.model_dump(mode="json", exclude_unset=True))
         if settings.memory.recalled or settings.memory.profile:
             with suppress(Unavailable):  # Turns then quote nothing until the view is filled.

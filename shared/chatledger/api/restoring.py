@@ -113,8 +113,8 @@ async def restore(
         parts = await stack.enter_async_context(
             open_parts(settings, None, {}, {}, serving=False, restoring=True)
         )
-        await parts.custody.redactor.repeat(entries)
-        holds = await parts.custody.holds.repeat(entries)
+        await parts.redactor.repeat(entries)
+        holds = await parts.holds.repeat(entries)
         for project, days in _retention_since(entries, backup.manifest.time).items():
             await parts.writer.execute(project_record(project), ExtendRetention(days), actor)
         await end_restore(connection)  # Only now may retention run.

@@ -12,19 +12,16 @@ import msgspec
 from cachetools import LRUCache
 
 from chatledger.audit.past import in_zone
+from chatledger.core import Core
 from chatledger.domain.events import AdminEvent
 from chatledger.domain.ids import ConversationId, admin_record, key_of, user_id
 from chatledger.domain.values import Json
 from chatledger.errors import LedgerError, Unavailable
 from chatledger.log.commit import Commit
-from chatledger.log.log import Log
-from chatledger.store.admin_log import AdminLog
 from chatledger.views.history.monitoring import aliased_to
 from chatledger.views.history.read_index import ANYONE, by_reader, indexed_through, latest_reads
 from chatledger.views.pages import Page, check_limit, number_in
-from chatledger.views.reader import ViewReader
 from chatledger.views.runner.verify import known_ids
-from chatledger.views.sql.database import Database
 
 QUIET_SECONDS = 60
 """For how long one record stands for a caller's further reads of the same thing."""
@@ -119,13 +116,8 @@ class ReadQuery:
 class ReadLog:
     """The `ledger.read` events. Each process remembers for itself what it has just recorded."""
 
-    def __init__(
-        self, log: Log, admin_log: AdminLog, views: ViewReader, database: Database
-    ) -> None:
-        self._log = log
-        self._admin_log = admin_log
-        self._views = views
-        self._database = database
+    def __init__(self, core: Core) -> None:
+        self._core = core
         self._recorded_at: LRUCache[Hashable, float] = LRUCache(_REMEMBERED)
         self._lock = asyncio.Lock()
 
@@ -176,15 +168,15 @@ class ReadLog:
         what = {"range": new[0]} if isinstance(new[0], ReadRange) else {"conversations": new}
         details = {"via": reader.via, "credential": reader.credential} | what
         stored = msgspec.json.decode(msgspec.json.encode(details))
-        await self._admin_log.record(reader.actor, "ledger.read", stored, done=False)
+        await self._core.admin_log.record(reader.actor, "ledger.read", stored, done=False)
         self._recorded_at.update((_cache_key(reader, each), time.monotonic()) for each in new)
 
     async def _keys_of(self, query: ReadQuery) -> set[str] | None:
         keys = None if query.conversation is None else {query.conversation.key}
         if query.user is None:
             return keys
-        owned = await self._views.read_fresh("history", aliased_to, key_of(query.user))
-        if (listed := await self._views.conversations_of(query.user)) is None:
+        owned = await self._core.views.read_fresh("history", aliased_to, key_of(query.user))
+        if (listed := await self._core.views.conversations_of(query.user)) is None:
             raise Unavailable("the history view cannot say now which conversations a user has")
         theirs = {each.key for each in (*owned, *listed)}
         return theirs if keys is None else keys & theirs
@@ -193,9 +185,9 @@ class ReadLog:
         self, cursor: str | None, targets: set[str] | None
     ) -> AsyncGenerator[tuple[str, Read]]:
         """Each read, with the cursor that begins at it, which is its version."""
-        if (head := await self._log.head(self._log.address(admin_record()))) is None:
+        if (head := await self._core.log.head(self._core.log.address(admin_record()))) is None:
             return
-        end = (await self._log.open(head)).position.version
+        end = (await self._core.log.open(head)).position.version
         end = end if cursor is None else min(end, number_in(cursor))
         async with aclosing(self._commits(admin_record(), end, targets)) as commits:
             async for commit in commits:
@@ -207,10 +199,10 @@ class ReadLog:
         self, record: ConversationId, end: int, targets: set[str] | None
     ) -> AsyncGenerator[Commit]:
         """Commits from version `end` back. As far as the index reaches, only the targets'."""
-        log, address, indexed = self._log, self._log.address(record), 0
+        log, address, indexed = self._core.log, self._core.log.address(record), 0
         if targets is not None:
             with suppress(Unavailable):
-                indexed = await self._views.read_stale("history", indexed_through, record.key)
+                indexed = await self._core.views.read_stale("history", indexed_through, record.key)
         for last in range(end, indexed, -_SCAN_VERSIONS):
             first = max(indexed, last - _SCAN_VERSIONS) + 1
             for commit in reversed([c async for c in log.read_versions(address, first, last)]):
@@ -218,7 +210,7 @@ class ReadLog:
         last = min(end, indexed)
         while last and targets:
             wanted = record.key, targets, last, _LOOKED_UP
-            found = await self._views.read_stale("history", latest_reads, *wanted)
+            found = await self._core.views.read_stale("history", latest_reads, *wanted)
             for each in await asyncio.gather(*(log.record_at(address, at.seq) for at in found)):
                 yield await log.open(each)
             last = found[-1].version - 1 if len(found) == _LOOKED_UP else 0
@@ -226,9 +218,9 @@ class ReadLog:
     async def _with_ids(self, reads: list[Read]) -> list[Read]:
         ids: dict[str, str] = {}
         with suppress(Unavailable):
-            await self._views.wait_for("history")
+            await self._core.views.wait_for("history")
             keys = {each.key for read in reads for each in read.conversations}
-            ids = await self._database.read(known_ids, sorted(keys))
+            ids = await self._core.store.database.read(known_ids, sorted(keys))
         for read in reads:
             named = [ReadConversation(each.key, ids.get(each.key)) for each in read.conversations]
             read.conversations[:] = named

@@ -14,11 +14,9 @@ from chatledger.domain.values import canonical
 from chatledger.errors import InvalidInput, TooLarge
 from chatledger.log.address import Address, is_key_in, partition_address
 from chatledger.log.commit import Commit, Damaged, Record
-from chatledger.log.damage import ReadError
 from chatledger.log.inventory import readable_commits
 from chatledger.log.log import Log
 from chatledger.log.signing import Signer, signature_fault
-from chatledger.store.admin_log import OnPage
 from chatledger.support.files import atomic_write
 from chatledger.views.runner.rebuild import OnProgress
 
@@ -67,12 +65,10 @@ class Seal(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return signature_fault(unsigned, self.signature, self.public_key, trusted)
 
 
-async def make_seal(
-    log: Log, signer: Signer, on_progress: OnProgress | None, on_page: OnPage | None = None
-) -> Seal:
+async def make_seal(log: Log, signer: Signer, on_progress: OnProgress | None) -> Seal:
     """Seal what can be read of the log as it is now. Writers may go on."""
     time, heads = datetime.now(UTC), {}
-    async for address, records in scan_conversations(log, on_progress, [], on_page):
+    async for address, records in _scan_conversations(log, on_progress):
         for record in reversed(records):
             with suppress(Damaged):  # `verify` names it, and it must not stop every later seal.
                 heads[address.key] = Head(record.first_version, record.digest)
@@ -104,7 +100,7 @@ def redaction_note(commit: Commit, event: ConversationRedacted) -> Finding:
 async def redactions(log: Log, vouched: set[str] | None) -> AsyncIterator[tuple[str, Finding]]:
     """Each redaction in the log, with its conversation. Any `vouched` keys must have signed it."""
     seen, moved = set[Address](), dict[Address, None]()
-    async for address, records in scan_conversations(log, skipped=[]):
+    async for address, records in _scan_conversations(log):
         with suppress(Damaged):
             is_archived = address not in seen and records[0].first_version > 1
             if is_archived or any(record.is_redaction for record in records):
@@ -144,7 +140,7 @@ async def changes_since(
     vouched = await log.signers.vouched_for({seal.public_key, *(trusted or ())})
     missing: dict[str, Address | None] = dict.fromkeys(seal.heads)
     ended: dict[str, Address] = {}
-    async for address, records in scan_conversations(log, skipped=[]):  # `verify` reports those.
+    async for address, records in _scan_conversations(log):
         key, last = address.key, records[-1]
         if key in seal.heads and last.is_tombstone and last.digest != seal.heads[key].digest:
             ended[key] = address  # Whether or not the commits before it have gone yet.
@@ -177,19 +173,14 @@ def change_at_end(seal: Seal, key: str, last: Commit) -> Finding | None:
     return None
 
 
-async def scan_conversations(
-    log: Log,
-    on_progress: OnProgress | None = None,
-    skipped: list[ReadError] | None = None,
-    on_page: OnPage | None = None,
+async def _scan_conversations(
+    log: Log, on_progress: OnProgress | None = None
 ) -> AsyncGenerator[tuple[Address, list[Record]]]:
     """The log as it is now, a page at a time: each conversation in it, and its records there."""
     ends = [await log.end(partition) for partition in log.partitions]
     for partition, end in enumerate(ends):
         whole = partition_address(partition)
-        async for page in log.scan(whole, 0, end, skipped):
-            if on_page and not skipped:
-                await on_page(partition, page)
+        async for page in log.scan(whole, 0, end, skipped=[]):  # `verify` reports the gaps.
             subjects: dict[str, list[Record]] = {}
             for record in page:
                 subjects.setdefault(record.subject, []).append(record)

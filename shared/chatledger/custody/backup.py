@@ -8,7 +8,7 @@ import asyncio
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,6 +17,7 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 import msgspec
 
+from chatledger.core import Core
 from chatledger.custody.erasure_records import ErasedConversation
 from chatledger.domain.attachments import hash_of
 from chatledger.domain.ids import new_id
@@ -32,7 +33,6 @@ from chatledger.log.restore import BackupRecord
 from chatledger.log.signers import EXPOSED_KEY, ROSTER
 from chatledger.log.streams import last_sequence
 from chatledger.log.vault import item_subject
-from chatledger.store.admin_log import AdminLog, OnPage
 from chatledger.support.files import atomic_write
 from chatledger.views.runner.rebuild import OnProgress
 
@@ -62,14 +62,14 @@ class BackupManifest(msgspec.Struct, frozen=True, kw_only=True):
 
 
 async def back_up(
-    log: Log, admin_log: AdminLog, file: str | Path, actor: str, on_progress: OnProgress | None
+    core: Core, file: str | Path, actor: str, on_progress: OnProgress | None
 ) -> BackupManifest:
     """Write the file and record that. If the copy is not complete, it stays and this raises."""
-    survey = await admin_log.start_survey()
-    made = await write_backup(log, Path(file), on_progress, survey.see)
-    outcome = f"{file} holds only what could be read"
-    details = {"commits": made.commits, "secrets": False}  # Those of release 0.1.0 held them.
-    await admin_log.record_job(actor, "ledger.backed_up", details, outcome, survey)
+    async with core.trimmer.all_settled():
+        made = await write_backup(core.log, Path(file), on_progress)
+        outcome = f"{file} holds only what could be read"
+        details = {"commits": made.commits, "secrets": False}  # Those of release 0.1.0 held them.
+        await core.record_job(actor, "ledger.backed_up", details, outcome)
     return made
 
 
@@ -126,60 +126,18 @@ class _Format(msgspec.Struct):
     format: int
 
 
-class _BackupWriter:
-    """Adds members to the zip. Its methods block."""
-
-    def __init__(self, archive: ZipFile) -> None:
-        self._zip = archive
-        self.members = 0
-
-    def add_page(self, folder: str, copies: Sequence[BackupRecord]) -> None:
-        """Add messages of `log/<partition>`, `blobs` or `vault`, in their stream's order."""
-        if copies:
-            lines = msgspec.json.Encoder().encode_lines(copies)
-            self._add(f"{folder}/{self.members:09}.jsonl", lines)
-
-    def add_archive(self, key: str, name: str, data: bytes) -> None:
-        """Add the file that a marker names."""
-        self._add(f"archives/{key}/{name}.jsonl.gz", data)
-
-    def add_manifest(self, manifest: BackupManifest) -> None:
-        """End the backup."""
-        self._zip.writestr(_MANIFEST, encode(manifest))
-
-    def _add(self, name: str, data: bytes) -> None:
-        self._zip.writestr(name, data)
-        self.members += 1
-
-
-@contextmanager
-def _writing_backup(path: Path) -> Iterator[_BackupWriter]:
-    """The file is private, and gets its name only once it is whole and on disk."""
-    if path.exists():
+async def write_backup(log: Log, path: Path, on_progress: OnProgress | None) -> BackupManifest:
+    """Write a private file, which gets its name only once it is whole and on disk."""
+    if await asyncio.to_thread(path.exists):
         raise InvalidInput(f"{path} exists: a backup never replaces a file")
     try:
         with (
             atomic_write(path) as file,
             ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive,
         ):
-            yield _BackupWriter(archive)
+            return await _Copier(log, archive, on_progress).copy()
     except OSError as error:
         raise InvalidInput(f"cannot write {path}: {error.strerror}") from None
-
-
-async def write_backup(
-    log: Log, path: Path, on_progress: OnProgress | None, on_page: OnPage
-) -> BackupManifest:
-    """Write the file, or leave none."""
-    with _writing_backup(path) as writer:
-        copier = _Copier(log, writer, on_progress, on_page)
-        for _ in range(_MOST_ROUNDS):
-            if await copier.copy_new():
-                roster = encode(await log.signers.refresh())
-                writer.add_page("vault", [BackupRecord(item_subject(*ROSTER), new_id(), roster)])
-                writer.add_manifest(manifest := copier.manifest())
-                return manifest
-        raise Unavailable("the ledger is deleting faster than it can be copied: try again later")
 
 
 def _is_backed_up(item: Record) -> bool:
@@ -189,13 +147,12 @@ def _is_backed_up(item: Record) -> bool:
 
 
 class _Copier:
-    def __init__(
-        self, log: Log, writer: _BackupWriter, on_progress: OnProgress | None, on_page: OnPage
-    ) -> None:
+    """Copies the streams into a zip."""
+
+    def __init__(self, log: Log, archive: ZipFile, on_progress: OnProgress | None) -> None:
         self._log = log
-        self._writer = writer
+        self._zip = archive
         self._on_progress = on_progress
-        self._on_page = on_page
         self._reached: Counter[Address] = Counter()
         self._ends: dict[Address, int] = {}
         self._commits = self._missing = self._forged = 0
@@ -206,7 +163,17 @@ class _Copier:
         self._leaving: set[str] = set()
         """Subjects that lost a commit as it was copied. Their marker or tombstone is to come."""
 
-    async def copy_new(self) -> bool:
+    async def copy(self) -> BackupManifest:
+        """Copy in rounds until one meets no gap, and end with the manifest."""
+        for _ in range(_MOST_ROUNDS):
+            if await self._copy_new():
+                roster = encode(await self._log.signers.refresh())
+                await self._add("vault", [Record(item_subject(*ROSTER), 0, new_id(), roster)])
+                self._zip.writestr(_MANIFEST, encode(manifest := self._manifest()))
+                return manifest
+        raise Unavailable("the ledger is deleting faster than it can be copied: try again later")
+
+    async def _copy_new(self) -> bool:
         """Copy what is new. True if nothing had gone. A key is older than its commits."""
         self._whole = True
         for partition in self._log.partitions:
@@ -217,12 +184,12 @@ class _Copier:
         await self._copy_stream(VAULT)
         return self._whole
 
-    def manifest(self) -> BackupManifest:
+    def _manifest(self) -> BackupManifest:
         return BackupManifest(
             time=datetime.now(UTC),
             partitions=self._log.layout.partitions,
             commits=self._commits,
-            members=self._writer.members,
+            members=len(self._zip.filelist),
             missing=self._missing + sum(gap.last - gap.seq + 1 for gap in self._skipped),
             erased=self._erased,
             forged=self._forged,
@@ -235,8 +202,6 @@ class _Copier:
             if address == VAULT:
                 await self._add("vault", [each for each in page if _is_backed_up(each)])
             else:
-                if not self._skipped:
-                    await self._on_page(address.partition, page)
                 kept = [record for record in page if await self._take(address, record)]
                 self._commits += len(kept)
                 await self._add(f"log/{address.partition}", kept)
@@ -281,9 +246,7 @@ class _Copier:
                 chunks = await AttachmentStore.of(self._log, commit).chunks(reference)
                 await self._add("blobs", chunks)
                 self._attachments.add(name)
-                self._whole &= bool(
-                    chunks
-                )  # Else it has just been archived: the marker is to come.
+                self._whole &= bool(chunks)  # Else its archive's marker is to come.
 
     async def _copy_archive(self, record: Record) -> bool:
         """Whether the record is a marker."""
@@ -300,9 +263,13 @@ class _Copier:
             self._attachments.update((record.key, each) for each in marker.attachments or ())
             for name in (marker.sha256, *(marker.attachments or {}).values()):
                 data = await self._log.segments.read_file(record, marker.for_file(name))
-                await asyncio.to_thread(self._writer.add_archive, record.key, name, data)
+                member = f"archives/{record.key}/{name}.jsonl.gz"
+                await asyncio.to_thread(self._zip.writestr, member, data)
         return marker is not None
 
     async def _add(self, folder: str, records: list[Record]) -> None:
-        copies = [BackupRecord(record.subject, record.header, record.body) for record in records]
-        await asyncio.to_thread(self._writer.add_page, folder, copies)
+        """Add messages of `log/<partition>`, `blobs` or `vault`, in their stream's order."""
+        if copies := [BackupRecord(each.subject, each.header, each.body) for each in records]:
+            member = f"{folder}/{len(self._zip.filelist):09}.jsonl"
+            lines = msgspec.json.Encoder().encode_lines(copies)
+            await asyncio.to_thread(self._zip.writestr, member, lines)

@@ -11,6 +11,8 @@ from datetime import UTC, datetime
 from functools import partial
 from itertools import starmap
 
+from chatledger.core import Core
+from chatledger.custody import shredder
 from chatledger.custody.erasure_records import (
     ORDERS,
     ErasedConversation,
@@ -25,8 +27,8 @@ from chatledger.custody.erasure_records import (
 from chatledger.custody.holds import HoldRegister
 from chatledger.custody.orders import run_shielded, store_order
 from chatledger.custody.restore_list import UsageKept, add_to_list
-from chatledger.custody.shredder import Shredder, Tombstones
-from chatledger.custody.targets import TargetResolver, nothing_matched
+from chatledger.custody.shredder import Tombstones
+from chatledger.custody.targets import nothing_matched, resolve
 from chatledger.domain.events import ConversationErased
 from chatledger.domain.holds import HoldTarget
 from chatledger.domain.ids import ConversationId, key_of, new_id, project_record, user_id
@@ -36,14 +38,11 @@ from chatledger.errors import Held, Unavailable
 from chatledger.log.address import Address
 from chatledger.log.commit import Damaged, Record
 from chatledger.log.inventory import Inventory, take_inventory
-from chatledger.log.leases import Leases
-from chatledger.log.log import Log
 from chatledger.log.vault import Vault
-from chatledger.settings import Settings
-from chatledger.store.loader import Loader
 from chatledger.store.maintenance import MaintenanceRun
-from chatledger.support.tasks import Tasks, map_concurrently
+from chatledger.support.tasks import map_concurrently
 from chatledger.views.history.erased_usage import usage_to_keep
+from chatledger.views.history.monitoring import Cutoffs, is_overdue
 
 USER_STAMPS = "user_stamps"
 """A browser token carries its user's stamp, which each erasure of the user replaces."""
@@ -56,25 +55,18 @@ _JOIN_SECONDS = 0.2
 class Eraser:
     """Checks holds, stores the order, appends tombstones, and has the copies removed."""
 
-    _log: Log
-    _vault: Vault
-    _leases: Leases
-    _loader: Loader
-    _targets: TargetResolver
+    _core: Core
     _holds: HoldRegister
-    _shredder: Shredder
-    _tasks: Tasks
-    _settings: Settings
 
     async def erase_named(
         self, conversation: str | None, user: str | None, actor: str, *, dry_run: bool
     ) -> ErasureReceipt:
         """Erase one conversation, or all of a user's, whose browser tokens then end."""
-        _, chosen = await self._targets.resolve(conversation, user)
+        _, chosen = await resolve(self._core, conversation, user)
         await self._holds.require_none(chosen, "erasing")
         if user is not None and not dry_run:
-            await _revoke_user_tokens(self._vault, user_id(user))
-            _, chosen = await self._targets.resolve(None, user)  # The tokens may have begun more.
+            await _revoke_user_tokens(self._core.vault, user_id(user))
+            _, chosen = await resolve(self._core, None, user)  # The tokens may have begun more.
             await self._holds.require_none(chosen, "erasing")
         if dry_run:
             receipt = await self._preview(chosen, actor)
@@ -95,16 +87,16 @@ class Eraser:
         """Finish the erasures that no living process is working on."""
 
         async def take_over(order: ErasureOrder) -> None:
-            await self._leases.wait_for_expiry(order.id)
-            if order in await self._unfinished():
+            await self._core.leases.wait_for_expiry(order.id)
+            if order in await unfinished(self._core):
                 with run.attempt(f"order {order.id}"):
                     await self._finish(order)
 
-        await map_concurrently(take_over, await self._unfinished())
+        await map_concurrently(take_over, await unfinished(self._core))
 
     async def _preview(self, conversations: Sequence[ConversationId], actor: str) -> ErasureReceipt:
-        addresses = map(self._log.address, conversations)
-        inventories = await map_concurrently(partial(take_inventory, self._log), addresses)
+        addresses = map(self._core.log.address, conversations)
+        inventories = await map_concurrently(partial(take_inventory, self._core.log), addresses)
         return ErasureReceipt(datetime.now(UTC), actor, True, [*map(_erasure, inventories)])
 
     async def _erase(
@@ -114,10 +106,10 @@ class Eraser:
         reason: ErasureReason,
         user_key: str | None,
     ) -> ErasureReceipt:
-        signer = await self._log.signers.signer()
+        signer = await self._core.log.signers.signer()
         work = self._execute(conversations, actor, reason, user_key)
         advice = "The erasure has begun: run it again to finish it"
-        erased = await run_shielded(self._tasks, work, advice)
+        erased = await run_shielded(self._core.tasks, work, advice)
         if held := [each for each in conversations if each.key not in erased]:
             raise Held(f"{held[0]} was put under legal hold just now. The others are erased")
         ours = [erased.pop(each.key) for each in conversations]
@@ -137,7 +129,7 @@ class Eraser:
         def is_ours(each: ErasureTarget) -> bool:
             return each.key in keys or (user_key is not None and each.target.user == user_key)
 
-        begun = await self._unfinished()
+        begun = await unfinished(self._core)
         joined = [
             order
             for order in begun
@@ -158,8 +150,8 @@ class Eraser:
         erased: list[Erasure] = []
         with ExitStack() as leases:  # An order that waits its turn is not abandoned.
             for order in orders:
-                leases.enter_context(self._leases.hold(order.id))
-                await store_order(self._vault, self._log.signers, ORDERS, order.id, order)
+                leases.enter_context(self._core.leases.hold(order.id))
+                await store_order(self._core, ORDERS, order.id, order)
             for order in orders:
                 erased += await self._finish(order)
         for order in joined:
@@ -172,9 +164,9 @@ class Eraser:
 
     async def _finish(self, order: ErasureOrder) -> list[Erasure]:
         """Remove every copy of the order's conversations, but for one that a hold reached first."""
-        with self._leases.hold(order.id):
+        with self._core.leases.hold(order.id):
             targets = {
-                self._log.address_by_key(each.project, each.key): each.target
+                self._core.log.address_by_key(each.project, each.key): each.target
                 for each in order.conversations
             }
             heads = await map_concurrently(
@@ -183,47 +175,44 @@ class Eraser:
             tombstoned = {each: head for each, head in zip(targets, heads, strict=True) if head}
             listed = [ErasedConversation(address.project, address.key) for address in tombstoned]
             usage = await self._usage_kept(tombstoned)
-            await add_to_list(self._settings, *listed, *starmap(UsageKept, usage.items()))
+            await add_to_list(self._core.settings, *listed, *starmap(UsageKept, usage.items()))
             # Readers use the views, so they go first. But the log need not wait for them.
             with suppress(Unavailable):
-                await self._shredder.erase_from_views(tombstoned)
-            erased = [*map(_erasure, await self._shredder.erase_from_log(tombstoned))]
-            await self._shredder.scrub_views(tombstoned)
-            await self._shredder.erase_from_caches(tombstoned)
-            await self._vault.delete(ORDERS, order.id)
+                await shredder.erase_from_views(self._core, tombstoned)
+            erased = [*map(_erasure, await shredder.erase_from_log(self._core, tombstoned))]
+            await shredder.scrub_views(self._core, tombstoned)
+            await shredder.erase_from_caches(self._core, tombstoned)
+            await self._core.vault.delete(ORDERS, order.id)
             return [replace(each, usage=usage.get(each.key, [])) for each in erased]
 
     async def _join(
         self, order: ErasureOrder, is_ours: Callable[[ErasureTarget], bool]
     ) -> list[Erasure]:
         """Wait for whoever is at work on an order, and finish it if they stop."""
-        while await self._vault.get(ORDERS, order.id):
+        while await self._core.vault.get(ORDERS, order.id):
             if await self._is_abandoned(order):
                 return await self._finish(order)
             await asyncio.sleep(_JOIN_SECONDS)
         tombstoned = {}
         for each in filter(is_ours, order.conversations):
-            address = self._log.address_by_key(each.project, each.key)
-            if tombstone := await self._log.tombstone(address):
+            address = self._core.log.address_by_key(each.project, each.key)
+            if tombstone := await self._core.log.tombstone(address):
                 tombstoned[address] = tombstone
         usage = await self._usage_kept(tombstoned)
         return [Erasure(at.key, at.project, 0, 0, 0, usage.get(at.key, [])) for at in tombstoned]
 
-    async def _unfinished(self) -> list[ErasureOrder]:
-        return await unfinished(self._vault, self._log.signers)
-
     async def _is_abandoned(self, order: ErasureOrder) -> bool:
         """Whether it is still unfinished, and no process says that it is at work on it."""
         return bool(
-            await self._vault.get(ORDERS, order.id)
-            and not await self._leases.is_held_anywhere(order.id)
+            await self._core.vault.get(ORDERS, order.id)
+            and not await self._core.leases.is_held_anywhere(order.id)
         )
 
     async def _append_tombstone(
         self, address: Address, target: HoldTarget, order: ErasureOrder
     ) -> Record | None:
         """The conversation's tombstone. The guard proves that no hold or message came since."""
-        log = self._log
+        log = self._core.log
         while (head := await log.head(address)) is None or not await log.is_erasure(head):
             if await self._holds.keeps(target):
                 return None
@@ -235,14 +224,15 @@ class Eraser:
 
     async def _is_overdue(self, address: Address) -> bool:
         """Whether retention still wants it. An order may be old by the time that its turn comes."""
-        settings = (await self._loader.state(project_record(address.project))).settings
-        return await self._targets.is_overdue(address, Project.stored(settings))
+        settings = (await self._core.loader.state(project_record(address.project))).settings
+        cutoffs = Cutoffs.of(Project.stored(settings), datetime.now(UTC))
+        return await self._core.views.read_fresh("history", is_overdue, address.key, cutoffs)
 
     async def _usage_kept(self, tombstoned: Tombstones) -> dict[str, list[Json]]:
         kept = {}
         for tombstone in tombstoned.values():
             with suppress(Damaged):
-                if usage := usage_on(await self._log.open(tombstone)):
+                if usage := usage_on(await self._core.log.open(tombstone)):
                     kept[tombstone.key] = usage
         return kept
 

@@ -7,13 +7,12 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from chatledger.core import Core
 from chatledger.custody.orders import read_orders
 from chatledger.domain.holds import HoldTarget
 from chatledger.domain.values import Json
 from chatledger.log.commit import Commit
-from chatledger.log.signers import Signers
 from chatledger.log.signing import signer_of
-from chatledger.log.vault import Vault
 
 ErasureReason = Literal["requested", "retention"]
 
@@ -96,9 +95,9 @@ class ErasureOrder(msgspec.Struct, frozen=True):
     conversations: list[ErasureTarget]
 
 
-async def unfinished(vault: Vault, signers: Signers) -> list[ErasureOrder]:
+async def unfinished(core: Core) -> list[ErasureOrder]:
     """The erasures that have begun and not ended."""
-    return await read_orders(vault, signers, ORDERS, ErasureOrder)
+    return await read_orders(core, ORDERS, ErasureOrder)
 
 
 def usage_on(tombstone: Commit) -> list[Json]:

@@ -15,10 +15,11 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Column, Connection, select
 
+from chatledger.core import Core
 from chatledger.custody.erasure_records import unfinished
 from chatledger.custody.redaction_records import being_redacted
 from chatledger.custody.restore_list import ListedHold, ListedRelease, RestoreListEntry, add_to_list
-from chatledger.custody.targets import TargetResolver, nothing_matched
+from chatledger.custody.targets import conversations_of, nothing_matched, resolve
 from chatledger.domain.commands.custody import MarkHeld, Note, PlaceHolds, ReleaseHolds
 from chatledger.domain.events import ErasureRefused, HoldPlaced, HoldReleased
 from chatledger.domain.holds import (
@@ -52,14 +53,8 @@ from chatledger.errors import (
 from chatledger.log.address import Address
 from chatledger.log.commit import Commit, Damaged
 from chatledger.log.inventory import readable_commits
-from chatledger.log.log import Log
-from chatledger.log.vault import Vault
-from chatledger.settings import Settings
-from chatledger.store.loader import Loader
-from chatledger.store.writer import Writer
 from chatledger.views.history.monitoring import aliases_among, marked_as_held
 from chatledger.views.history.queries import ConversationSummary
-from chatledger.views.reader import ViewReader
 from chatledger.views.sql.tables import conversations
 
 _HOLDS_IN_A_COMMIT = 200
@@ -71,18 +66,8 @@ _ADOPTED = ("upgrade", "holds")
 class HoldRegister:
     """Places and releases holds, and says what stands in the way of an erasure."""
 
-    def __init__(
-        self,
-        log: Log,
-        vault: Vault,
-        loader: Loader,
-        writer: Writer,
-        views: ViewReader,
-        targets: TargetResolver,
-        settings: Settings,
-    ) -> None:
-        self._log, self._vault, self._loader, self._writer = log, vault, loader, writer
-        self._views, self._targets, self._settings = views, targets, settings
+    def __init__(self, core: Core) -> None:
+        self._core = core
         self._recalled: dict[Address, tuple[int, set[str]]] = {}
         self._has_adopted = False
 
@@ -97,12 +82,12 @@ class HoldRegister:
         That release had no register: a `conversation.held` was the whole hold. Every reading of
         the register starts here, so nothing is erased before this, also after a restore.
         """
-        if not (self._has_adopted or await self._vault.get(*_ADOPTED)):
-            marked = await self._views.read_fresh("history", marked_as_held)
+        if not (self._has_adopted or await self._core.vault.get(*_ADOPTED)):
+            marked = await self._core.views.read_fresh("history", marked_as_held)
             unheld = await self._unheld(marked, await self._registered())
             found = [hold for each in unheld if (hold := await self._marked_hold(each))]
             await self.register(found, "ledger")
-            await self._vault.put(*_ADOPTED, {})
+            await self._core.vault.put(*_ADOPTED, {})
         self._has_adopted = True
 
     async def flag(self, listed: Sequence[ConversationSummary]) -> None:
@@ -123,7 +108,7 @@ class HoldRegister:
         in_advance: bool,
     ) -> PlacedHold:
         """Hold what is named, now and later. Returns the register's entry, with its counts."""
-        target, covered = await self._targets.resolve(conversation, user, project)
+        target, covered = await resolve(self._core, conversation, user, project)
         if not (covered or in_advance):
             raise nothing_matched(
                 user, project, ". To hold what is to come, give --in-advance (`in_advance`)"
@@ -168,7 +153,7 @@ class HoldRegister:
             if not (chosen := [each for each in standing if each.id == hold]):
                 raise NotFound(f"no standing hold has the id {hold[:80]!r}")
         else:
-            target, covered = await self._targets.resolve(conversation, user, project)
+            target, covered = await resolve(self._core, conversation, user, project)
             if not ((chosen := _holds_meant(standing, target, reason, all_=all_)) or covered):
                 raise nothing_matched(user, project)
         return await self._lift(chosen, reason, actor)
@@ -198,8 +183,8 @@ class HoldRegister:
         standing: list[Hold] = []
         for start in range(0, len(holds), _HOLDS_IN_A_COMMIT):
             command = PlaceHolds(holds[start : start + _HOLDS_IN_A_COMMIT])
-            standing += (await self._writer.execute(holds_record(), command, actor))[0]
-        await add_to_list(self._settings, *map(ListedHold, standing))
+            standing += (await self._core.writer.execute(holds_record(), command, actor))[0]
+        await add_to_list(self._core.settings, *map(ListedHold, standing))
         return standing
 
     async def repeat(self, entries: Collection[RestoreListEntry]) -> int:
@@ -215,13 +200,13 @@ class HoldRegister:
             if end := ends.get(hold.id):
                 await self._lift([hold], end.reason, end.actor)
             elif hold.target.user is not None:
-                for conversation in await self._targets.under(hold.target):
+                for conversation in await conversations_of(self._core, hold.target):
                     await self._mark(conversation, MarkHeld(True, hold.reason), hold.placed_by)
         return len(changed)
 
     async def require_none(self, conversations: Sequence[ConversationId], doing: str) -> None:
         """Raise `Held` if a hold keeps any of them. `doing` is what it refuses, as "erasing"."""
-        await self._views.wait_for("history")  # It fails at any commit of a newer release.
+        await self._core.views.wait_for("history")  # It fails at any commit of a newer release.
         holds = await self.standing()
         aliased = await self.held_by_alias(holds)
         for conversation in conversations:
@@ -236,7 +221,9 @@ class HoldRegister:
     async def held_by_alias(self, holds: Iterable[Hold]) -> dict[str, Hold]:
         """By key, the conversations whose requests name a held user, though their ids do not."""
         users = {hold.target.user or "": hold for hold in holds if hold.target.scope == "user"}
-        found = await self._views.read_fresh("history", aliases_among, {*users}) if users else {}
+        found = (
+            await self._core.views.read_fresh("history", aliases_among, {*users}) if users else {}
+        )
         return {key: users[user] for key, user in found.items()}
 
     async def recalled_by(self, hold: Hold) -> set[str]:
@@ -244,12 +231,12 @@ class HoldRegister:
         project, key = hold.target.project, hold.target.conversation
         if project is None or key is None:
             return set()
-        address = self._log.address_by_key(project, key)
-        if (head := await self._log.head(address)) is None:
+        address = self._core.log.address_by_key(project, key)
+        if (head := await self._core.log.head(address)) is None:
             return set()
         seq, keys = self._recalled.get(address, (0, set()))
         if seq != head.seq:
-            commits = readable_commits(self._log, address)
+            commits = readable_commits(self._core.log, address)
             keys = {key async for each in commits for key in quoted_keys(each.events)}
             self._recalled[address] = head.seq, keys
         return keys
@@ -258,13 +245,13 @@ class HoldRegister:
         """Every hold that was ever placed, oldest first. Names come from what is not erased."""
         await self.adopt_old_holds()
         entries: dict[str, HoldEntry] = {}
-        async for commit in self._log.read_versions(self._log.address(holds_record())):
+        async for commit in self._core.log.read_versions(self._core.log.address(holds_record())):
             _update_entries(entries, commit)
-        await self._views.read_fresh("history", _add_names, list(entries.values()))
+        await self._core.views.read_fresh("history", _add_names, list(entries.values()))
         return sorted(entries.values(), key=lambda entry: entry["placed_at"])
 
     async def _registered(self) -> list[Hold]:
-        return list((await self._loader.state(holds_record())).holds.values())
+        return list((await self._core.loader.state(holds_record())).holds.values())
 
     async def _unheld(
         self, conversations: Iterable[ConversationId], holds: Sequence[Hold]
@@ -294,8 +281,10 @@ class HoldRegister:
     async def _lift(self, holds: Sequence[Hold], reason: str | None, actor: str) -> int:
         """Lift these holds. Returns how many conversations are left with none."""
         targets = {hold.target for hold in holds}
-        covered = {each for target in targets for each in await self._targets.under(target)}
-        marked = await self._views.read_fresh("history", marked_as_held)
+        covered = {
+            each for target in targets for each in await conversations_of(self._core, target)
+        }
+        marked = await self._core.views.read_fresh("history", marked_as_held)
         await self._end([hold.id for hold in holds], reason, actor)
         freed = set(await self._unheld(covered, await self.standing()))
         for conversation in freed.intersection(marked):
@@ -305,14 +294,14 @@ class HoldRegister:
     async def _end(self, ids: Sequence[str], reason: str | None, actor: str) -> None:
         for start in range(0, len(ids), _HOLDS_IN_A_COMMIT):
             command = ReleaseHolds(ids[start : start + _HOLDS_IN_A_COMMIT], reason)
-            await self._writer.execute(holds_record(), command, actor)
+            await self._core.writer.execute(holds_record(), command, actor)
         ends = (ListedRelease(each, reason, actor) for each in ids)
-        await add_to_list(self._settings, *ends)
+        await add_to_list(self._core.settings, *ends)
 
     async def _marked_hold(self, conversation: ConversationId) -> Hold | None:
         """The hold that a conversation's own events place, unless they also release it."""
         hold = None
-        async for commit in readable_commits(self._log, self._log.address(conversation)):
+        async for commit in readable_commits(self._core.log, self._core.log.address(conversation)):
             for version, event in enumerate(commit.events, commit.first_version):
                 if event.type == "conversation.held":
                     name, target = f"{conversation.key[:16]}-{version}", HoldTarget.of(conversation)
@@ -324,12 +313,12 @@ class HoldRegister:
     async def _mark(self, conversation: ConversationId, mark: MarkHeld, actor: str) -> bool:
         """Append the notice of a hold or a release. False if the conversation has been erased."""
         try:
-            await self._writer.execute(conversation, mark, actor)
+            await self._core.writer.execute(conversation, mark, actor)
         except Erased:
             return False
         except (Quarantined, NotFound):  # It takes no event, and the register is enough.
-            head = await self._log.head(self._log.address(conversation))
-            return head is not None and not await self._log.is_erasure(head)
+            head = await self._core.log.head(self._core.log.address(conversation))
+            return head is not None and not await self._core.log.is_erasure(head)
         return True
 
     async def _stop_erasures(
@@ -337,15 +326,15 @@ class HoldRegister:
     ) -> set[str]:
         """Get ahead of the erasures that have begun. Returns the keys that they reached first."""
         recalled, gone = await self.recalled_by(hold), set()
-        for order in await unfinished(self._vault, self._log.signers):
+        for order in await unfinished(self._core):
             for each in order.conversations:
                 if each.key in recalled or covering([hold], each.target):
-                    address = self._log.address_by_key(each.project, each.key)
+                    address = self._core.log.address_by_key(each.project, each.key)
                     if not await self._move_head(address, hold, actor):
                         await self._require_erased(address)
                         gone.add(each.key)
         if hold.target.user is None:  # An erasure may have ended since `covered` was read.
-            there = await self._targets.under(hold.target)
+            there = await conversations_of(self._core, hold.target)
             gone |= {each.key for each in covered} - {each.key for each in there}
         return gone
 
@@ -355,20 +344,24 @@ class HoldRegister:
         """Append an event to each held conversation that is being redacted, to fail that guard."""
         projects = {each.key: each.project for each in covered}
         projects |= dict.fromkeys(await self.recalled_by(hold), hold.target.project or "")
-        for key in projects.keys() & await being_redacted(self._vault):
-            await self._move_head(self._log.address_by_key(projects[key], key), hold, actor)
+        for key in projects.keys() & await being_redacted(self._core.vault):
+            await self._move_head(self._core.log.address_by_key(projects[key], key), hold, actor)
 
     async def _move_head(self, address: Address, hold: Hold, actor: str) -> bool:
         """Append an event, to fail an earlier guard. False if it is erased or damaged."""
         with suppress(Erased, Damaged):
-            if (head := await self._log.head(address)) is not None and not head.is_tombstone:
-                conversation = ConversationId.parse((await self._log.open(head)).conversation)
-                await self._writer.execute(conversation, Note(ErasureRefused(hold=hold.id)), actor)
+            if (head := await self._core.log.head(address)) is not None and not head.is_tombstone:
+                conversation = ConversationId.parse((await self._core.log.open(head)).conversation)
+                await self._core.writer.execute(
+                    conversation, Note(ErasureRefused(hold=hold.id)), actor
+                )
                 return True
         return False
 
     async def _require_erased(self, address: Address) -> None:
-        if (head := await self._log.head(address)) is None or await self._log.is_erasure(head):
+        if (head := await self._core.log.head(address)) is None or await self._core.log.is_erasure(
+            head
+        ):
             return
         raise Unavailable(
             f"the damaged conversation {address.key} is being erased: place the hold again"

@@ -5,30 +5,29 @@ from typing import TypeVar
 
 import msgspec
 
+from chatledger.core import Core
 from chatledger.errors import LedgerError, Unavailable
 from chatledger.log.address import VAULT_STREAM
-from chatledger.log.signers import Signers
 from chatledger.log.signing import signer_of
-from chatledger.log.vault import Vault
 from chatledger.support.tasks import Tasks, Work
 
 T = TypeVar("T")
 
 
 async def store_order(
-    vault: Vault, signers: Signers, kind: str, name: str, order: msgspec.Struct, revision: int = 0
+    core: Core, kind: str, name: str, order: msgspec.Struct, revision: int = 0
 ) -> None:
     """Store it signed, since whoever finishes it will sign what it says to do."""
-    signed = (await signers.signer()).sign_json("order", msgspec.to_builtins(order))
-    await vault.put(kind, name, signed, revision)
+    signed = (await core.log.signers.signer()).sign_json("order", msgspec.to_builtins(order))
+    await core.vault.put(kind, name, signed, revision)
 
 
-async def read_orders(vault: Vault, signers: Signers, kind: str, shape: type[T]) -> list[T]:
+async def read_orders(core: Core, kind: str, shape: type[T]) -> list[T]:
     """The orders of a kind, but for any that the ledger did not sign."""
     return [
         msgspec.convert(value, shape)
-        async for value, seq in vault.items(kind)
-        if await signers.admits(signer_of("order", value), VAULT_STREAM, seq)
+        async for value, seq in core.vault.items(kind)
+        if await core.log.signers.admits(signer_of("order", value), VAULT_STREAM, seq)
     ]
 
 

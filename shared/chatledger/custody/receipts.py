@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from chatledger.core import Core
 from chatledger.custody.erasure_records import Erasure, ErasureReceipt, unfinished, usage_on
 from chatledger.custody.redaction_records import RedactedConversation, is_marker_of
 from chatledger.custody.restore_list import read_receipts
@@ -9,7 +10,6 @@ from chatledger.domain.ids import ConversationId
 from chatledger.errors import Conflict, NotFound
 from chatledger.log.inventory import readable_commits
 from chatledger.log.log import Log
-from chatledger.log.vault import Vault
 
 
 async def check_receipts(log: Log, file: Path) -> int:
@@ -30,11 +30,12 @@ async def check_receipts(log: Log, file: Path) -> int:
     return len({each.key for each in named})
 
 
-async def reissue_receipt(log: Log, vault: Vault, conversation: ConversationId) -> ErasureReceipt:
+async def reissue_receipt(core: Core, conversation: ConversationId) -> ErasureReceipt:
     """Sign a receipt from the conversation's tombstone, whoever erased it and why."""
+    log = core.log
     if (record := await log.tombstone(log.address(conversation))) is None:
         raise NotFound(f"{conversation} has not been erased")
-    for order in await unfinished(vault, log.signers):
+    for order in await unfinished(core):
         if any(each.key == conversation.key for each in order.conversations):
             raise Conflict(f"the erasure of {conversation} has not finished yet")
     tombstone = await log.open(record)

@@ -11,6 +11,8 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
+from chatledger.core import Core
+from chatledger.custody import shredder
 from chatledger.custody.holds import HoldRegister, checked_reason
 from chatledger.custody.orders import read_orders, run_shielded, store_order
 from chatledger.custody.redaction_chain import Chain
@@ -23,8 +25,7 @@ from chatledger.custody.redaction_records import (
     is_marker_of,
 )
 from chatledger.custody.restore_list import add_to_list
-from chatledger.custody.shredder import Shredder
-from chatledger.custody.targets import TargetResolver
+from chatledger.custody.targets import resolve
 from chatledger.domain import redaction
 from chatledger.domain.commands.end_turn import EndTurn
 from chatledger.domain.events import ConversationRedacted, Event, MessagesWithdrawn
@@ -46,16 +47,10 @@ from chatledger.log.blobs import POINTER_PREFIX, shred_blob
 from chatledger.log.commit import Commit, CommitBody, Record
 from chatledger.log.connection import RETRY_FOR_SECONDS
 from chatledger.log.inventory import readable_commits
-from chatledger.log.leases import Leases
-from chatledger.log.log import Log
 from chatledger.log.restating import signed_marker
 from chatledger.log.secure_delete import shred_paced
-from chatledger.log.vault import Vault
-from chatledger.settings import Settings
-from chatledger.store.loader import Loader
 from chatledger.store.maintenance import MaintenanceRun
-from chatledger.store.writer import Writer
-from chatledger.support.tasks import Tasks, map_concurrently
+from chatledger.support.tasks import map_concurrently
 
 _MOST_BYTES = 128 * 2**20
 """The marker holds the whole conversation, and must fit one line of a bundle."""
@@ -66,16 +61,8 @@ _CALL_WAIT_SECONDS = 20
 class Redactor:
     """Finds the text, appends the marker, and has the old copies removed."""
 
-    _log: Log
-    _vault: Vault
-    _leases: Leases
-    _loader: Loader
-    _writer: Writer
-    _targets: TargetResolver
+    _core: Core
     _holds: HoldRegister
-    _shredder: Shredder
-    _tasks: Tasks
-    _settings: Settings
 
     async def redact(
         self, name: str, text: str | None, message_id: int | None, reason: str | None, actor: str
@@ -83,10 +70,10 @@ class Redactor:
         """Take a text or a message out of a conversation, for good."""
         reason = checked_reason(reason)
         _check_request(text, message_id, reason)
-        _, [conversation] = await self._targets.resolve(name, None)
+        _, [conversation] = await resolve(self._core, name, None)
         if conversation.project in RESERVED_PROJECTS:
             raise InvalidInput(f"{conversation} is one of the ledger's own records")
-        signer = await self._log.signers.signer()
+        signer = await self._core.log.signers.signer()
         await self._take_over(conversation.key)
         await self._holds.require_none([conversation], "redacting")
         orders = [await self._locate(conversation, text, message_id, reason, actor)]
@@ -94,7 +81,7 @@ class Redactor:
             with suppress(NotFound):  # Its answers have not repeated the text.
                 orders.append(await self._locate(other, text, None, reason, actor))
         advice = "The redaction has begun, and a service will finish it"
-        ours, *others = await run_shielded(self._tasks, self._run(orders), advice)
+        ours, *others = await run_shielded(self._core.tasks, self._run(orders), advice)
         if ours is None:
             raise NotFound(f"{conversation} has nothing left to redact there")
         keys = {key for each in (ours, *others) if each for key in (each.key, *each.quoted_in)}
@@ -102,7 +89,7 @@ class Redactor:
 
     async def resume(self, run: MaintenanceRun) -> None:
         """Finish the redactions that no living process is working on."""
-        for key in await being_redacted(self._vault):
+        for key in await being_redacted(self._core.vault):
             with run.attempt(f"redaction in {key}"):
                 await self._take_over(key)
 
@@ -122,17 +109,17 @@ class Redactor:
         actor: str,
     ) -> RedactionOrder:
         """The order for what the caller names. Its turns end first, so that deltas are settled."""
-        address, now = self._log.address(conversation), datetime.now(UTC)
+        address, now = self._core.log.address(conversation), datetime.now(UTC)
         order = RedactionOrder(new_id(), address.project, address.key, actor, now, reason)
         while True:
-            snapshot = await self._loader.current(conversation)
+            snapshot = await self._core.loader.current(conversation)
             chain = await self._chain(address)
             chain.add(snapshot.tail.commits() if snapshot.tail else ())
             if text is None:
                 if (version := redaction.version_of(chain.events, message_id or 0)) is None:
                     raise NotFound(f"{conversation} has no message {str(message_id)[:40]}")
                 return msgspec.structs.replace(order, message=(chain.hashes[version], version))
-            data = await AttachmentStore(self._log, address).read_all([*chain.attachments])
+            data = await AttachmentStore(self._core.log, address).read_all([*chain.attachments])
             texts = redaction.spellings(text) | redaction.files_holding(chain.events, text, data)
             if not (found := redaction.find(chain.events, texts)):
                 raise NotFound(f"{conversation} does not hold that text, and letter case counts")
@@ -147,8 +134,8 @@ class Redactor:
         """Store them all, and then finish each. A backup may have brought one back already."""
         with ExitStack() as stack:
             for order in orders:
-                stack.enter_context(self._leases.hold(order.id))
-                await self._store(RunningRedaction(order), 0)
+                stack.enter_context(self._core.leases.hold(order.id))
+                await store_order(self._core, REDACTIONS, order.id, RunningRedaction(order))
             ids = [order.id for order in orders]
             stored = {each.order.id: each for each in await self._unfinished()}
             return [await self._finish(stored[n], restoring=restoring) for n in ids if n in stored]
@@ -157,35 +144,33 @@ class Redactor:
         """Finish those of a conversation's redactions that no process says it is at work on."""
         for running in await self._unfinished():
             order = running.order
-            is_abandoned = order.key == key and not await self._leases.is_held_anywhere(order.id)
+            is_abandoned = order.key == key and not await self._core.leases.is_held_anywhere(
+                order.id
+            )
             if is_abandoned and running in await self._unfinished():
-                with self._leases.hold(order.id), suppress(Held, Erased, Busy):
+                with self._core.leases.hold(order.id), suppress(Held, Erased, Busy):
                     await self._finish(running)
 
     async def _unfinished(self) -> list[RunningRedaction]:
-        return await read_orders(self._vault, self._log.signers, REDACTIONS, RunningRedaction)
-
-    async def _store(self, running: RunningRedaction, revision: int) -> None:
-        name = running.order.id
-        await store_order(self._vault, self._log.signers, REDACTIONS, name, running, revision)
+        return await read_orders(self._core, REDACTIONS, RunningRedaction)
 
     async def _finish(
         self, running: RunningRedaction, *, restoring: bool = False
     ) -> RedactionReceipt | None:
         """None if there was nothing to redact."""
-        order, log, receipt = running.order, self._log, None
+        order, log, receipt = running.order, self._core.log, None
         address = log.address_by_key(order.project, order.key)
         try:
             marked = await self._mark(address, running, restoring=restoring)
         except (Held, Erased, Busy, TooLarge):  # It has changed nothing.
-            await self._vault.delete(REDACTIONS, order.id)
+            await self._core.vault.delete(REDACTIONS, order.id)
             raise
         if marked:
             marker, running = marked
             event = marker.events[0]
             assert isinstance(event, ConversationRedacted)
             if not (order.quoted or restoring):
-                await add_to_list(self._settings, order)
+                await add_to_list(self._core.settings, order)
             await self._remove_copies(address, running)
             ours = ConversationId.parse(marker.conversation)
             others = await self._redact_quotes(ours, event.versions, order, restoring=restoring)
@@ -201,7 +186,7 @@ class Redactor:
                 messages=event.messages,
                 quoted_in=others,
             )
-        await self._vault.delete(REDACTIONS, order.id)
+        await self._core.vault.delete(REDACTIONS, order.id)
         return receipt
 
     async def _mark(
@@ -209,7 +194,7 @@ class Redactor:
     ) -> tuple[Commit, RunningRedaction] | None:
         """The order's marker. Its guard proves that no hold or message came since the reading."""
         order, clock = running.order, asyncio.get_running_loop().time
-        deadline, longest = clock() + _CALL_WAIT_SECONDS, self._settings.turn_seconds
+        deadline, longest = clock() + _CALL_WAIT_SECONDS, self._core.settings.turn_seconds
         while (chain := await self._chain(address)).links:
             for _, commit in chain.links:
                 if is_marker_of(commit, order.id):
@@ -238,7 +223,7 @@ class Redactor:
         events: Events,
         versions: list[int],
     ) -> RunningRedaction:
-        log, last = self._log, chain.links[-1][1]
+        log, last = self._core.log, chain.links[-1][1]
         records, kept = await asyncio.to_thread(chain.restated, events)
         if sum(len(each.blob or each.body) for each in records) > _MOST_BYTES:
             raise TooLarge(f"{last.conversation} is over {_MOST_BYTES:,} bytes: erase it instead")
@@ -251,8 +236,8 @@ class Redactor:
             [body for body in bodies if body.startswith(POINTER_PREFIX)],
             sorted(chain.attachments - {*kept}),
         )
-        item = await self._vault.get(REDACTIONS, order.id)
-        await self._store(running, item.revision if item else 0)
+        item = await self._core.vault.get(REDACTIONS, order.id)
+        await store_order(self._core, REDACTIONS, order.id, running, item.revision if item else 0)
         redacted = ConversationRedacted(
             redaction=order.id,
             reason=order.reason,
@@ -277,11 +262,11 @@ class Redactor:
 
     async def _remove_copies(self, address: Address, running: RunningRedaction) -> None:
         """The conversation's key stays in use, so ciphertext is overwritten too."""
-        log = self._log
+        log = self._core.log
         records = [record async for record in log.records(address)]
         if (marker := next((r for r in reversed(records) if r.is_redaction), None)) is None:
             return  # It was finished, and has been archived since.
-        await self._shredder.erase_from_views({address: marker})
+        await shredder.erase_from_views(self._core, {address: marker})
         # Newest first, so that whatever is missing is always just before the marker.
         old = [record.seq for record in reversed(records) if record.seq < marker.seq]
         await shred_paced(log.connection, address.stream, old)
@@ -294,9 +279,9 @@ class Redactor:
             await AttachmentStore(log, address).shred(reference)
         archives = [c.archive.location for _, c in opened.restated if c.archive]
         if not any(commit.archive for commit in later):  # Else this order was finished before.
-            await self._shredder.erase_archives(address, archives)
-        await self._shredder.scrub_views({address: marker})
-        await self._shredder.erase_from_caches({address: marker})
+            await shredder.erase_archives(self._core, address, archives)
+        await shredder.scrub_views(self._core, {address: marker})
+        await shredder.erase_from_caches(self._core, {address: marker})
 
     async def _redact_quotes(
         self, ours: ConversationId, versions: list[int], order: RedactionOrder, *, restoring: bool
@@ -330,25 +315,28 @@ class Redactor:
             return []
 
         async def read(other: ConversationId) -> tuple[ConversationId, Events]:
-            chain, commits = Chain([]), readable_commits(self._log, self._log.address(other))
+            chain, commits = (
+                Chain([]),
+                readable_commits(self._core.log, self._core.log.address(other)),
+            )
             chain.add([commit async for commit in commits if any(quoted_keys(commit.events))])
             return other, chain.events
 
-        _, owned = await self._targets.resolve(None, ours.user)
+        _, owned = await resolve(self._core, None, ours.user)
         others = (each for each in owned if each.project == ours.project and each != ours)
         return await map_concurrently(read, others)
 
     async def _chain(self, address: Address) -> Chain:
-        chain = await Chain.read(self._log, address)
+        chain = await Chain.read(self._core.log, address)
         if chain.links and chain.links[-1][1].is_tombstone:
             raise Erased(f"the conversation {address.key} has been erased")
         return chain
 
     async def _end_turns(self, conversation: ConversationId, actor: str) -> bool:
         """Their models have read the text, and may repeat it. False if there was none."""
-        turns = (await self._loader.current(conversation)).state.open_turns
+        turns = (await self._core.loader.current(conversation)).state.open_turns
         for turn in reversed(turns):
-            await self._writer.execute(
+            await self._core.writer.execute(
                 conversation, EndTurn(turn.id, "cancelled", "redacted"), actor
             )
         return bool(turns)

@@ -10,6 +10,7 @@ from itertools import islice
 
 from sqlalchemy import Connection, select
 
+from chatledger.core import Core
 from chatledger.custody.erasure import Eraser
 from chatledger.custody.holds import HoldRegister
 from chatledger.domain.holds import HoldTarget, covering
@@ -18,12 +19,9 @@ from chatledger.domain.projects import Project
 from chatledger.domain.transcripts import Transcript
 from chatledger.errors import ConfirmationNeeded, Held, Misconfigured, PastRetention
 from chatledger.log.address import partition_address
-from chatledger.log.log import Log
 from chatledger.log.read import server_time
 from chatledger.store.maintenance import MaintenanceRun
-from chatledger.store.project_cache import ProjectCache
 from chatledger.views.history.monitoring import Cutoffs
-from chatledger.views.reader import ViewReader
 from chatledger.views.sql.column_values import time_value
 from chatledger.views.sql.tables import conversations
 
@@ -49,9 +47,7 @@ def _booted_at() -> float:
 class Retention:
     """Erases what is overdue, and refuses changes that would erase something by surprise."""
 
-    _log: Log
-    _views: ViewReader
-    _projects: ProjectCache
+    _core: Core
     _holds: HoldRegister
     _eraser: Eraser
     _booted_at: float = field(default_factory=_booted_at, init=False)
@@ -64,7 +60,7 @@ class Retention:
         now = await self._now()
         cutoffs = {name: Cutoffs.of(project, now) for name, project in erasing.items()}
         # Most rounds find nothing, so all projects share the first look.
-        for name in await self._views.read_stale("history", _with_expired, cutoffs):
+        for name in await self._core.views.read_stale("history", _with_expired, cutoffs):
             with run.attempt(f"project {name}"):
                 if due := await self._overdue(name, cutoffs[name], _ERASED_AT_ONCE):
                     with suppress(Held):  # A hold came just now. The next round goes around it.
@@ -93,7 +89,7 @@ class Retention:
         self, conversation: ConversationId, transcript: Transcript
     ) -> None:
         """Raise `PastRetention` if importing would make a conversation only to have it erased."""
-        days = (await self._projects.get(conversation.project)).retention_days
+        days = (await self._core.projects.get(conversation.project)).retention_days
         if days is None or not transcript.nodes:
             return
         before = time_value(_cutoff(days))
@@ -102,7 +98,7 @@ class Retention:
             for each in transcript.nodes
         ):
             return
-        is_new = await self._log.head(self._log.address(conversation)) is None
+        is_new = await self._core.log.head(self._core.log.address(conversation)) is None
         if is_new and not covering(await self._holds.standing(), HoldTarget.of(conversation)):
             raise PastRetention(
                 f"{conversation} has no message in the last {days:g} days, so the retention of "
@@ -114,7 +110,9 @@ class Retention:
         """The earlier of this clock and the server's, so that one that is ahead erases nothing."""
         if _booted_at() - self._booted_at > _LONGEST_JUMP_SECONDS:
             raise ClockJumped("the clock has jumped ahead: correct it, or restart if it is right")
-        return min(datetime.now(UTC), await server_time(self._log.connection, partition_address(0)))
+        return min(
+            datetime.now(UTC), await server_time(self._core.log.connection, partition_address(0))
+        )
 
     async def _overdue(
         self, project: str, before: Cutoffs, most: int | None = None
@@ -126,7 +124,9 @@ class Retention:
         kept = {key for hold in holds if (key := hold.target.conversation or hold.target.user)}
         kept.update(await self._holds.held_by_alias(holds))
         while True:
-            due = await self._views.read_fresh("history", _expired, project, before, kept, most)
+            due = await self._core.views.read_fresh(
+                "history", _expired, project, before, kept, most
+            )
             owners = {(key_of(each.user), project) for each in due}
             for hold in holds:
                 if (hold.target.user, hold.target.project) in owners:

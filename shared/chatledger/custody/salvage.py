@@ -8,8 +8,8 @@ from pathlib import Path
 
 from sqlalchemy import Connection, select
 
+from chatledger.core import Core
 from chatledger.custody.holds import HoldRegister
-from chatledger.custody.shredder import EraseVectors
 from chatledger.domain.attachments import references
 from chatledger.domain.commands.end_turn import EndTurn
 from chatledger.domain.holds import Hold
@@ -27,15 +27,11 @@ from chatledger.log.log import Log
 from chatledger.log.notices import announce_erasure
 from chatledger.log.restore import publish_all
 from chatledger.log.secure_delete import shred_paced
-from chatledger.store.admin_log import AdminLog
-from chatledger.store.loader import Loader
-from chatledger.store.writer import Writer
 from chatledger.support.files import atomic_write
 from chatledger.views.memory import read_snapshot
 from chatledger.views.runner.erase import delete_rows
 from chatledger.views.runner.loss import Damage
 from chatledger.views.runner.rebuild import OnProgress, rebuild
-from chatledger.views.runner.store import ViewStore
 from chatledger.views.sql import generations
 from chatledger.views.sql.bulk import Row
 from chatledger.views.sql.column_values import message_value
@@ -69,127 +65,122 @@ class AcceptedLoss:
     """Messages too large for the views, of which only the start of the text was saved."""
 
 
-@dataclass(frozen=True, slots=True)
-class Salvage:
-    """Saves what is left of damaged conversations, and cuts each back to where it is sound."""
+async def accept_loss(
+    core: Core, register: HoldRegister, folder: Path, actor: str, on_progress: OnProgress | None
+) -> AcceptedLoss:
+    """Nothing is removed until all is saved."""
+    log, store = core.log, core.store
+    if await asyncio.to_thread(folder.exists):
+        raise InvalidInput(f"{folder} exists: name a new folder, so that nothing is replaced")
+    if orphans := await store.orphans():
+        return await _accept_lost_log(core, register, orphans, folder, actor, on_progress)
+    damage = await store.losses.survey(thorough=True)
+    if not (problems := [f"{name}: {cause}" for name, cause in damage.problems()]):
+        return AcceptedLoss()
+    addresses = [*filter(None, map(subject_address, sorted({*damage.lost, *damage.broken})))]
+    stranded = {address: await _stranded(log, address) for address in addresses}
+    holds = await store.database.read(_held, log.layout.epoch)
+    saved = await _save(core, folder, stranded, log.layout.epoch)
 
-    _log: Log
-    _loader: Loader
-    _writer: Writer
-    _store: ViewStore
-    _holds: HoldRegister
-    _admin_log: AdminLog
-    _erase_vectors: EraseVectors
+    for stream in store.losses.streams:
+        await accept_stream_loss(log.connection, stream, damage.unreadable)
+    for address, records in stranded.items():
+        await _cut_back(log, address, records)
+    await store.database.write(_forget, core, [each.key for each in addresses])
+    for address in addresses:
+        await core.loader.erase(address.key)
+        await announce_erasure(log.connection, address.key)
+    for name in filter(None, (row["conversation"] for row in damage.lost.values())):
+        await _end_reopened_turns(core, ConversationId.parse(name), actor)
+    await core.admin_log.record(
+        actor, "ledger.loss_accepted", _details(damage, addresses, saved.messages)
+    )
+    await rebuild(store, await store.in_use(), on_progress)
+    # Put back the holds that were lost, or retention would be free to erase.
+    if holds and log.address(holds_record()) in stranded:
+        await register.register(holds, actor)
+    return AcceptedLoss(problems, saved.files, saved.messages, saved.shortened)
 
-    async def accept_loss(
-        self, folder: Path, actor: str, on_progress: OnProgress | None
-    ) -> AcceptedLoss:
-        """Nothing is removed until all is saved."""
-        log, store = self._log, self._store
-        if await asyncio.to_thread(folder.exists):
-            raise InvalidInput(f"{folder} exists: name a new folder, so that nothing is replaced")
-        if orphans := await store.orphans():
-            return await self._accept_lost_log(orphans, folder, actor, on_progress)
-        damage = await store.losses.survey(thorough=True)
-        if not (problems := [f"{name}: {cause}" for name, cause in damage.problems()]):
-            return AcceptedLoss()
-        addresses = [*filter(None, map(subject_address, sorted({*damage.lost, *damage.broken})))]
-        stranded = {address: await _stranded(log, address) for address in addresses}
-        holds = await store.database.read(_held, log.layout.epoch)
-        saved = await self._save(folder, stranded, log.layout.epoch)
 
-        for stream in store.losses.streams:
-            await accept_stream_loss(log.connection, stream, damage.unreadable)
+async def _accept_lost_log(
+    core: Core,
+    register: HoldRegister,
+    names: Sequence[str],
+    folder: Path,
+    actor: str,
+    on_progress: OnProgress | None,
+) -> AcceptedLoss:
+    """A new log has taken the place of one that is gone, so save all that the views hold."""
+    store = core.store
+    history = await store.database.read(generations.pointer, "history")
+    if history and len(history.epoch) > len(core.log.layout.epoch):  # It names a key too.
+        raise Misconfigured(
+            "the views are encrypted, and their key went with the log: restore a backup, or "
+            "start afresh with an empty data dir and database"
+        )
+    addresses = [core.log.address(ConversationId.parse(name)) for name in names]
+    holds = await store.database.read(_held, _ANY_EPOCH)
+    saved = await _save(core, folder, {address: [] for address in addresses}, _ANY_EPOCH)
+    await store.discard_orphans()
+    await store.database.write(core.erase_vectors, [each.key for each in addresses])
+    details = _details(Damage(replaced=store.losses.streams), addresses, saved.messages)
+    await core.admin_log.record(actor, "ledger.loss_accepted", details)
+    if holds:
+        await register.register(holds, actor)
+    await rebuild(store, await store.in_use(), on_progress)
+    return replace(saved, problems=[f"{name}: its log vanished" for name in names])
+
+
+async def _end_reopened_turns(core: Core, conversation: ConversationId, actor: str) -> None:
+    """A turn whose ending was lost is open again, and would keep the saved messages out."""
+    for turn in (await core.loader.state(conversation)).open_turns:
+        end = EndTurn(turn.id, "failed", "interrupted", _ENDING_LOST, owner=turn.owner)
+        await core.writer.execute(conversation, end, actor)
+
+
+async def _save(
+    core: Core, folder: Path, stranded: dict[Address, list[Record]], epoch: str
+) -> AcceptedLoss:
+    log, store = core.log, core.store
+    try:
+        await asyncio.to_thread(folder.mkdir, 0o700)
+    except OSError as error:
+        raise InvalidInput(f"cannot make the folder {folder}: {error.strerror}") from None
+    owned: defaultdict[SavedFile, list[str]] = defaultdict(list)
+
+    async def tables_of(key: str) -> Tables:
+        return await store.database.read(_tables, store.named(None), epoch, key)
+
+    with atomic_write(folder / REMAINS) as file:
         for address, records in stranded.items():
-            await _cut_back(log, address, records)
-        await store.database.write(
-            self._forget, store.named(None), [each.key for each in addresses]
-        )
-        for address in addresses:
-            await self._loader.erase(address.key)
-            await announce_erasure(log.connection, address.key)
-        for name in filter(None, (row["conversation"] for row in damage.lost.values())):
-            await self._end_reopened_turns(ConversationId.parse(name), actor)
-        await self._admin_log.record(
-            actor, "ledger.loss_accepted", _details(damage, addresses, saved.messages)
-        )
-        await rebuild(store, await store.in_use(), on_progress)
-        # Put back the holds that were lost, or retention would be free to erase.
-        if holds and log.address(holds_record()) in stranded:
-            await self._holds.register(holds, actor)
-        return AcceptedLoss(problems, saved.files, saved.messages, saved.shortened)
+            tables = await tables_of(address.key)
+            commits = [await _readable(log, record) for record in records]
+            line = {"subject": address.subject, "views": tables, "commits": commits}
+            await asyncio.to_thread(file.write, encode(line) + b"\n")
+            if (name := _name(tables)) and name.project not in RESERVED_PROJECTS:
+                path = folder / f"{name.project}.{key_of(name.user)}.jsonl"
+                owned[SavedFile(path, name.project, name.user)].append(address.key)
+    count = shortened = 0
+    for saved, keys in owned.items():
+        with atomic_write(saved.path) as file:
+            for key in keys:
+                rows = _message_rows(tables := await tables_of(key))
+                count += len(rows)
+                shortened += sum(row["body"] is None for row in rows.values())
+                address = log.address_by_key(saved.project, key)
+                for branch in _branches(tables, rows):
+                    said = branch["messages"]
+                    branch["messages"] = [await _whole(log, address, each) for each in said]
+                    await asyncio.to_thread(file.write, encode(branch) + b"\n")
+    return AcceptedLoss([], [*owned], count, shortened)
 
-    async def _accept_lost_log(
-        self, names: Sequence[str], folder: Path, actor: str, on_progress: OnProgress | None
-    ) -> AcceptedLoss:
-        """A new log has taken the place of one that is gone, so save all that the views hold."""
-        store = self._store
-        history = await store.database.read(generations.pointer, "history")
-        if history and len(history.epoch) > len(self._log.layout.epoch):  # It names a key too.
-            raise Misconfigured(
-                "the views are encrypted, and their key went with the log: restore a backup, or "
-                "start afresh with an empty data dir and database"
-            )
-        addresses = [self._log.address(ConversationId.parse(name)) for name in names]
-        holds = await store.database.read(_held, _ANY_EPOCH)
-        saved = await self._save(folder, {address: [] for address in addresses}, _ANY_EPOCH)
-        await store.discard_orphans()
-        await store.database.write(self._erase_vectors, [each.key for each in addresses])
-        details = _details(Damage(replaced=store.losses.streams), addresses, saved.messages)
-        await self._admin_log.record(actor, "ledger.loss_accepted", details)
-        if holds:
-            await self._holds.register(holds, actor)
-        await rebuild(store, await store.in_use(), on_progress)
-        return replace(saved, problems=[f"{name}: its log vanished" for name in names])
 
-    async def _end_reopened_turns(self, conversation: ConversationId, actor: str) -> None:
-        """A turn whose ending was lost is open again, and would keep the saved messages out."""
-        for turn in (await self._loader.state(conversation)).open_turns:
-            end = EndTurn(turn.id, "failed", "interrupted", _ENDING_LOST, owner=turn.owner)
-            await self._writer.execute(conversation, end, actor)
-
-    async def _save(
-        self, folder: Path, stranded: dict[Address, list[Record]], epoch: str
-    ) -> AcceptedLoss:
-        log, store = self._log, self._store
-        try:
-            await asyncio.to_thread(folder.mkdir, 0o700)
-        except OSError as error:
-            raise InvalidInput(f"cannot make the folder {folder}: {error.strerror}") from None
-        owned: defaultdict[SavedFile, list[str]] = defaultdict(list)
-
-        async def tables_of(key: str) -> Tables:
-            return await store.database.read(_tables, store.named(None), epoch, key)
-
-        with atomic_write(folder / REMAINS) as file:
-            for address, records in stranded.items():
-                tables = await tables_of(address.key)
-                commits = [await _readable(log, record) for record in records]
-                line = {"subject": address.subject, "views": tables, "commits": commits}
-                await asyncio.to_thread(file.write, encode(line) + b"\n")
-                if (name := _name(tables)) and name.project not in RESERVED_PROJECTS:
-                    path = folder / f"{name.project}.{key_of(name.user)}.jsonl"
-                    owned[SavedFile(path, name.project, name.user)].append(address.key)
-        count = shortened = 0
-        for saved, keys in owned.items():
-            with atomic_write(saved.path) as file:
-                for key in keys:
-                    rows = _message_rows(tables := await tables_of(key))
-                    count += len(rows)
-                    shortened += sum(row["body"] is None for row in rows.values())
-                    address = log.address_by_key(saved.project, key)
-                    for branch in _branches(tables, rows):
-                        said = branch["messages"]
-                        branch["messages"] = [await _whole(log, address, each) for each in said]
-                        await asyncio.to_thread(file.write, encode(branch) + b"\n")
-        return AcceptedLoss([], [*owned], count, shortened)
-
-    def _forget(self, sql: Connection, views: Sequence[AnyView], keys: Sequence[str]) -> None:
-        for key in keys:
-            for view in views:
-                delete_rows(sql, view, [key])
-            self._erase_vectors(sql, [key])
-            sql.execute(quarantine.delete().where(quarantine.c.conversation_key == key))
+def _forget(sql: Connection, core: Core, keys: Sequence[str]) -> None:
+    for key in keys:
+        for view in core.store.named(None):
+            delete_rows(sql, view, [key])
+        core.erase_vectors(sql, [key])
+        sql.execute(quarantine.delete().where(quarantine.c.conversation_key == key))
 
 
 async def _stranded(log: Log, address: Address) -> list[Record]:

@@ -80,7 +80,7 @@ async def export(
         scores=scores or (),
         metadata=labels_in(request),
     )
-    started = await parts_of(ledger).analytics.start_export(query, ledger.actor)
+    started = await Export(parts_of(ledger), query).start(ledger.actor)
     await record_read(request, ReadRange.of(project, user, conversation, since, until))
     headers = {"Content-Disposition": f'attachment; filename="{table}.{file_format}"'}
     chunks = _download(started, incomplete=incomplete)

@@ -1,0 +1,53 @@
+"""The parts of a process that custody, audit and analytics all work on."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from chatledger.domain.events import AdminEventType
+from chatledger.domain.values import Json
+from chatledger.log.leases import Leases
+from chatledger.log.log import Log
+from chatledger.log.vault import Vault
+from chatledger.settings import Settings
+from chatledger.store.admin_log import AdminLog
+from chatledger.store.loader import Loader
+from chatledger.store.project_cache import ProjectCache
+from chatledger.store.trimmer import Trimmer
+from chatledger.store.writer import Writer
+from chatledger.support.tasks import Tasks
+from chatledger.views.reader import ViewReader
+from chatledger.views.runner.catch_up import ViewCatchUp
+from chatledger.views.runner.store import ViewStore
+
+
+@dataclass(eq=False)
+class Core:
+    """Every place where a ledger keeps something, and the means to read and write it."""
+
+    settings: Settings
+    log: Log
+    vault: Vault
+    leases: Leases
+    loader: Loader
+    writer: Writer
+    trimmer: Trimmer
+    projects: ProjectCache
+    admin_log: AdminLog
+    store: ViewStore
+    catch_up: ViewCatchUp
+    views: ViewReader
+    tasks: Tasks
+    erase_vectors: Callable[[Connection, Collection[str]], None]
+    """Deletes the embeddings of the conversations with these keys."""
+
+    async def record_job(
+        self, actor: str, kind: AdminEventType, details: Json, if_damaged: str
+    ) -> None:
+        """Record a job that covers the whole log, and raise `Incomplete` if the log is damaged."""
+        damage = await self.store.losses.inspect()
+        try:
+            await self.admin_log.record(actor, kind, details)
+        finally:  # This record may itself be among the losses.
+            damage.require_none(if_damaged)

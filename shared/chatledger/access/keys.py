@@ -11,6 +11,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TypedDict
 
+import msgspec
+
 from chatledger.access.accounts import Accounts, Ownership
 from chatledger.access.grant import ADMIN, KEY_ROLES, Forbidden, Grant, KeyRole
 from chatledger.access.vault_cache import VaultCache
@@ -87,17 +89,8 @@ class Keys:
         """Their descriptions, oldest first. `last_used_at` may be ten minutes early."""
         items = [item for item in await self._vault_cache.all() if by.covers(_scope(item))]
         used = {use["id"]: use["at"] async for use, _ in self._parts.vault.items(_USES)}
-        return [
-            {
-                "id": item["id"],
-                "name": item["name"],
-                "roles": item["roles"],
-                "projects": item["projects"],
-                "created_at": item["created_at"],
-                "last_used_at": used.get(item["id"]),
-            }
-            for item in items
-        ]
+        listed = [item | {"last_used_at": used.get(item["id"])} for item in items]
+        return msgspec.convert(listed, list[ListedKey])  # It leaves out the hash and the account.
 
     async def revoke(self, key_id: str, *, by: Grant) -> None:
         """End a key on every gateway, with its sessions and the tokens that it made."""

@@ -5,7 +5,6 @@ import time
 from typing import Literal
 
 import jwt
-from cachetools import LRUCache
 
 from chatledger.access.keys import digest
 from chatledger.access.vault_cache import VaultCache
@@ -18,7 +17,6 @@ _MOST_SESSIONS = 50
 JwtPurpose = Literal["token", "session", "visitor"]
 
 _ALGORITHM = "HS256"
-_MOST_REMEMBERED = 20_000
 _CURRENT = "logins"
 _EXPOSED = "signing"
 """The secret of release 0.1.0, which its backups hold. Only visitors' cookies are read with it."""
@@ -71,7 +69,6 @@ class JwtSigner:
 
     def __init__(self, vault: Vault) -> None:
         self._secrets = VaultCache(vault, "secret")
-        self._verified = LRUCache[tuple[str, str, str], Json](_MOST_REMEMBERED)
 
     async def sign(self, purpose: JwtPurpose, claims: Json, expires: int) -> str:
         """A JWT that holds until `expires`, in Unix time."""
@@ -90,13 +87,10 @@ class JwtSigner:
             secret = item["secret"]
         else:
             return None
-        if (claims := self._verified.get((secret, purpose, text))) is None:
-            try:
-                claims = jwt.decode(text, secret, [_ALGORITHM], audience=purpose)
-            except jwt.InvalidTokenError:
-                return None
-            self._verified[secret, purpose, text] = claims
-        return claims if time.time() < claims["exp"] else None
+        try:
+            return jwt.decode(text, secret, [_ALGORITHM], audience=purpose)
+        except jwt.InvalidTokenError:
+            return None
 
     async def _secret(self) -> str:
         while (item := await self._secrets.get(_CURRENT)) is None:

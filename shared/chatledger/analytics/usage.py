@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, NotRequired, TypedDict, get_args
 
+import msgspec
 from sqlalchemy import (
     ColumnElement,
     Connection,
@@ -188,7 +189,8 @@ def turn_page(
     query = select(priced_turns).where(c.generation == generation, c.conversation_key == key)
     query = query.where(c.version > after).order_by(c.version).limit(check_limit(limit) + 1)
     rows = [row._asdict() for row in sql.execute(query)]
-    items = [_turn_summary(row) for row in rows[:limit]]
+    shown = [row | {"created_at": time_text(row["created_at"])} for row in rows[:limit]]
+    items = msgspec.convert(shown, list[TurnSummary])  # It leaves out the other columns.
     return Page(items, str(rows[limit - 1]["version"]) if len(rows) > limit else None)
 
 
@@ -263,40 +265,11 @@ def _spending(priced: FromClause) -> list[ColumnElement[Any]]:
     ]
 
 
-def _turn_summary(row: Row) -> TurnSummary:
-    return {
-        "turn_id": row["turn_id"],
-        "status": row["status"],
-        "reason": row["reason"],
-        "model": row["model"],
-        "created_at": time_text(row["created_at"]),
-        "first_token_ms": row["first_token_ms"],
-        "duration_ms": row["duration_ms"],
-        "version": row["version"],
-        "prompt_tokens": row["prompt_tokens"],
-        "completion_tokens": row["completion_tokens"],
-        "cached_tokens": row["cached_tokens"],
-        "cache_write_tokens": row["cache_write_tokens"],
-        "cost": row["cost"],
-        "unpriced_calls": row["unpriced_calls"],
-    }
-
-
 def _figures(sums: Sums) -> UsageTotals:
     streamed = int(sums["streamed"])
-    return {
-        "turns": int(sums["turns"]),
-        "completed": int(sums["completed"]),
-        "cancelled": int(sums["cancelled"]),
-        "failed": int(sums["failed"]),
-        "timeouts": int(sums["timeouts"]),
-        "calls": int(sums["calls"]),
-        "unpriced_calls": int(sums["unpriced_calls"]),
-        "prompt_tokens": int(sums["prompt_tokens"]),
-        "completion_tokens": int(sums["completion_tokens"]),
-        "cached_tokens": int(sums["cached_tokens"]),
-        "cache_write_tokens": int(sums["cache_write_tokens"]),
+    figures = {name: int(sums[name]) for name in UsageTotals.__annotations__} | {
         "first_token_ms": int(sums["waited_ms"]) / streamed if streamed else None,
         "cost": sums.get("cost"),
         "chore_cost": sums.get("chore_cost"),
     }
+    return msgspec.convert(figures, UsageTotals)

@@ -8,9 +8,9 @@ from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZipFile
 import pytest
 
 import chatledger
-from chatledger.audit import bundle_check
+from chatledger.audit import bundle_reader
 from chatledger.audit.bundle import chain_name
-from chatledger.audit.bundle_check import verify_bundle
+from chatledger.audit.bundle_reader import verify_bundle
 from chatledger.domain.ids import key_of
 from chatledger.errors import InvalidInput, NotFound, Quarantined
 from tests.audit.forging import edited, rechained, tamper
@@ -109,9 +109,9 @@ def test_limits_and_other_files_are_refused(exported, monkeypatch):
     for path in ("cut.zip", repacked(exported[0], CHAIN, list, ZIP_BZIP2)):
         with pytest.raises(InvalidInput, match="is not a bundle"):
             verify_bundle(path)
-    monkeypatch.setattr(bundle_check, "MAX_LINE_BYTES", 100_000)
+    monkeypatch.setattr(bundle_reader, "MAX_LINE_BYTES", 100_000)
     assert "longer than 100,000 bytes" in verify_bundle(exported[0]).problems[0].cause
-    monkeypatch.setattr(bundle_check, "MAX_MANIFEST_BYTES", 100)
+    monkeypatch.setattr(bundle_reader, "MAX_MANIFEST_BYTES", 100)
     with pytest.raises(InvalidInput, match="larger than 100 bytes"):
         verify_bundle(exported[0])
 

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from chatledger.audit.bundle_check import verify_bundle
+from chatledger.audit.bundle_reader import verify_bundle
 from chatledger.log.secure_delete import shred
 from tests.gateway.client import CHAT
 from tests.log.ledgers import ID

@@ -13,8 +13,8 @@ import chatledger
 from chatledger import restore
 from chatledger.access.authenticator import Authenticator
 from chatledger.access.grant import ADMIN
-from chatledger.audit.bundle_check import verify_bundle
-from chatledger.custody.erasure_records import ORDERS, unfinished
+from chatledger.audit.bundle_reader import verify_bundle
+from chatledger.custody.orders import ERASURES, unfinished
 from chatledger.domain.events import ConversationErased
 from chatledger.domain.values import decode, encode
 from chatledger.errors import Conflict, Erased, Held, InvalidInput, Misconfigured, Quarantined
@@ -126,8 +126,8 @@ async def test_an_order_that_the_ledger_did_not_sign_is_not_carried_out(ledger):
     chats = await talked(ledger, "gone", "kept")
     listed = [{"project": "shop", "key": chats["kept"].conversation.key}]
     order = {"id": "1", "actor": "admin", "reason": "requested", "conversations": listed}
-    await ledger._parts.vault.put(ORDERS, "1", order)
-    await ledger._parts.vault.put(ORDERS, "2", STRANGER.sign_json("order", order))
+    await ledger._parts.vault.put(ERASURES, "1", order)
+    await ledger._parts.vault.put(ERASURES, "2", STRANGER.sign_json("order", order))
 
     assert await unfinished(ledger._parts) == []
     assert (await ledger.erase(chats["gone"].id)).resumed == []

@@ -10,7 +10,7 @@ from redis import Redis
 
 import chatledger
 from chatledger import restore
-from chatledger.audit.bundle_check import verify_bundle
+from chatledger.audit.bundle_reader import verify_bundle
 from chatledger.audit.seal import Seal
 from chatledger.custody import redaction, shredder
 from chatledger.domain.events import ConversationRedacted

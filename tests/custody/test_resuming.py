@@ -17,7 +17,7 @@ from tests.rig.waiting import eventually
 STEPS = [
     (Eraser, "_append_tombstone", 1),
     (shredder, "erase_from_views", 0),
-    (shredder, "forget_archive_locations", 0),
+    (shredder, "shred_inventory", 0),
     (shred, "shred", 2),
     (shredder, "scrub_views", 0),
     (shredder, "erase_from_caches", 0),

@@ -9,7 +9,7 @@ import pytest
 import chatledger
 from chatledger import restore
 from chatledger.api.internals import load
-from chatledger.audit.bundle_check import verify_bundle
+from chatledger.audit.bundle_reader import verify_bundle
 from chatledger.domain import decide
 from chatledger.domain.attachments import detached, references
 from chatledger.errors import Erased, InvalidInput, NotFound, Quarantined

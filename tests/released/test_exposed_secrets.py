@@ -10,7 +10,7 @@ import pytest
 import chatledger
 from chatledger import restore
 from chatledger.access.authenticator import Authenticator
-from chatledger.audit.bundle_check import verify_bundle
+from chatledger.audit.bundle_reader import verify_bundle
 from chatledger.audit.seal import Seal, make_seal
 from chatledger.domain.values import decode
 from chatledger.log.commit import Damaged, Record, write_body, write_header

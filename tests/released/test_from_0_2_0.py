@@ -6,7 +6,7 @@ import pytest
 
 import chatledger
 from chatledger.access.authenticator import Authenticator
-from chatledger.audit.bundle_check import verify_bundle
+from chatledger.audit.bundle_reader import verify_bundle
 from chatledger.audit.seal import Seal
 from chatledger.errors import Erased, Held
 from chatledger.settings import load_settings

@@ -12,7 +12,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from chatledger.custody.erasure_records import erased_in_receipt
+from chatledger.custody.receipts import erased_in_receipt
 from chatledger.domain.ids import key_of
 from chatledger.log.address import key_address
 from chatledger.log.commit import HEADER

@@ -42,7 +42,7 @@ def verify(
     receipts: Receipts = None,
 ) -> None:
     """Check that every chain holds, and that the views equal the log."""
-    from chatledger.audit.bundle_check import verify_bundle
+    from chatledger.audit.bundle_reader import verify_bundle
     from chatledger.audit.seal import Seal
 
     if public_key is not None and bundle is seal_file is None:

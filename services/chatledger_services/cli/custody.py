@@ -10,7 +10,7 @@ from chatledger_services.cli.options import AsJson, OneConversation, WholeUser, 
 from chatledger_services.cli.terminal import pluralise, print_error, print_json, progress_bar, say
 
 if TYPE_CHECKING:
-    from chatledger.custody.erasure_records import ErasureReceipt
+    from chatledger.custody.receipts import ErasureReceipt
 
 Reason = Annotated[
     str | None,

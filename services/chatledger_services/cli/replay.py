@@ -63,7 +63,7 @@ def replay(
 
     if speed is not None and (prompts or not speed > 0):
         raise BadParameter("--speed takes a number above 0, and does not go with --prompts")
-    moment = None if at is None else as_moment(at)
+    moment = as_moment(at)
 
     async def show(chat: "Source") -> None:
         if prompts:

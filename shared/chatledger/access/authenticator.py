@@ -15,7 +15,7 @@ from chatledger.access.visitors import VISITOR_PREFIX
 from chatledger.api.internals import parts_of
 from chatledger.api.ledger import Ledger
 from chatledger.custody.erasure import USER_STAMPS
-from chatledger.custody.erasure_records import ErasureReceipt
+from chatledger.custody.receipts import ErasureReceipt
 from chatledger.custody.restore_list import password_stamp
 from chatledger.domain.ids import USER, check_name
 from chatledger.domain.values import Json, Timestamp

@@ -29,9 +29,12 @@ from chatledger.audit.reads import Read, ReadQuery
 from chatledger.audit.seal import Seal
 from chatledger.custody.archiving import archive
 from chatledger.custody.backup import BackupManifest, back_up
-from chatledger.custody.erasure_records import ErasureReceipt
-from chatledger.custody.receipts import check_receipts, reissue_receipt
-from chatledger.custody.redaction_records import RedactionReceipt
+from chatledger.custody.receipts import (
+    ErasureReceipt,
+    RedactionReceipt,
+    check_receipts,
+    reissue_receipt,
+)
 from chatledger.custody.salvage import AcceptedLoss, accept_loss
 from chatledger.domain.commands.application import check_labels
 from chatledger.domain.commands.profiles import CorrectProfile, ProfileFact

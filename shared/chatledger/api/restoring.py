@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from chatledger.custody.archiving import ARCHIVE_LOCATIONS
 from chatledger.custody.backup import BackupReader, is_secret, reading_backup
-from chatledger.custody.erasure_records import ErasedConversation
+from chatledger.custody.orders import ErasedConversation
 from chatledger.custody.restore_list import (
     FILE_NAME,
     AccountRemoved,

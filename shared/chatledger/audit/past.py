@@ -31,7 +31,7 @@ def in_zone(time: datetime) -> datetime:
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
-def as_moment(at: Moment | str) -> Moment:
+def as_moment(at: Moment | str | None) -> Moment | None:
     """Digits alone are a version, and other text is a time in ISO 8601."""
     if isinstance(at, str):
         try:
@@ -42,7 +42,7 @@ def as_moment(at: Moment | str) -> Moment:
             ) from None
     if isinstance(at, datetime):
         return in_zone(at)
-    if at < 0:
+    if at is not None and at < 0:
         raise InvalidInput(f"a version cannot be {at}")
     return at
 
@@ -91,9 +91,9 @@ class PastState:
         self._labels: dict[int, HistoryLabels] = {}
         self._unanswered: list[int] = []
 
-    async def read(self, log: Log, at: Moment | None = None) -> None:
+    async def read(self, log: Log, at: Moment | str | None = None) -> None:
         """Fold the log up to `at`, or to its head."""
-        async for _ in self._fold(log, at):
+        async for _ in self._fold(log, as_moment(at)):
             pass
 
     async def read_requests(

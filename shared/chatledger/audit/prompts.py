@@ -95,7 +95,7 @@ class RequestResolver:
 
     async def prompt(self, asked: LoggedRequest) -> RecordedPrompt:
         """The request as it was made, or `RequestMismatch`."""
-        event, (params, parts) = asked.event, await self._proven(asked)
+        event, (params, parts) = asked.event, await self.prove(asked)
         is_redacted = event.sha256 == REDACTED
         return RecordedPrompt(
             version=asked.version,
@@ -110,11 +110,8 @@ class RequestResolver:
             recalled=sorted(set(quoted_keys([event]))),
         )
 
-    async def check(self, asked: LoggedRequest) -> None:
-        """Raise what `prompt` would, without building a body."""
-        await self._proven(asked)
-
-    async def _proven(self, asked: LoggedRequest) -> tuple[Json, list[Entry]]:
+    async def prove(self, asked: LoggedRequest) -> tuple[Json, list[Entry]]:
+        """The request's params and messages, checked against its hash. It builds no body."""
         event, conversation = asked.event, str(self._past.conversation)
         if event.assembler > ASSEMBLER or event.api not in (None, *FORMATS):
             raise UpgradeNeeded(

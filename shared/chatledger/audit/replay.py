@@ -43,7 +43,8 @@ async def read_replay(
     log: Log, conversation: ConversationId, at: Moment | str | None, *, links: bool = False
 ) -> Replay:
     """The conversation as it was at a version or a time."""
-    past = await _past(log, conversation, at)
+    past = PastState(conversation)
+    await past.read(log, at)
     latest = next(reversed(past.requests.values()), None)
     request = await _resolver(log, past).prompt(latest) if latest else None
     if links:  # The request keeps its references.
@@ -56,9 +57,9 @@ async def read_prompts(
     log: Log, conversation: ConversationId, after: int, at: Moment | str | None
 ) -> AsyncGenerator[RecordedPrompt]:
     """The requests after a version, in the order they were made. The log is read as they are."""
-    past, moment = PastState(conversation), None if at is None else as_moment(at)
+    past, moment = PastState(conversation), as_moment(at)
     if isinstance(moment, int) and not await _has_version(log, conversation, moment):
-        await _past(log, conversation, moment)  # It names the cause, before any request is given.
+        await PastState(conversation).read(log, moment)  # It names the cause.
     if moment is None and after > _FOLDED_VERSIONS:
         # The whole fold finds what a search cannot, as in an archive, and names any damage.
         with suppress(RequestMismatch, Damaged):
@@ -90,7 +91,7 @@ async def check(
         await require_whole(conversation)
         resolver = _resolver(log, past)
         for asked in past.requests.values():
-            await resolver.check(asked)
+            await resolver.prove(asked)
         for commit in past.with_attachments:
             await check_attachments(log, commit)
     except Erased:
@@ -126,9 +127,3 @@ async def _whole(log: Log, past: PastState, prompt: RecordedPrompt) -> RecordedP
 async def _has_version(log: Log, conversation: ConversationId, version: int) -> bool:
     commits = log.read_versions(log.address(conversation), version, version)
     return bool([commit async for commit in commits])
-
-
-async def _past(log: Log, conversation: ConversationId, at: Moment | str | None) -> PastState:
-    past = PastState(conversation)
-    await past.read(log, None if at is None else as_moment(at))
-    return past

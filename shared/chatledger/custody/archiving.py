@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from chatledger.core import Core
-from chatledger.custody.redaction_records import being_redacted
+from chatledger.custody.orders import being_redacted
 from chatledger.custody.targets import resolve
 from chatledger.domain.attachments import hash_of
 from chatledger.domain.commands.custody import MarkArchived
@@ -76,6 +76,17 @@ async def archive(
     return {"conversations": len(moved), "commits": sum(len(x.seqs) for x in moved.values())}
 
 
+async def erase_archives(core: Core, address: Address, named: Sequence[str | None]) -> None:
+    """Delete a conversation's files, from the locations that markers name and all others."""
+    if named and await core.vault.get(_PURGES, str(address.partition)):
+        raise ArchiveUnavailable(
+            "an interrupted `archive` has left text in the log's files: run it again first"
+        )
+    noted = await core.vault.get(ARCHIVE_LOCATIONS, address.key)
+    await core.log.segments.delete(address.key, [*named, *(noted.value["places"] if noted else ())])
+    await core.vault.delete(ARCHIVE_LOCATIONS, address.key)
+
+
 async def _write_archive(
     core: Core, conversation: ConversationId, actor: str, location: str | None
 ) -> _Archived:
@@ -92,7 +103,7 @@ async def _write_archive(
     if fresh:
         first, through = fresh[0].parse_header().first_version, state.version
         if location:
-            await record_archive_location(core.vault, address.key, location)
+            await _record_location(core.vault, address.key, location)
         name = await log.segments.write(address.key, [await log.stored(r) for r in fresh], location)
         unfiled = (each for each, is_filed in attachments.items() if not is_filed)
         files = {hash_of(each): await store.archive(each, location) for each in unfiled}
@@ -173,29 +184,10 @@ async def _shred(core: Core, address: Address) -> None:
         await shred_with_blobs(core.log.connection, address.stream, reversed(moved))
 
 
-async def require_no_interrupted_purge(vault: Vault, partition: int) -> None:
-    """Raise `ArchiveUnavailable` if the partition's files hold purged text, out of reach."""
-    if await vault.get(_PURGES, str(partition)):
-        raise ArchiveUnavailable(
-            "an interrupted `archive` has left text in the log's files: run it again first"
-        )
-
-
-async def record_archive_location(vault: Vault, key: str, location: str) -> None:
+async def _record_location(vault: Vault, key: str, location: str) -> None:
     """Remember that a file of the conversation with this key may lie at `location`."""
     while True:
         value, revision = await vault.get(ARCHIVE_LOCATIONS, key) or ({"places": []}, 0)
         if location in value["places"]:
             return
         await vault.put(ARCHIVE_LOCATIONS, key, {"places": [*value["places"], location]}, revision)
-
-
-async def archive_locations(vault: Vault, key: str) -> list[str]:
-    """Every location that was noted."""
-    item = await vault.get(ARCHIVE_LOCATIONS, key)
-    return list(item.value["places"]) if item else []
-
-
-async def forget_archive_locations(vault: Vault, key: str) -> None:
-    """Drop the note, once the files are gone."""
-    await vault.delete(ARCHIVE_LOCATIONS, key)

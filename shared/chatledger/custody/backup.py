@@ -18,7 +18,7 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 import msgspec
 
 from chatledger.core import Core
-from chatledger.custody.erasure_records import ErasedConversation
+from chatledger.custody.orders import ErasedConversation
 from chatledger.domain.attachments import hash_of
 from chatledger.domain.ids import new_id
 from chatledger.domain.values import encode

@@ -13,19 +13,18 @@ from itertools import starmap
 
 from chatledger.core import Core
 from chatledger.custody import shredder
-from chatledger.custody.erasure_records import (
-    ORDERS,
+from chatledger.custody.holds import HoldRegister
+from chatledger.custody.orders import (
+    ERASURES,
     ErasedConversation,
-    Erasure,
     ErasureOrder,
     ErasureReason,
-    ErasureReceipt,
     ErasureTarget,
+    run_shielded,
+    store_order,
     unfinished,
-    usage_on,
 )
-from chatledger.custody.holds import HoldRegister
-from chatledger.custody.orders import run_shielded, store_order
+from chatledger.custody.receipts import Erasure, ErasureReceipt, usage_on
 from chatledger.custody.restore_list import UsageKept, add_to_list
 from chatledger.custody.shredder import Tombstones
 from chatledger.custody.targets import nothing_matched, resolve
@@ -69,7 +68,9 @@ class Eraser:
             _, chosen = await resolve(self._core, None, user)  # The tokens may have begun more.
             await self._holds.require_none(chosen, "erasing")
         if dry_run:
-            receipt = await self._preview(chosen, actor)
+            log = self._core.log
+            found = await map_concurrently(partial(take_inventory, log), map(log.address, chosen))
+            receipt = ErasureReceipt(datetime.now(UTC), actor, True, [*map(_erasure, found)])
         else:
             receipt = await self._erase(chosen, actor, "requested", user and key_of(user_id(user)))
         if not (chosen or receipt.resumed):
@@ -93,11 +94,6 @@ class Eraser:
                     await self._finish(order)
 
         await map_concurrently(take_over, await unfinished(self._core))
-
-    async def _preview(self, conversations: Sequence[ConversationId], actor: str) -> ErasureReceipt:
-        addresses = map(self._core.log.address, conversations)
-        inventories = await map_concurrently(partial(take_inventory, self._core.log), addresses)
-        return ErasureReceipt(datetime.now(UTC), actor, True, [*map(_erasure, inventories)])
 
     async def _erase(
         self,
@@ -151,7 +147,7 @@ class Eraser:
         with ExitStack() as leases:  # An order that waits its turn is not abandoned.
             for order in orders:
                 leases.enter_context(self._core.leases.hold(order.id))
-                await store_order(self._core, ORDERS, order.id, order)
+                await store_order(self._core, ERASURES, order.id, order)
             for order in orders:
                 erased += await self._finish(order)
         for order in joined:
@@ -182,14 +178,14 @@ class Eraser:
             erased = [*map(_erasure, await shredder.erase_from_log(self._core, tombstoned))]
             await shredder.scrub_views(self._core, tombstoned)
             await shredder.erase_from_caches(self._core, tombstoned)
-            await self._core.vault.delete(ORDERS, order.id)
+            await self._core.vault.delete(ERASURES, order.id)
             return [replace(each, usage=usage.get(each.key, [])) for each in erased]
 
     async def _join(
         self, order: ErasureOrder, is_ours: Callable[[ErasureTarget], bool]
     ) -> list[Erasure]:
         """Wait for whoever is at work on an order, and finish it if they stop."""
-        while await self._core.vault.get(ORDERS, order.id):
+        while await self._core.vault.get(ERASURES, order.id):
             if await self._is_abandoned(order):
                 return await self._finish(order)
             await asyncio.sleep(_JOIN_SECONDS)
@@ -204,7 +200,7 @@ class Eraser:
     async def _is_abandoned(self, order: ErasureOrder) -> bool:
         """Whether it is still unfinished, and no process says that it is at work on it."""
         return bool(
-            await self._core.vault.get(ORDERS, order.id)
+            await self._core.vault.get(ERASURES, order.id)
             and not await self._core.leases.is_held_anywhere(order.id)
         )
 

@@ -16,8 +16,7 @@ from datetime import UTC, datetime
 from sqlalchemy import Column, Connection, select
 
 from chatledger.core import Core
-from chatledger.custody.erasure_records import unfinished
-from chatledger.custody.redaction_records import being_redacted
+from chatledger.custody.orders import being_redacted, unfinished
 from chatledger.custody.restore_list import ListedHold, ListedRelease, RestoreListEntry, add_to_list
 from chatledger.custody.targets import conversations_of, nothing_matched, resolve
 from chatledger.domain.commands.custody import MarkHeld, Note, PlaceHolds, ReleaseHolds

@@ -13,17 +13,20 @@ import msgspec
 
 from chatledger.core import Core
 from chatledger.custody import shredder
+from chatledger.custody.archiving import erase_archives
 from chatledger.custody.holds import HoldRegister, checked_reason
-from chatledger.custody.orders import read_orders, run_shielded, store_order
-from chatledger.custody.redaction_chain import Chain
-from chatledger.custody.redaction_records import (
+from chatledger.custody.orders import (
     REDACTIONS,
     RedactionOrder,
-    RedactionReceipt,
     RunningRedaction,
     being_redacted,
     is_marker_of,
+    read_orders,
+    run_shielded,
+    store_order,
 )
+from chatledger.custody.receipts import RedactionReceipt
+from chatledger.custody.redaction_chain import Chain
 from chatledger.custody.restore_list import add_to_list
 from chatledger.custody.targets import resolve
 from chatledger.domain import redaction
@@ -279,7 +282,7 @@ class Redactor:
             await AttachmentStore(log, address).shred(reference)
         archives = [c.archive.location for _, c in opened.restated if c.archive]
         if not any(commit.archive for commit in later):  # Else this order was finished before.
-            await shredder.erase_archives(self._core, address, archives)
+            await erase_archives(self._core, address, archives)
         await shredder.scrub_views(self._core, {address: marker})
         await shredder.erase_from_caches(self._core, {address: marker})
 

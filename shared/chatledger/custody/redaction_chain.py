@@ -7,7 +7,7 @@ from typing import Self
 
 from pydantic import TypeAdapter
 
-from chatledger.custody.redaction_records import RedactionOrder
+from chatledger.custody.orders import RedactionOrder
 from chatledger.domain import redaction
 from chatledger.domain.events import Event
 from chatledger.domain.redaction import Events

@@ -4,33 +4,26 @@ It is a file of JSON lines beside the ledger, which each process adds to as it a
 """
 
 import asyncio
-import codecs
 import os
-from collections.abc import AsyncIterator, Callable, Collection, Iterable
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 
-from chatledger.custody.erasure_records import ErasedConversation, erased_in_receipt
-from chatledger.custody.redaction_records import (
-    RedactionOrder,
-    is_redaction_receipt,
-    redacted_in_receipt,
-)
+from chatledger.custody.orders import ErasedConversation, RedactionOrder
+from chatledger.custody.receipts import erased_in_receipt, is_redaction_receipt, read_lines
 from chatledger.domain.events import DailyUsage
 from chatledger.domain.holds import Hold
 from chatledger.domain.ids import key_of
 from chatledger.domain.values import Json, encode
-from chatledger.errors import InvalidInput, LedgerError, Unavailable
+from chatledger.errors import LedgerError, Unavailable
 from chatledger.settings import Settings
 from chatledger.support.files import LockFile, make_data_dir
 
 FILE_NAME = "erasures.jsonl"
-
-T = TypeVar("T")
 
 
 class ListedHold(msgspec.Struct, frozen=True, tag="hold.placed"):
@@ -139,32 +132,7 @@ async def revoking(settings: Settings, entry: RestoreListEntry) -> AsyncIterator
 
 def read_list(path: Path) -> set[RestoreListEntry]:
     """The entries in a list, or the conversations in receipts, one to a line."""
-    return _read(path, _entries_in, "erasure, hold or revocation")
-
-
-def read_receipts(path: Path, trusted: Collection[str]) -> set[ErasedConversation]:
-    """The conversations in receipts, one to a line, which `trusted` keys must have signed."""
-
-    def named(value: Json) -> list[ErasedConversation]:
-        if is_redaction_receipt(value):
-            return [redacted_in_receipt(value, trusted)]
-        return erased_in_receipt(value, trusted)
-
-    return _read(path, named, "receipt of the ledger")
-
-
-def _read(path: Path, parse: Callable[[Json], Iterable[T]], what: str) -> set[T]:
-    try:
-        lines = path.read_bytes().removeprefix(codecs.BOM_UTF8).splitlines()
-    except OSError as error:
-        raise InvalidInput(f"cannot read {path}: {error.strerror}") from None
-    entries: set[T] = set()
-    for number, line in enumerate(lines, 1):
-        try:
-            entries.update(parse(msgspec.json.decode(line, type=dict)) if line.strip() else ())
-        except ValueError as error:
-            raise InvalidInput(f"line {number} of {path} is no {what}: {error}") from None
-    return entries
+    return read_lines(path, _entries_in, "erasure, hold or revocation")
 
 
 def _append(path: Path, entries: Iterable[RestoreListEntry]) -> None:

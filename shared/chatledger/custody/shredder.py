@@ -1,16 +1,13 @@
 """Removing the copies of what was erased or redacted: from views, log, archives and caches."""
 
 import asyncio
-from collections.abc import Sequence
 from itertools import product
 
 from sqlalchemy import Connection
 
 from chatledger.core import Core
 from chatledger.custody.archiving import (
-    archive_locations,
-    forget_archive_locations,
-    require_no_interrupted_purge,
+    erase_archives,
 )
 from chatledger.log.address import Address
 from chatledger.log.commit import Record
@@ -51,15 +48,6 @@ async def erase_from_log(core: Core, tombstoned: Tombstones) -> list[Inventory]:
 
     found = await until_all_end(*map(one_by_one, core.log.partitions))
     return [inventory for some in found for inventory in some]
-
-
-async def erase_archives(core: Core, address: Address, named: Sequence[str | None]) -> None:
-    """Delete a conversation's files, from the locations that markers name and all others."""
-    if named:
-        await require_no_interrupted_purge(core.vault, address.partition)
-    noted = await archive_locations(core.vault, address.key)
-    await core.log.segments.delete(address.key, [*named, *noted])
-    await forget_archive_locations(core.vault, address.key)
 
 
 async def scrub_views(core: Core, tombstoned: Tombstones) -> None:

@@ -5,8 +5,7 @@ from typing import Annotated, TypedDict
 from fastapi import APIRouter, Path, Query, Request
 
 from chatledger import Page
-from chatledger.custody.erasure_records import ErasureReceipt
-from chatledger.custody.redaction_records import RedactionReceipt
+from chatledger.custody.receipts import ErasureReceipt, RedactionReceipt
 from chatledger.domain.holds import HoldEntry, PlacedHold
 from chatledger.domain.ids import parse_conversation
 from chatledger.errors import NotFound

@@ -4,6 +4,7 @@ The server inherits a lock on its pid file. So the lock is held exactly while th
 which keeps a second server off the store and proves that the pid has not been recycled.
 """
 
+import atexit
 import hashlib
 import json
 import os
@@ -17,14 +18,14 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field
 from importlib import metadata
 from pathlib import Path
 from typing import Self
 
 from chatledger.errors import LogUnavailable, Misconfigured
-from chatledger.support.files import LockFile, owner_only, write_private
+from chatledger.support.files import LockFile, data_dir_errors, owner_only, write_private
 
 HOST = "127.0.0.1"
 _FILE = "address.json"
@@ -91,18 +92,14 @@ OLDEST_VERSION = (2, 15)
 def find_binary(configured: Path | None = None) -> Path:
     """The configured binary, else a new enough one on PATH, else the one from the wheel."""
     if configured is not None:
-        return _configured(configured.expanduser())
+        path = configured.expanduser()
+        if (found := shutil.which(path.absolute()) or shutil.which(path)) is None:
+            raise Misconfigured(f"CHATLEDGER_NATS_SERVER_BINARY: {path} is not an executable file")
+        return Path(found).absolute()
     on_path = shutil.which("nats-server")
     if on_path and _version(on_path) >= OLDEST_VERSION:
         return Path(on_path).absolute()
     return _from_wheel()
-
-
-def _configured(path: Path) -> Path:
-    found = shutil.which(path.absolute()) or shutil.which(path)
-    if found is None:
-        raise Misconfigured(f"CHATLEDGER_NATS_SERVER_BINARY: {path} is not an executable file")
-    return Path(found).absolute()
 
 
 def _version(binary: str) -> tuple[int, ...]:
@@ -145,29 +142,56 @@ _RECORD_PID_AND_RUN = 'echo $$ >&0 && exec "$0" --config server.conf'
 
 
 class ServerProcess:
-    """Starts and stops the server. Callers take turns: see `Membership`."""
+    """Counts as a user of a data dir's server from its creation until `leave`. Every method blocks.
 
-    def __init__(self, pid_file: LockFile, binary: Path | None) -> None:
-        self._pid_file = pid_file
+    Every user holds a shared lock on `users.lock`, so the kernel keeps the count, also through a
+    crash. Users come and go one at a time, through `gate.lock`, so nobody attaches to a server
+    that the last user is stopping.
+    """
+
+    def __init__(self, data_dir: Path, binary: Path | None) -> None:
         self._binary = binary
-        self._folder = pid_file.path.parent
-        self._log = self._folder / "server.log"
+        self._owner = os.getpid()
+        self._folder = folder = data_dir / "nats"
+        self._log = folder / "server.log"
         self._reaper: threading.Thread | None = None
+        with data_dir_errors(data_dir), ExitStack() as files:
+            folder.mkdir(mode=0o700, exist_ok=True)
+            # Kept open, so that the server can be stopped even if the folder is deleted.
+            self._gate = files.enter_context(LockFile(folder / "gate.lock"))
+            self._users = files.enter_context(LockFile(folder / "users.lock"))
+            self._pid_file = files.enter_context(LockFile(folder / "server.pid"))
+            with self._gate.exclusive():
+                self._users.acquire(shared=True)
+            self._files = files.pop_all()
+        atexit.register(self.leave)
 
-    def ensure_running(self) -> ServerAddress:
-        """The server's address, after starting it if it is not alive."""
-        if not self._pid_file.is_in_place():
-            raise Misconfigured(f"{self._folder} was moved or deleted while in use: start again")
-        if self._is_alive():
-            address = ServerAddress.load(self._folder)
-            if address is None:
-                raise Misconfigured(
-                    f"the address of the server in {self._folder} is lost: "
-                    f"stop process {self.pid} and start again"
-                )
-            if self._wait_until_ready(address):
-                return address
-        return self._start()
+    @property
+    def is_inherited(self) -> bool:
+        """Whether this is a forked child's copy, whose locks are really the parent's."""
+        return os.getpid() != self._owner
+
+    def ensure_running(self, stuck: str | None = None) -> str:
+        """Start the server unless it runs, and return its URL.
+
+        If it still has the pid of a `stuck` run, it is stopped first. On a full disk it stays up.
+        """
+        with data_dir_errors(self._folder.parent), self._gate.exclusive():
+            if self.pid == stuck:
+                self.require_room()
+                self._stop()
+            return (self._attach() or self._start()).url
+
+    def leave(self) -> None:
+        """Stop counting as a user, and stop the server if no other is left."""
+        atexit.unregister(self.leave)
+        with self._files:
+            if self.is_inherited:
+                return
+            with self._gate.exclusive():
+                self._users.release()
+                if not self._users.is_held_elsewhere():
+                    self._stop()
 
     @property
     def pid(self) -> str:
@@ -181,7 +205,20 @@ class ServerProcess:
             file.flush()
             os.fsync(file.fileno())
 
-    def stop(self) -> None:
+    def _attach(self) -> ServerAddress | None:
+        """The server's address, if it is alive."""
+        if not self._pid_file.is_in_place():
+            raise Misconfigured(f"{self._folder} was moved or deleted while in use: start again")
+        if not self._is_alive():
+            return None
+        if (address := ServerAddress.load(self._folder)) is None:
+            raise Misconfigured(
+                f"the address of the server in {self._folder} is lost: "
+                f"stop process {self.pid} and start again"
+            )
+        return address if self._wait_until_ready(address) else None
+
+    def _stop(self) -> None:
         """Return once the server has exited."""
         for ending in (signal.SIGTERM, signal.SIGKILL):
             self._signal(ending)

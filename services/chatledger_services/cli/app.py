@@ -13,10 +13,8 @@ from chatledger_services.cli import (
     analytics,
     audit,
     backup,
-    chat,
     conversations,
     custody,
-    import_,
     keys,
     projects,
     reads,
@@ -40,7 +38,9 @@ def build_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    add_commands(app, serve.up, serve.serve, upkeep.status, chat.chat, import_.import_)
+    add_commands(
+        app, serve.up, serve.serve, upkeep.status, conversations.chat, conversations.import_
+    )
     add_commands(app, conversations.conversations, conversations.metadata, conversations.remove)
     add_commands(app, replay.replay, upkeep.rebuild, audit.verify)
     app.command()(upkeep.migrate)

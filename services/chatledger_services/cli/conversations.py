@@ -1,13 +1,15 @@
-"""The commands `conversations`, `metadata` and `remove`."""
+"""The commands `conversations`, `metadata`, `remove`, `chat` and `import`."""
 
+import secrets
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, BadParameter, Exit, Option
 
 from chatledger.domain.ids import key_of
-from chatledger_services.cli.options import AsJson, Conversation, as_text, with_ledger
+from chatledger_services.cli.options import AsJson, Conversation, Model, as_text, with_ledger
 from chatledger_services.cli.reads import record_read
-from chatledger_services.cli.terminal import print_error, print_json, say
+from chatledger_services.cli.terminal import pluralise, print_error, print_json, progress_bar, say
 
 if TYPE_CHECKING:
     from chatledger import Ledger, Page
@@ -78,6 +80,50 @@ def remove(conversation: Conversation) -> None:
     """Take a conversation out of its user's lists, memory and recall. The record stays."""
     with_ledger(lambda ledger: ledger.conversation(conversation).remove())
     say(f"removed {conversation}")
+
+
+def chat(
+    conversation: Annotated[
+        str | None,
+        Argument(metavar="[ID]", help="user:project:session, or a new one.", callback=as_text),
+    ] = None,
+    model: Model = None,
+) -> None:
+    """Chat in the terminal. Ctrl-C cancels an answer, Ctrl-D leaves."""
+    from chatledger_services.cli.dialogue import converse, sender_for
+
+    async def talk(ledger: "Ledger") -> bool:
+        opened = ledger.conversation(conversation or f"me:default:{secrets.token_hex(4)}")
+        return await converse(opened, sender_for(opened, ledger.settings))
+
+    raise Exit(0 if with_ledger(talk, model=model) else 1)
+
+
+def import_(
+    file: Annotated[
+        Path,
+        Argument(
+            metavar="FILE", readable=False, help="JSON Lines, or an export of ChatGPT or Claude."
+        ),
+    ],
+    project: Annotated[str, Option(metavar="NAME", help="The project to import into.")],
+    user: Annotated[str, Option(metavar="NAME", help="Whose they are.", callback=as_text)],
+) -> None:
+    """Import conversations. Running it twice adds nothing."""
+    from chatledger.api.importer import Importer
+
+    importer = Importer(user, project, lambda bad: print_error(f"{bad.where}: {bad.cause}"))
+    with progress_bar("Importing") as advance:
+        counts = with_ledger(lambda ledger: importer.run(ledger, file, advance))
+    say(
+        f"imported {pluralise(counts.conversations, 'conversation')}: "
+        f"{pluralise(counts.added, 'message')} added, {counts.known:,} already there"
+    )
+    for kind, count in counts.left_out.most_common():
+        say(f"left out: {kind}: {count:,}")
+    if counts.bad:
+        print_error(f"error: {pluralise(counts.bad, 'record')} could not be imported")
+        raise Exit(1)
 
 
 def labels_of(given: list[str] | None) -> dict[str, str]:

@@ -8,7 +8,7 @@ import psutil
 
 from benchmarks.isolation import resident_bytes
 from benchmarks.provider import MODEL
-from chatledger.embedded import EmbeddedServer
+from chatledger.embedded.server import EmbeddedServer
 from chatledger.settings import load_settings
 from tests.rig.commands import Service
 from tests.rig.servers import PostgreSQL

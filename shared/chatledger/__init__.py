@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from chatledger.api.chat import Chat, Reply, Turn, Window
     from chatledger.api.ledger import Ledger, connect
     from chatledger.api.restoring import restore
-    from chatledger.api.sync import SyncChat, SyncLedger, connect_sync
+    from chatledger.api.sync.handles import SyncChat, SyncLedger, connect_sync
     from chatledger.domain.projects import Project
     from chatledger.domain.recorded import RecordedEvent
     from chatledger.settings import Settings
@@ -38,7 +38,7 @@ __all__ = [
 # Names load on first use, so that importing the domain loads no database or NATS client.
 _MODULES = (
     *("settings", "domain.projects", "domain.recorded", "views.pages"),
-    *("api.chat", "api.ledger", "api.restoring", "api.sync"),
+    *("api.chat", "api.ledger", "api.restoring", "api.sync.handles"),
 )
 
 

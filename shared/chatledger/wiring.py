@@ -15,8 +15,8 @@ from chatledger.custody.retention import Retention
 from chatledger.domain.ids import PROJECTS
 from chatledger.domain.prompt.strategies import Strategy
 from chatledger.domain.prompt.token_counter import Tokenizer
-from chatledger.embedded import EmbeddedServer, embedded_ledger
-from chatledger.embedded.data_dir import note_external_log, require_no_external_log
+from chatledger.embedded.data_dir import embedded_ledger, note_external_log, require_no_external_log
+from chatledger.embedded.server import EmbeddedServer
 from chatledger.errors import Misconfigured, Unavailable
 from chatledger.log.capacity import needs_restart
 from chatledger.log.connection import Connection
@@ -35,7 +35,6 @@ from chatledger.recall.tables import pgvectors, vectors
 from chatledger.recall.vectors import erase_vectors
 from chatledger.recall.view import RECALL, RecallView
 from chatledger.settings import Settings
-from chatledger.store.admin_log import AdminLog
 from chatledger.store.events import ConversationEvents
 from chatledger.store.loader import open_loader
 from chatledger.store.maintenance import MaintenanceRun, repeat
@@ -76,8 +75,6 @@ class Parts(Core):
     jobs: JobRunner
     recall: Recall
     turns: Turns
-    running: Tasks
-    """The tasks that shutdown waits for."""
 
     def __post_init__(self) -> None:
         self.holds = HoldRegister(self)
@@ -180,7 +177,6 @@ async def open_parts(
             projects=projects,
             jobs=jobs,
             recall=recall,
-            admin_log=AdminLog(writer),
             turns=turns,
             running=running,
             erase_vectors=erase_vectors,

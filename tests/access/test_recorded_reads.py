@@ -6,10 +6,10 @@ import pytest
 
 import chatledger
 from chatledger.audit import reads
+from chatledger.core import Core
 from chatledger.domain.ids import key_of
 from chatledger.errors import Quarantined, ViewUnavailable
 from chatledger.log.log import Log
-from chatledger.store.admin_log import AdminLog
 from chatledger.views.reader import ViewReader
 from chatledger_services.gateway.auth.rules import RULES
 from tests.access.callers import bearer, key, make_key, ok, token
@@ -141,7 +141,7 @@ async def test_a_read_that_cannot_be_recorded_is_refused_and_chat_goes_on(http, 
         raise Quarantined("the record of acts is damaged")
 
     with monkeypatch.context() as patch:
-        patch.setattr(AdminLog, "record", refuse)
+        patch.setattr(Core, "record_act", refuse)
         for headers in (producer, browser, None):
             ok(await http.post(f"{CHAT}/turns", json=said("sesame"), headers=headers))
         for path in (f"{CHAT}/messages", "/api/conversations"):

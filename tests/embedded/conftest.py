@@ -4,12 +4,12 @@ import sys
 import psutil
 import pytest
 
-from chatledger.embedded import EmbeddedServer
+from chatledger.embedded.server import EmbeddedServer
 from chatledger.settings import load_settings
 
 PRELUDE = """
 import asyncio, os, sys
-from chatledger.embedded import EmbeddedServer
+from chatledger.embedded.server import EmbeddedServer
 from chatledger.settings import load_settings
 server = EmbeddedServer(load_settings(data_dir=sys.argv[1]))
 """

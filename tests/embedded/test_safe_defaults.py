@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import nats
 import pytest
 
-from chatledger.embedded import admin_key
+from chatledger.embedded.data_dir import admin_key
 from chatledger.errors import Misconfigured
 from chatledger.settings import load_settings
 

@@ -45,7 +45,7 @@ async def test_an_old_backup_lets_nobody_log_in_seal_or_erase(released, data_dir
         assert await authority.authenticate_session(released["cookie"]) is None
 
         forged = await make_seal(log, exposed, None)
-        await ledger._parts.admin_log.record(
+        await ledger._parts.record_act(
             ledger.actor, "ledger.sealed", {"signature": forged.signature}
         )
         for public_key in (None, exposed.public_key):

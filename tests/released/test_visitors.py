@@ -36,7 +36,7 @@ async def test_a_cookie_of_the_first_release(monkeypatch, backed_up, trusted, is
     async with chatledger.connect(model="echo", partitions=1) as ledger:
         await ledger._parts.vault.put("secret", "signing", {"secret": OLD_SECRET})
         if backed_up:
-            await ledger._parts.admin_log.record(ledger.actor, "ledger.backed_up", {"commits": 1})
+            await ledger._parts.record_act(ledger.actor, "ledger.backed_up", {"commits": 1})
         await ledger.backup("by-this-release.zip")
 
         user, renewed = await visit(ledger, old_cookie(OLD_VISITOR))

@@ -1,7 +1,8 @@
 """`chatledger accounts`."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from typer import Argument, Option, Typer, confirm, prompt
 
@@ -9,9 +10,9 @@ from chatledger_services.cli.options import AsJson, add_commands, with_ledger
 from chatledger_services.cli.terminal import print_json, say
 
 if TYPE_CHECKING:
-    from chatledger import Ledger
     from chatledger.access.authenticator import Authenticator
 
+T = TypeVar("T")
 Name = Annotated[str, Argument(metavar="NAME")]
 
 
@@ -25,15 +26,13 @@ def commands() -> Typer:
 def add(name: Name) -> None:
     """Make an account. Its password is asked for, or read from standard input."""
     secret = _read_password()
-    account = with_ledger(
-        lambda ledger: authenticator_of(ledger).accounts.add(name, secret, by=ledger.actor)
-    )
+    account = with_access(lambda access, by: access.accounts.add(name, secret, by=by))
     say(f"Added {account['name']}.")
 
 
 def list_(as_json: AsJson = False) -> None:
     """Show each account, and the projects that it owns."""
-    accounts = with_ledger(lambda ledger: authenticator_of(ledger).accounts.all())
+    accounts = with_access(lambda access, _: access.accounts.all())
     if as_json:
         print_json(accounts)
         return
@@ -45,15 +44,13 @@ def list_(as_json: AsJson = False) -> None:
 def password(name: Name) -> None:
     """Give an account a new password, which ends its sessions."""
     secret = _read_password()
-    with_ledger(
-        lambda ledger: authenticator_of(ledger).accounts.set_password(name, secret, by=ledger.actor)
-    )
+    with_access(lambda access, by: access.accounts.set_password(name, secret, by=by))
     say("Changed the password.")
 
 
 def admit(name: Name) -> None:
     """Let someone who registered chat in every project, like an account that you added."""
-    with_ledger(lambda ledger: authenticator_of(ledger).accounts.admit(name, by=ledger.actor))
+    with_access(lambda access, by: access.accounts.admit(name, by=by))
     say("Admitted the account.")
 
 
@@ -63,15 +60,13 @@ def remove(
     """Erase an account with its keys and its own chats, and release its projects."""
     if not yes:
         confirm("Erase this account and its chats for good?", abort=True, err=True)
-    receipt = with_ledger(
-        lambda ledger: authenticator_of(ledger).remove_account(name, by=ledger.actor)
-    )
+    receipt = with_access(lambda access, by: access.remove_account(name, by=by))
     say(f"Removed the account. Conversations erased: {len(receipt.conversations)}.")
 
 
 def release(project: Annotated[str, Argument(metavar="PROJECT")]) -> None:
     """Take a project from the account that owns it. Its settings and conversations stay."""
-    with_ledger(lambda ledger: authenticator_of(ledger).ownership.release(project, by=ledger.actor))
+    with_access(lambda access, by: access.ownership.release(project, by=by))
     say(f"Released {project}. Its settings are still those that the account chose.")
 
 
@@ -82,8 +77,8 @@ def _read_password() -> str:
     return sys.stdin.readline().rstrip("\r\n")
 
 
-def authenticator_of(ledger: "Ledger") -> "Authenticator":
-    """The ledger's keys and accounts."""
+def with_access(work: Callable[["Authenticator", str], Awaitable[T]]) -> T:
+    """Run `work` with the ledger's keys and accounts, and the actor who typed the command."""
     from chatledger.access.authenticator import Authenticator
 
-    return Authenticator(ledger)
+    return with_ledger(lambda ledger: work(Authenticator(ledger), ledger.actor))

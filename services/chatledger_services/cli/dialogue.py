@@ -13,7 +13,7 @@ from urllib.parse import quote
 import httpx2
 
 from chatledger import Chat, LedgerError, RecordedEvent, Settings
-from chatledger.embedded import admin_key
+from chatledger.embedded.data_dir import admin_key
 from chatledger.errors import Misconfigured, Unavailable
 from chatledger.support.files import make_data_dir
 from chatledger.support.tasks import ThreadPool, until_first_ends

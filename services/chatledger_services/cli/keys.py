@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from chatledger_services.cli.accounts import authenticator_of
-from chatledger_services.cli.options import AsJson, add_commands, with_ledger
+from chatledger_services.cli.accounts import with_access
+from chatledger_services.cli.options import AsJson, add_commands
 from chatledger_services.cli.terminal import print_error, print_json, say
 
 if TYPE_CHECKING:
-    from chatledger import Ledger
     from chatledger.access.grant import Grant
 
 
@@ -34,10 +33,8 @@ def create(
 ) -> None:
     """Make a key, and print it. It cannot be shown again."""
     roles, projects = role or ["producer"], project or None
-    made = with_ledger(
-        lambda ledger: authenticator_of(ledger).keys.create(
-            name, roles, projects, by=_operator(ledger)
-        )
+    made = with_access(
+        lambda access, by: access.keys.create(name, roles, projects, by=_operator(by))
     )
     if as_json:
         print_json(made)
@@ -48,7 +45,7 @@ def create(
 
 def list_(as_json: AsJson = False) -> None:
     """Show each key's id, roles, projects and name."""
-    keys = with_ledger(lambda ledger: authenticator_of(ledger).keys.all(by=_operator(ledger)))
+    keys = with_access(lambda access, by: access.keys.all(by=_operator(by)))
     if as_json:
         print_json(keys)
         return
@@ -59,11 +56,11 @@ def list_(as_json: AsJson = False) -> None:
 
 def revoke(key_id: Annotated[str, Argument(metavar="ID")]) -> None:
     """End a key on every gateway, with its streams and the tokens that it made."""
-    with_ledger(lambda ledger: authenticator_of(ledger).keys.revoke(key_id, by=_operator(ledger)))
+    with_access(lambda access, by: access.keys.revoke(key_id, by=_operator(by)))
     say(f"Revoked key {key_id}.")
 
 
-def _operator(ledger: "Ledger") -> "Grant":
+def _operator(actor: str) -> "Grant":
     from chatledger.access.grant import ADMIN
 
-    return replace(ADMIN, name=ledger.actor)
+    return replace(ADMIN, name=actor)

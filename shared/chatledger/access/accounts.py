@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from argon2 import PasswordHasher
@@ -31,42 +32,14 @@ _NAME = re.compile(r"\w[\w.@+-]{0,63}")
 MAX_PROJECTS = 20
 
 
-class Passwords:
-    """Hashes and checks passwords, a few at a time."""
-
-    def __init__(self) -> None:
-        self._hasher = PasswordHasher()
-        self._slots = asyncio.Semaphore(_AT_ONCE)
-
-    async def hash(self, password: str) -> str:
-        """The hash of a new password."""
-        if not MIN_LENGTH <= len(password) <= MAX_LENGTH:
-            raise InvalidInput(f"a password has from {MIN_LENGTH} to {MAX_LENGTH} characters")
-        async with self._slots:
-            return await asyncio.to_thread(self._hasher.hash, password)
-
-    async def matches(self, hashed: str | None, password: str) -> bool:
-        """With no hash it takes as long, so that timing does not tell who has an account."""
-        async with self._slots:
-            return await asyncio.to_thread(self._matches, hashed, password)
-
-    def _matches(self, hashed: str | None, password: str) -> bool:
-        if not hashed:  # A restore empties one that had been replaced.
-            self._hasher.hash(password)
-            return False
-        try:
-            return self._hasher.verify(hashed, password)
-        except VerificationError:
-            return False
-
-
 class Accounts:
     """The accounts in the vault. Names are compared without regard to case."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._parts = parts_of(ledger)
         self._vault_cache = VaultCache(self._parts.vault, "account")
-        self._passwords = Passwords()
+        self._hasher = PasswordHasher()
+        self._hashing = asyncio.Semaphore(_AT_ONCE)
 
     async def add(self, name: str, password: str, *, by: str, stranger: bool = False) -> Json:
         """Make an account. A `stranger` has registered, and nobody has vouched for them."""
@@ -75,14 +48,14 @@ class Accounts:
         account: Json = {
             "id": new_id(),
             "name": name,
-            "password": await self._passwords.hash(password),
+            "password": await self._hash(password),
             "projects": [],
             "stranger": stranger,
             "created_at": datetime.now(UTC).isoformat(timespec="seconds"),
         }
         if not await self._vault_cache.add(name, account):
             raise Conflict(f"the name {name} is taken")
-        await self._parts.admin_log.record(by, "account.created", {"id": account["id"]})
+        await self._parts.record_act(by, "account.created", {"id": account["id"]})
         return account
 
     async def get(self, name: str, *, fresh: bool = False) -> Json | None:
@@ -104,15 +77,20 @@ class Accounts:
     async def check(self, name: str, password: str) -> Json:
         """The account, if this is its password. An unknown name is refused in the same way."""
         account = await self.get(name, fresh=True)
-        matches = await self._passwords.matches(account["password"] if account else None, password)
-        if account is None or not matches:
-            raise Unauthorized("the name or the password is wrong")
-        return account
+        async with self._hashing:
+            # A restore empties a password that had been replaced.
+            if account is not None and account["password"]:
+                with suppress(VerificationError):
+                    await asyncio.to_thread(self._hasher.verify, account["password"], password)
+                    return account
+            else:  # It takes as long, so that timing does not tell who has an account.
+                await asyncio.to_thread(self._hasher.hash, password)
+        raise Unauthorized("the name or the password is wrong")
 
     async def set_password(self, name: str, password: str, *, by: str) -> Json:
         """Change a password, which ends every session of the account."""
         account = await self.require(name)
-        new = {"password": await self._passwords.hash(password)}
+        new = {"password": await self._hash(password)}
         replaced = PasswordChanged(password_stamp(account))
         async with revoking(self._parts.settings, replaced):
             await self._vault_cache.change(account["name"], lambda old: old | new)
@@ -140,8 +118,14 @@ class Accounts:
 
         await self._vault_cache.change(name, edit)
 
+    async def _hash(self, password: str) -> str:
+        if not MIN_LENGTH <= len(password) <= MAX_LENGTH:
+            raise InvalidInput(f"a password has from {MIN_LENGTH} to {MAX_LENGTH} characters")
+        async with self._hashing:
+            return await asyncio.to_thread(self._hasher.hash, password)
+
     async def _record_change(self, account: Json, by: str, **details: bool) -> None:
-        await self._parts.admin_log.record(by, "account.changed", {"id": account["id"], **details})
+        await self._parts.record_act(by, "account.changed", {"id": account["id"], **details})
 
 
 def account_grant(account: Json) -> Grant:
@@ -185,7 +169,7 @@ class Ownership:
         async with revoking(self._parts.settings, ProjectReleased(project)):
             await self._accounts.set_owns(name, project, owns=False)
             await self._vault_cache.change(project, lambda _: {})
-            await self._parts.admin_log.record(by, "account.changed", {"released": project})
+            await self._parts.record_act(by, "account.changed", {"released": project})
 
     async def is_owned(self, project: str) -> bool:
         """Whether it is an account's, and so may use no provider that it was not given."""

@@ -19,7 +19,7 @@ from chatledger.custody.receipts import ErasureReceipt
 from chatledger.custody.restore_list import password_stamp
 from chatledger.domain.ids import USER, check_name
 from chatledger.domain.values import Json, Timestamp
-from chatledger.embedded import admin_key
+from chatledger.embedded.data_dir import admin_key
 from chatledger.errors import InvalidInput, NotFound
 
 TOKEN_SECONDS = 3600

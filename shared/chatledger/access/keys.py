@@ -73,13 +73,15 @@ class Keys:
         if not by.covers(_scope(item)):
             raise Forbidden("a key cannot reach further than its maker: name your own `projects`")
         if by.account is not None:
-            await self._require_room(by.account)
+            made = sum(each["account"] == by.account for each in await self._vault_cache.all())
+            if made >= MAX_KEYS_OF_AN_ACCOUNT:
+                raise Forbidden(f"an account may have {MAX_KEYS_OF_AN_ACCOUNT} keys: revoke one")
         for project in projects or ():
             await self._ownership.require_no_stranger(by, project)
         for project in projects or ():
             await self._ownership.reserve(project)
         key = f"clk_{item['id']}_{secrets.token_hex(24)}"
-        await self._parts.admin_log.record(by.actor, "key.created", dict(item), done=False)
+        await self._parts.record_act(by.actor, "key.created", dict(item), done=False)
         await self._vault_cache.add(
             item["id"], {**item, "hash": digest(key), "account": by.account}
         )
@@ -132,7 +134,7 @@ class Keys:
         async with revoking(self._parts.settings, KeyRevoked(item["id"])):
             await self._vault_cache.remove(item["id"])
             details = {"id": item["id"], "name": item["name"]}
-            await self._parts.admin_log.record(actor, "key.revoked", details)
+            await self._parts.record_act(actor, "key.revoked", details)
         await self._parts.vault.delete(_USES, item["id"])
 
     async def _grant(self, item: Json) -> Grant:
@@ -142,11 +144,6 @@ class Keys:
             projects = frozenset(item["projects"]).intersection(account.get("projects", ()))
         roles = frozenset(item["roles"])
         return Grant("key", item["id"], item["name"], roles, projects, account=owner)
-
-    async def _require_room(self, account: str) -> None:
-        made = sum(item["account"] == account for item in await self._vault_cache.all())
-        if made >= MAX_KEYS_OF_AN_ACCOUNT:
-            raise Forbidden(f"an account may have {MAX_KEYS_OF_AN_ACCOUNT} keys: revoke one")
 
 
 def digest(key: str) -> str:

@@ -77,14 +77,10 @@ class Export:
         )
         self._reader = EventReader(core.log, self._selection, query.after)
         self._format = format_named(query.format, self._table.columns)
+        self.media_type = self._format.media_type
         self._ends: list[int] = []
         self._rows = 0
         self._damaged: dict[str, str] = {}
-
-    @property
-    def media_type(self) -> str:
-        """That of the file."""
-        return self._format.media_type
 
     @property
     def result(self) -> ExportResult:
@@ -121,7 +117,7 @@ class Export:
             "until": query.until and query.until.isoformat(),
             "after": query.after,
         }
-        await self._core.admin_log.record(actor, "ledger.exported", details, done=False)
+        await self._core.record_act(actor, "ledger.exported", details, done=False)
         return self
 
     async def chunks(self, on_progress: OnProgress | None = None) -> AsyncGenerator[bytes]:

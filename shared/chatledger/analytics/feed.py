@@ -13,7 +13,6 @@ from chatledger.domain.recorded import RecordedEvent
 from chatledger.errors import LogUnavailable
 from chatledger.log.connection import Connection
 from chatledger.log.latest import LatestValues
-from chatledger.support.tasks import Tasks
 
 _SAVE_SECONDS = 1
 
@@ -31,17 +30,9 @@ class Feed(AsyncGenerator[RecordedEvent]):
     """
 
     def __init__(
-        self,
-        core: Core,
-        closers: Tasks,
-        name: str,
-        selection: EventFilter,
-        *,
-        follow: bool,
-        restart: bool,
+        self, core: Core, name: str, selection: EventFilter, *, follow: bool, restart: bool
     ) -> None:
-        """Shutdown must wait for the tasks in `closers`."""
-        self._core, self._closers = core, closers
+        self._core = core
         self._cursors = saved_cursors(core.log.connection)
         self._key = key_of(name)
         self._closing = f"closing feed {name}"
@@ -107,10 +98,7 @@ class Feed(AsyncGenerator[RecordedEvent]):
 
     def _leave(self) -> None:
         """Nothing can be awaited here, so close among the tasks that the ledger waits for."""
-        self._closers.spawn(self._close()).set_name(self._closing)
-
-    async def _close(self) -> None:
-        await self._events.aclose()
+        self._core.running.spawn(self._events.aclose()).set_name(self._closing)
 
     async def _wait_for_closing(self) -> None:
         if closing := [task for task in asyncio.all_tasks() if task.get_name() == self._closing]:

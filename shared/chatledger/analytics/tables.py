@@ -57,8 +57,8 @@ def table_named(name: TableName, views: ViewReader) -> ExportTable:
         "events": Events(),
         "messages": Messages(),
         "turns": Turns(views),
-        "calls": Calls(views),
-        "chores": JobCalls(views),
+        "calls": Calls(views, in_turns=True),
+        "chores": Calls(views, in_turns=False),
     }
     if name not in tables:
         raise InvalidInput(f"table must be one of {', '.join(get_args(TableName))}, not {name!r}")
@@ -151,12 +151,13 @@ class Turns(ExportTable):
 class Calls(ExportTable):
     """A model call has its row when it ends: in a turn, beside one, or for a job."""
 
-    def __init__(self, views: ViewReader) -> None:
-        self.types = ("message.added", *STATUS_OF, *_JOB_OUTCOMES)
+    def __init__(self, views: ViewReader, *, in_turns: bool) -> None:
+        """Without those `in_turns`, it has side calls, and those for summaries and profiles."""
+        self.types = ("message.added", *STATUS_OF, *_JOB_OUTCOMES) if in_turns else _JOB_OUTCOMES
         self.columns = {
             **_OWNER_COLUMNS,
             "version": "integer",
-            "turn_id": "text",
+            **({"turn_id": "text"} if in_turns else {}),
             "purpose": "text",
             **_CALL,
             **_COST,
@@ -168,15 +169,6 @@ class Calls(ExportTable):
         found = await _calls(self._views, usage.priced_calls, [(event, None) for event in events])
         ended = {at: row | {"version": row["ended_version"]} for at, row in found.items()}
         return _call_rows(events, ended, self.columns)
-
-
-class JobCalls(Calls):
-    """The calls outside turns: side calls, and those for summaries and profiles."""
-
-    def __init__(self, views: ViewReader) -> None:
-        super().__init__(views)
-        self.types = _JOB_OUTCOMES
-        self.columns = {name: kind for name, kind in self.columns.items() if name != "turn_id"}
 
 
 async def _calls(

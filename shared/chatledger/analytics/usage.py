@@ -189,8 +189,7 @@ def turn_page(
     query = select(priced_turns).where(c.generation == generation, c.conversation_key == key)
     query = query.where(c.version > after).order_by(c.version).limit(check_limit(limit) + 1)
     rows = [row._asdict() for row in sql.execute(query)]
-    shown = [row | {"created_at": time_text(row["created_at"])} for row in rows[:limit]]
-    items = msgspec.convert(shown, list[TurnSummary])  # It leaves out the other columns.
+    items = [_turn_summary(row) for row in rows[:limit]]
     return Page(items, str(rows[limit - 1]["version"]) if len(rows) > limit else None)
 
 
@@ -263,6 +262,11 @@ def _spending(priced: FromClause) -> list[ColumnElement[Any]]:
         func.sum(case((c.cost.is_(None), c.calls))).label("unpriced_calls"),
         func.sum(case((c.purpose != TURN, c.cost))).label("chore_cost"),
     ]
+
+
+def _turn_summary(row: Row) -> TurnSummary:
+    shown = {name: row[name] for name in TurnSummary.__annotations__}
+    return msgspec.convert(shown | {"created_at": time_text(row["created_at"])}, TurnSummary)
 
 
 def _figures(sums: Sums) -> UsageTotals:

@@ -12,7 +12,7 @@ from typing import Any, Literal, Self, TypeVar, Unpack
 from pydantic import BaseModel
 
 from chatledger.api.history import HistoryReader
-from chatledger.audit.past import Moment, version_at
+from chatledger.audit.past import Moment, PastState, version_at
 from chatledger.audit.prompts import RecordedPrompt
 from chatledger.audit.replay import ConversationCheck, Replay, check, read_prompts, read_replay
 from chatledger.domain.attachments import Attachment, AttachmentForm, wants_links
@@ -39,8 +39,7 @@ from chatledger.domain.prompt.requests import LeftOut, params_of
 from chatledger.domain.recorded import RecordedEvent
 from chatledger.domain.transcripts import MAX_TITLE, Transcript
 from chatledger.domain.values import Json, clone, storable
-from chatledger.errors import InvalidInput, NotFound, TurnExists
-from chatledger.store.events import ConversationEvents
+from chatledger.errors import InvalidInput, TurnExists
 from chatledger.turns.intake import Chunks
 from chatledger.turns.outcomes import outcome_of
 from chatledger.turns.owner import TurnOwner
@@ -200,9 +199,13 @@ class Chat:
 
     async def state(self, *, at: int | None = None) -> Json:
         """The state slots, now or as of a version."""
-        if at is not None:
-            return await _slots_at(self._parts.events, self.conversation, at)
-        slots: Json = clone((await self._parts.loader.state(self.conversation)).slots)
+        if at is None:
+            state = await self._parts.loader.state(self.conversation)
+        else:
+            await self._parts.views.require_whole(self.conversation)
+            await (past := PastState(self.conversation)).read(self._parts.log, at)
+            state = past.state
+        slots: Json = clone(state.slots)
         return slots
 
     async def set_state(
@@ -463,17 +466,3 @@ class Turn:
     async def _fail(self, error: BaseException) -> None:
         # Shielded, because web frameworks cancel a request's task again at every await.
         await asyncio.shield(self._owner.end_in_background(outcome_of(error)))
-
-
-async def _slots_at(log: ConversationEvents, conversation: ConversationId, version: int) -> Json:
-    """The state slots just after the event with this version."""
-    slots: Json = {}
-    reached = 0
-    async with aclosing(log.read(conversation, 0, links=True)) as events:
-        while reached < version and (event := await anext(events, None)):
-            reached = event.version
-            if event.type == "state.set":
-                slots |= event.data["values"]
-    if reached != version:
-        raise NotFound(f"{conversation} has no version {version}")
-    return {name: value for name, value in slots.items() if value is not None}

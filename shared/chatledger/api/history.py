@@ -4,14 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from chatledger.core import Core
-from chatledger.domain.attachments import (
-    Attachment,
-    attachment_of,
-    linked,
-    part_with_data,
-    references,
-    size_of,
-)
+from chatledger.domain.attachments import Attachment, attachment_of, linked, part_with_data
 from chatledger.domain.deltas import as_message
 from chatledger.domain.evolve import entry_of
 from chatledger.domain.ids import ConversationId
@@ -52,18 +45,13 @@ class HistoryReader:
         items, size = [], 0
         for row in rows[: query.limit]:
             if "message" not in row:
-                message, weight = await self._message(row)
+                conversation, message = self._conversation, await self._message(row)
                 if links:
-                    row["message"] = linked(message, str(self._conversation), row["id"])
-                    size += weight if row["message"] is message else len(encode(row["message"]))
-                elif held := references(message):
-                    row["message"] = await self._core.loader.with_attachments(
-                        self._conversation, message
-                    )
-                    size += weight + sum(map(size_of, held))
+                    row["message"] = linked(message, str(conversation), row["id"])
                 else:
-                    row["message"], size = message, size + weight
+                    row["message"] = await self._core.loader.with_attachments(conversation, message)
             items.append(_item(row, summary, query))
+            size += len(encode(row["message"]))
             if size > _PAGE_BYTES:
                 break
         return Page(items, str(items[-1]["id"]) if len(rows) > len(items) else None)
@@ -72,7 +60,7 @@ class HistoryReader:
         """One part of one message. No other attachment is read."""
         found = await self._core.views.messages(self._conversation, _only(message_id))
         for row in found[1][:1] if found else ():
-            message, _ = await self._message(row)
+            message = await self._message(row)
             if row["id"] == message_id and (part := part_with_data(message, index)):
                 whole = await self._core.loader.with_attachments(self._conversation, part)
                 return await asyncio.to_thread(attachment_of, whole)
@@ -91,17 +79,16 @@ class HistoryReader:
             siblings += items
         return siblings or found
 
-    async def _message(self, row: Row) -> tuple[Json, int]:
-        """A row's message and its size. One too large for a row is read from the log."""
+    async def _message(self, row: Row) -> Json:
+        """A row's message. One too large for a row is read from the log."""
         if row["body"] is not None:
-            size = len(row["body"] or row["text"])
-            return message_value(row["role"], row["text"], row["body"]), size
+            return message_value(row["role"], row["text"], row["body"])
         log, version = self._core.log, row["version"]
         async for commit in log.read_versions(log.address(self._conversation), version, version):
             if not commit.is_tombstone and (
                 entry := entry_of(commit.events[version - commit.first_version])
             ):
-                return entry.message, entry.size
+                return entry.message
         raise Conflict(f"the log no longer holds message {row['id']} of {self._conversation}")
 
 
@@ -120,10 +107,6 @@ def _with_draft(rows: list[Row], state: Conversation, query: MessageQuery) -> li
         "status": "streaming",
         "created_at": time_value(state.updated_at),
         "message": clone(as_message(turn.draft)),
-        "choices": None,
-        "finish_reason": None,
-        "rating": None,
-        "comment": None,
     }
     wanted = draft["id"] in query.ids() and since <= draft["created_at"] < until
     if not wanted or query.only or isinstance(query.branch, int):
@@ -135,11 +118,11 @@ def _item(row: Row, summary: Row, query: MessageQuery) -> HistoryMessage:
     time = time_text(row["created_at"])
     ours = HistoryLabels(id=row["id"], status=row["status"], created_at=time)
     for name in ("turn_id", "finish_reason"):
-        if row[name] is not None:
+        if row.get(name) is not None:
             ours[name] = row[name]
-    if row["choices"] is not None:
+    if row.get("choices") is not None:
         ours["choices"] = decode(row["choices"])
-    if row["rating"] is not None or row["comment"] is not None:
+    if row.get("rating") is not None or row.get("comment") is not None:
         ours["feedback"] = {"rating": row["rating"], "comment": row["comment"]}
     if "scores" in row:
         ours["scores"] = row["scores"]

@@ -341,7 +341,7 @@ class Ledger:
         if (keyring := self._parts.log.keyring) is None:
             raise Misconfigured("this ledger is not encrypted: set CHATLEDGER_ENCRYPTION_KEY")
         count = await keyring.rotate()
-        await self._parts.admin_log.record(self.actor, "ledger.key_rotated", {"keys": count})
+        await self._parts.record_act(self.actor, "ledger.key_rotated", {"keys": count})
         return count
 
     async def rotate_signing_key(self) -> str:
@@ -349,7 +349,7 @@ class Ledger:
         log = self._parts.log
         public_key = await log.signers.retire_others(log.layout)
         details = {"public_key": public_key}
-        await self._parts.admin_log.record(self.actor, "ledger.key_rotated", details)
+        await self._parts.record_act(self.actor, "ledger.key_rotated", details)
         return public_key
 
     async def verify(
@@ -447,9 +447,7 @@ class Ledger:
         `restart` goes back to the start of the log.
         """
         name, selection = check_name(name, "a feed's name"), EventFilter.of(project, types)
-        return Feed(
-            self._parts, self._parts.running, name, selection, follow=follow, restart=restart
-        )
+        return Feed(self._parts, name, selection, follow=follow, restart=restart)
 
     def reader(
         self, *, cursor: str | None = None, project: str | None = None, types: Types = None

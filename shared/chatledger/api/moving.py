@@ -82,7 +82,9 @@ async def move(
     source = _source_settings(Path(data_dir or target.data_dir), target)
     staging = source.data_dir / "moving"
     if not (staging / "nats").exists() and embedded_ledger(source) is not None:
-        _prepare(source, staging)
+        with _locked(source):
+            shutil.rmtree(staging, ignore_errors=True)
+            staging.mkdir(mode=0o700)
         await _copy(source, staging, partitions, on_progress)
         _set_aside(source, staging)
     elif not (staging / _PROGRESS).exists():
@@ -204,12 +206,6 @@ def _locked(source: Settings) -> Iterator[None]:
         if users.is_held_elsewhere():
             raise Conflict(f"a process is using {source.data_dir}: stop it before moving")
         yield
-
-
-def _prepare(source: Settings, staging: Path) -> None:
-    with _locked(source):
-        shutil.rmtree(staging, ignore_errors=True)
-        staging.mkdir(mode=0o700)
 
 
 def _set_aside(source: Settings, staging: Path) -> None:

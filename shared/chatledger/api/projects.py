@@ -36,7 +36,7 @@ class Projects:
 
     async def get(self, name: str) -> Project:
         """The project's settings. One that nobody has configured has the defaults."""
-        return Project.stored(await self._settings(name))
+        return Project.stored((await self._parts.loader.state(project_record(name))).settings)
 
     async def put(
         self, name: str, settings: Project | Mapping[str, Any], *, confirm: bool = False
@@ -87,9 +87,6 @@ class Projects:
         """The configured projects, and those whose record is damaged."""
         names = await self._parts.views.read_fresh("history", project_names)
         return await self._parts.projects.survey(names)
-
-    async def _settings(self, name: str) -> Json | None:
-        return (await self._parts.loader.state(project_record(name))).settings
 
     async def _set(self, name: str, settings: Json | None) -> bool:
         command, kept = SetProject(settings), (await self.get(name)).retention_days

@@ -121,7 +121,7 @@ async def restore(
 
         details = {"commits": commits, "erased": len(listed), "holds": holds, "revoked": revoked}
         made = backup.manifest.time.isoformat()
-        await parts.admin_log.record(actor, "ledger.restored", details | {"backup_time": made})
+        await parts.record_act(actor, "ledger.restored", details | {"backup_time": made})
     return RestoreResult(**details, locked=locked, ends=ends)
 
 

@@ -28,9 +28,17 @@ async def verify_ledger(
     core: Core, seal: Seal | None, public_key: str | None, on_progress: OnProgress | None
 ) -> Verdict:
     """Check the chains and the views, and the log against a `seal` if one is given."""
-    sealed = await _check_against_seal(core, seal, public_key) if seal else Verdict(0, 0, [])
-    keys = seal and {seal.public_key, *(public_keys(public_key) or ())}
-    vouched = await core.log.signers.vouched_for(keys) if keys else None
+    sealed, vouched = Verdict(0, 0, []), None
+    if seal is not None:
+        trusted = public_keys(public_key)
+        if fault := await signer_fault(core.log, seal, trusted):
+            sealed.add("the seal", fault)
+        vouched = await core.log.signers.vouched_for({seal.public_key, *(trusted or ())})
+        changes = [each async for each in changes_since(core.log, seal, vouched)]
+        unnamed = [key for key, name, change in changes if not (name or change.lawful)]
+        ids = await core.store.database.read(known_ids, unnamed)
+        for key, name, change in changes:
+            sealed.add(name or ids.get(key, key), change.cause, lawful=change.lawful)
     async for name, change in redactions(core.log, vouched):
         sealed.add(name, change.cause, lawful=change.lawful)
     await core.catch_up.reach_end()
@@ -86,7 +94,7 @@ async def export_evidence(
         details: Json = {"format": kind, "project": selection.project, **counts}
         if selection.conversation is not None:
             details["key"] = key_of(selection.conversation)
-        await core.admin_log.record(actor, "ledger.exported", details)
+        await core.record_act(actor, "ledger.exported", details)
         if kind == "bundle":
             return counts | {"public_key": signer.public_key}
         # It waits for nothing, so on this loop it would hold up every turn.
@@ -112,15 +120,3 @@ async def _undamaged(core: Core, selection: ConversationFilter) -> Sequence[Addr
         damage, found = await losses.known(), list(map(log.address, owned))
     damage.within(selection.project, user).require_none("no bundle was written")
     return found
-
-
-async def _check_against_seal(core: Core, seal: Seal, public_key: str | None) -> Verdict:
-    verdict = Verdict(0, 0, [])
-    if fault := await signer_fault(core.log, seal, public_keys(public_key)):
-        verdict.add("the seal", fault)
-    changes = [each async for each in changes_since(core.log, seal, public_keys(public_key))]
-    unnamed = [key for key, name, change in changes if not (name or change.lawful)]
-    ids = await core.store.database.read(known_ids, unnamed)
-    for key, name, change in changes:
-        verdict.add(name or ids.get(key, key), change.cause, lawful=change.lawful)
-    return verdict

@@ -168,7 +168,7 @@ class ReadLog:
         what = {"range": new[0]} if isinstance(new[0], ReadRange) else {"conversations": new}
         details = {"via": reader.via, "credential": reader.credential} | what
         stored = msgspec.json.decode(msgspec.json.encode(details))
-        await self._core.admin_log.record(reader.actor, "ledger.read", stored, done=False)
+        await self._core.record_act(reader.actor, "ledger.read", stored, done=False)
         self._recorded_at.update((_cache_key(reader, each), time.monotonic()) for each in new)
 
     async def _keys_of(self, query: ReadQuery) -> set[str] | None:

@@ -134,10 +134,9 @@ async def signer_fault(log: Log, seal: Seal, trusted: set[str] | None) -> str | 
 
 
 async def changes_since(
-    log: Log, seal: Seal, trusted: set[str] | None
+    log: Log, seal: Seal, vouched: set[str]
 ) -> AsyncIterator[tuple[str, str | None, Finding]]:
     """The key of each conversation that is erased or lacks its sealed commit, and any id."""
-    vouched = await log.signers.vouched_for({seal.public_key, *(trusted or ())})
     missing: dict[str, Address | None] = dict.fromkeys(seal.heads)
     ended: dict[str, Address] = {}
     async for address, records in _scan_conversations(log):

@@ -77,11 +77,17 @@ class BackupReader:
     """Reads the zip, a member at a time. Its methods block."""
 
     def __init__(self, archive: ZipFile) -> None:
+        """Read every member against its checksum, and count them against the manifest."""
         self._zip = archive
         data = archive.read(_MANIFEST)
         if (found := msgspec.json.decode(data, type=_Format).format) > FORMAT:
             raise UpgradeNeeded(f"upgrade needed: the backup has format {found}, not {FORMAT}")
         self.manifest = msgspec.json.decode(data, type=BackupManifest)
+        sizes = [len(page) for page in self.pages("log")]
+        others = (self.pages("blobs"), self.pages("vault"), self.archives())
+        members = len(sizes) + sum(1 for each in others for _ in each)
+        if (members, sum(sizes)) != (self.manifest.members, self.manifest.commits):
+            raise BadZipFile("it does not hold what its manifest lists")
 
     def pages(self, folder: str) -> Iterator[list[BackupRecord]]:
         """The pages of `log`, `blobs` or `vault`, in order."""
@@ -96,14 +102,6 @@ class BackupReader:
             if found := _ARCHIVE.fullmatch(name):
                 yield found[1], self._zip.read(name)
 
-    def check(self) -> None:
-        """Read every member against its checksum, and count them against the manifest."""
-        sizes = [len(page) for page in self.pages("log")]
-        others = (self.pages("blobs"), self.pages("vault"), self.archives())
-        members = len(sizes) + sum(1 for each in others for _ in each)
-        if (members, sum(sizes)) != (self.manifest.members, self.manifest.commits):
-            raise BadZipFile("it does not hold what its manifest lists")
-
 
 @contextmanager
 def reading_backup(path: Path) -> Iterator[BackupReader]:
@@ -111,7 +109,6 @@ def reading_backup(path: Path) -> Iterator[BackupReader]:
     with ExitStack() as stack:
         try:
             reader = BackupReader(stack.enter_context(ZipFile(path)))
-            reader.check()
         except _UNREADABLE as error:
             raise InvalidInput(f"{path} is not a whole backup: {error}") from None
         yield reader

@@ -62,27 +62,39 @@ class Eraser:
     ) -> ErasureReceipt:
         """Erase one conversation, or all of a user's, whose browser tokens then end."""
         _, chosen = await resolve(self._core, conversation, user)
-        await self._holds.require_none(chosen, "erasing")
+        if dry_run or user is not None:
+            await self._holds.require_none(chosen, "erasing")
         if user is not None and not dry_run:
             await _revoke_user_tokens(self._core.vault, user_id(user))
             _, chosen = await resolve(self._core, None, user)  # The tokens may have begun more.
-            await self._holds.require_none(chosen, "erasing")
         if dry_run:
             log = self._core.log
             found = await map_concurrently(partial(take_inventory, log), map(log.address, chosen))
             receipt = ErasureReceipt(datetime.now(UTC), actor, True, [*map(_erasure, found)])
         else:
-            receipt = await self._erase(chosen, actor, "requested", user and key_of(user_id(user)))
+            receipt = await self.erase(chosen, actor, "requested", user and key_of(user_id(user)))
         if not (chosen or receipt.resumed):
             raise nothing_matched(user, None)
         return receipt
 
     async def erase(
-        self, conversations: Sequence[ConversationId], actor: str, *, reason: ErasureReason
+        self,
+        conversations: Sequence[ConversationId],
+        actor: str,
+        reason: ErasureReason,
+        user_key: str | None = None,
     ) -> ErasureReceipt:
         """Erase them all, or none if one is held. Interrupted erasures are finished too."""
         await self._holds.require_none(conversations, "erasing")
-        return await self._erase(conversations, actor, reason, None)
+        signer = await self._core.log.signers.signer()
+        work = self._execute(conversations, actor, reason, user_key)
+        advice = "The erasure has begun: run it again to finish it"
+        erased = await run_shielded(self._core.tasks, work, advice)
+        if held := [each for each in conversations if each.key not in erased]:
+            raise Held(f"{held[0]} was put under legal hold just now. The others are erased")
+        ours = [erased.pop(each.key) for each in conversations]
+        receipt = ErasureReceipt(datetime.now(UTC), actor, False, ours, list(erased.values()))
+        return signer.sign_fields("receipt", receipt)
 
     async def resume(self, run: MaintenanceRun) -> None:
         """Finish the erasures that no living process is working on."""
@@ -94,23 +106,6 @@ class Eraser:
                     await self._finish(order)
 
         await map_concurrently(take_over, await unfinished(self._core))
-
-    async def _erase(
-        self,
-        conversations: Sequence[ConversationId],
-        actor: str,
-        reason: ErasureReason,
-        user_key: str | None,
-    ) -> ErasureReceipt:
-        signer = await self._core.log.signers.signer()
-        work = self._execute(conversations, actor, reason, user_key)
-        advice = "The erasure has begun: run it again to finish it"
-        erased = await run_shielded(self._core.tasks, work, advice)
-        if held := [each for each in conversations if each.key not in erased]:
-            raise Held(f"{held[0]} was put under legal hold just now. The others are erased")
-        ours = [erased.pop(each.key) for each in conversations]
-        receipt = ErasureReceipt(datetime.now(UTC), actor, False, ours, list(erased.values()))
-        return signer.sign_fields("receipt", receipt)
 
     async def _execute(
         self,

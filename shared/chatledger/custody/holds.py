@@ -57,7 +57,6 @@ from chatledger.views.history.queries import ConversationSummary
 from chatledger.views.sql.tables import conversations
 
 _HOLDS_IN_A_COMMIT = 200
-_KEYS_AT_ONCE = 500
 _ADOPTED = ("upgrade", "holds")
 """The vault's item that says that the holds of release 0.1.0 are in the register."""
 
@@ -409,18 +408,11 @@ def _update_entries(entries: dict[str, HoldEntry], commit: Commit) -> None:
 
 
 def _add_names(sql: Connection, generation: int, entries: list[HoldEntry]) -> None:
-    def names(key: Column[str], name: Column[str], wanted: set[str | None]) -> dict[object, str]:
-        keys, found = sorted(filter(None, wanted)), dict[object, str]()
-        for start in range(0, len(keys), _KEYS_AT_ONCE):
-            some = c.generation == generation, key.in_(keys[start : start + _KEYS_AT_ONCE])
-            found |= {
-                row[0]: row[1] for row in sql.execute(select(key, name).where(*some).distinct())
-            }
-        return found
+    def name(column: Column[str], by: Column[str], key: str | None) -> str | None:
+        found = select(column).where(c.generation == generation, by == key).limit(1)
+        return sql.scalar(found) if key else None
 
     c = conversations.c
-    users = names(c.user_key, c.user_id, {each["user_key"] for each in entries})
-    ids = names(c.conversation_key, c.conversation, {each["conversation_key"] for each in entries})
     for entry in entries:
-        entry["user"] = users.get(entry["user_key"])
-        entry["conversation"] = ids.get(entry["conversation_key"])
+        entry["user"] = name(c.user_id, c.user_key, entry["user_key"])
+        entry["conversation"] = name(c.conversation, c.conversation_key, entry["conversation_key"])

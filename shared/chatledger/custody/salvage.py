@@ -92,7 +92,7 @@ async def accept_loss(
         await announce_erasure(log.connection, address.key)
     for name in filter(None, (row["conversation"] for row in damage.lost.values())):
         await _end_reopened_turns(core, ConversationId.parse(name), actor)
-    await core.admin_log.record(
+    await core.record_act(
         actor, "ledger.loss_accepted", _details(damage, addresses, saved.messages)
     )
     await rebuild(store, await store.in_use(), on_progress)
@@ -124,7 +124,7 @@ async def _accept_lost_log(
     await store.discard_orphans()
     await store.database.write(core.erase_vectors, [each.key for each in addresses])
     details = _details(Damage(replaced=store.losses.streams), addresses, saved.messages)
-    await core.admin_log.record(actor, "ledger.loss_accepted", details)
+    await core.record_act(actor, "ledger.loss_accepted", details)
     if holds:
         await register.register(holds, actor)
     await rebuild(store, await store.in_use(), on_progress)
@@ -164,7 +164,8 @@ async def _save(
     for saved, keys in owned.items():
         with atomic_write(saved.path) as file:
             for key in keys:
-                rows = _message_rows(tables := await tables_of(key))
+                tables = await tables_of(key)
+                rows = {row["id"]: row for row in tables.get(messages.name, ())}
                 count += len(rows)
                 shortened += sum(row["body"] is None for row in rows.values())
                 address = log.address_by_key(saved.project, key)
@@ -231,10 +232,6 @@ def _tables(sql: Connection, views: Sequence[AnyView], epoch: str, key: str) -> 
 def _name(tables: Tables) -> ConversationId | None:
     names = (rows[0]["conversation"] for rows in tables.values() if "conversation" in rows[0])
     return next(map(ConversationId.parse, names), None)
-
-
-def _message_rows(tables: Tables) -> dict[int, Row]:
-    return {row["id"]: row for row in tables.get(messages.name, ())}
 
 
 def _branches(tables: Tables, rows: dict[int, Row]) -> Iterator[Json]:

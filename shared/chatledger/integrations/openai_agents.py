@@ -11,8 +11,7 @@ from agents.run import CallModelData, ModelInputData
 
 from chatledger.api.chat import Chat
 from chatledger.api.internals import parts_of
-from chatledger.api.sync import SyncChat
-from chatledger.api.sync.handles import LoopRunner
+from chatledger.api.sync.handles import LoopRunner, SyncChat
 from chatledger.domain.commands.agent_session import (
     AddSessionItems,
     PopSessionItem,

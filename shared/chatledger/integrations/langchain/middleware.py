@@ -13,8 +13,7 @@ from langgraph.errors import GraphBubbleUp, GraphRecursionError
 
 from chatledger.api.chat import Chat
 from chatledger.api.ledger import Ledger
-from chatledger.api.sync import SyncChat, SyncLedger
-from chatledger.api.sync.handles import LoopRunner
+from chatledger.api.sync.handles import LoopRunner, SyncChat, SyncLedger
 from chatledger.domain.values import Json
 from chatledger.errors import InvalidInput
 from chatledger.integrations.langchain.callbacks import (

@@ -1,6 +1,7 @@
 """The one function that builds a process, and the maintenance jobs that it starts."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -246,6 +247,7 @@ async def _reap(parts: Parts, reaper: Reaper, run: MaintenanceRun) -> None:
 
 
 async def _enforce_retention(parts: Parts, run: MaintenanceRun) -> None:
+    await asyncio.sleep(parts.retention.rest_until - time.monotonic())
     await parts.holds.adopt_old_holds()
     names = await parts.views.read_fresh("history", project_names)
     projects, unreadable = await parts.projects.survey(names)

@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -12,10 +13,11 @@ from typer.testing import _NamedTextIOWrapper
 
 import chatledger
 from chatledger.api.importer import Importer
-from chatledger.custody import erasure
+from chatledger.custody import erasure, retention
 from chatledger.domain.transcripts import Node, Transcript
 from chatledger.errors import ConfirmationNeeded, Held, InvalidInput, Misconfigured, PastRetention
 from chatledger.settings import load_settings
+from chatledger.store.maintenance import MaintenanceRun
 from tests.custody.test_commands import call, two_conversations  # noqa: F401
 from tests.gateway.client import KEY, gateway_over
 
@@ -147,3 +149,22 @@ async def test_retention_looks_again_just_before_each_tombstone(clear, monkeypat
         await clear._parts.eraser.erase([chat.conversation], "retention", reason="retention")
 
     assert len((await clear.conversations()).items) == (change != "nothing")
+
+
+@pytest.mark.parametrize(
+    ("quick_seconds", "at_once", "rests"), [(0, 500, True), (60, 500, False), (0, 1, False)]
+)
+async def test_only_a_slow_round_with_no_backlog_is_followed_by_a_rest(
+    clear, monkeypatch, quick_seconds, at_once, rests
+):
+    monkeypatch.setattr(retention, "_QUICK_ROUND_SECONDS", quick_seconds)
+    monkeypatch.setattr(retention, "_ERASED_AT_ONCE", at_once)
+    project = await clear.projects.put("shop", {"retention_days": 1e-9})
+    for session in "12":
+        await clear.conversation(f"ada:shop:{session}").add("Hi")
+    await clear.catch_up()
+
+    await clear._parts.retention.enforce({"shop": project}, run := MaintenanceRun())
+
+    assert run.errors == {}
+    assert (clear._parts.retention.rest_until > time.monotonic()) == rests

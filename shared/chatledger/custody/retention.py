@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Mapping, Set
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
@@ -28,6 +27,8 @@ from chatledger.views.sql.tables import conversations
 logger = logging.getLogger(__name__)
 
 _ERASED_AT_ONCE = 500
+_QUICK_ROUND_SECONDS = 2
+_REST_FACTOR = 20
 _LONGEST_JUMP_SECONDS = 3600
 _UPTIME = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 """A clock that cannot be set, and that runs on while the machine sleeps."""
@@ -43,14 +44,14 @@ def _booted_at() -> float:
     return time.time() - time.clock_gettime(_UPTIME)
 
 
-@dataclass(frozen=True, slots=True)
 class Retention:
     """Erases what is overdue, and refuses changes that would erase something by surprise."""
 
-    _core: Core
-    _holds: HoldRegister
-    _eraser: Eraser
-    _booted_at: float = field(default_factory=_booted_at, init=False)
+    def __init__(self, core: Core, holds: HoldRegister, eraser: Eraser) -> None:
+        self._core, self._holds, self._eraser = core, holds, eraser
+        self._booted_at = _booted_at()
+        self.rest_until = 0.0
+        """When the next round is due, by `time.monotonic`."""
 
     async def enforce(self, projects: Mapping[str, Project], run: MaintenanceRun) -> None:
         """Erase some of what is overdue in each project. One that fails stops no other."""
@@ -59,6 +60,7 @@ class Retention:
             return
         now = await self._now()
         cutoffs = {name: Cutoffs.of(project, now) for name, project in erasing.items()}
+        began, batches = time.monotonic(), []
         # Most rounds find nothing, so all projects share the first look.
         for name in await self._core.views.read_stale("history", _with_expired, cutoffs):
             with run.attempt(f"project {name}"):
@@ -67,6 +69,11 @@ class Retention:
                         await self._eraser.erase(due, "retention", reason="retention")
                         details = {"project": name, "conversations": len(due)}
                         logger.info("erased by retention", extra=details)
+                        batches.append(len(due))
+        # On SQLite each erasure rewrites the whole file, so slow rounds must not run back to back.
+        if batches and _ERASED_AT_ONCE not in batches:  # A full batch may have left a backlog.
+            excess = time.monotonic() - began - _QUICK_ROUND_SECONDS
+            self.rest_until = time.monotonic() + _REST_FACTOR * excess
 
     async def require_confirmed(self, project: str, wanted: Project, so_far: Project) -> None:
         """Raise `ConfirmationNeeded` if a first or shorter period would erase at once."""
@@ -92,7 +99,7 @@ class Retention:
         days = (await self._core.projects.get(conversation.project)).retention_days
         if days is None or not transcript.nodes:
             return
-        before = time_value(_cutoff(days))
+        before = time_value(datetime.now(UTC) - timedelta(days=days))
         if any(
             not each.created_at or time_value(each.created_at) >= before
             for each in transcript.nodes
@@ -133,11 +140,6 @@ class Retention:
                     kept |= await self._holds.recalled_by(hold)
             if kept.isdisjoint(each.key for each in due):
                 return due
-
-
-def _cutoff(days: float) -> datetime:
-    """A conversation whose last message is older than this has been kept for `days`."""
-    return datetime.now(UTC) - timedelta(days=days)
 
 
 def _with_expired(sql: Connection, generation: int, cutoffs: dict[str, Cutoffs]) -> list[str]:

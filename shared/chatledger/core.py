@@ -22,6 +22,7 @@ from chatledger.store.writer import Writer
 from chatledger.support.tasks import Tasks
 from chatledger.views.reader import ViewReader
 from chatledger.views.runner.catch_up import ViewCatchUp
+from chatledger.views.runner.loss import Damage
 from chatledger.views.runner.store import ViewStore
 
 
@@ -56,10 +57,9 @@ class Core:
             await self.writer.execute(admin_record(), Note(event), actor)
 
     async def record_job(
-        self, actor: str, kind: AdminEventType, details: Json, if_damaged: str
+        self, actor: str, kind: AdminEventType, details: Json, damage: Damage, if_damaged: str
     ) -> None:
         """Record a job that covers the whole log, and raise `Incomplete` if the log is damaged."""
-        damage = await self.store.losses.inspect()
         try:
             await self.record_act(actor, kind, details)
         finally:  # This record may itself be among the losses.

@@ -55,11 +55,11 @@ async def write_seal(
     async with core.trimmer.all_settled():
         signer = await core.log.signers.signer()
         seal = await make_seal(core.log, signer, on_progress)
+        damage = await core.store.losses.inspect()  # It stops at a newer format, so it goes first.
         await asyncio.to_thread(seal.write, Path(path))
         details = {"conversations": len(seal.heads), "signature": seal.signature}
-        await core.record_job(
-            actor, "ledger.sealed", details, f"{path} seals only what could be read"
-        )
+        outcome = f"{path} seals only what could be read"
+        await core.record_job(actor, "ledger.sealed", details, damage, outcome)
     return seal
 
 

@@ -67,9 +67,10 @@ async def back_up(
     """Write the file and record that. If the copy is not complete, it stays and this raises."""
     async with core.trimmer.all_settled():
         made = await write_backup(core.log, Path(file), on_progress)
+        damage = await core.store.losses.inspect()
         outcome = f"{file} holds only what could be read"
         details = {"commits": made.commits, "secrets": False}  # Those of release 0.1.0 held them.
-        await core.record_job(actor, "ledger.backed_up", details, outcome)
+        await core.record_job(actor, "ledger.backed_up", details, damage, outcome)
     return made
 
 

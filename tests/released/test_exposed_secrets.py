@@ -10,7 +10,7 @@ import pytest
 import chatledger
 from chatledger import restore
 from chatledger.access.authenticator import Authenticator
-from chatledger.audit.bundle_check import verify_bundle
+from chatledger.audit.bundle_reader import verify_bundle
 from chatledger.audit.seal import Seal, make_seal
 from chatledger.domain.values import decode
 from chatledger.log.commit import Damaged, Record, write_body, write_header
@@ -45,7 +45,7 @@ async def test_an_old_backup_lets_nobody_log_in_seal_or_erase(released, data_dir
         assert await authority.authenticate_session(released["cookie"]) is None
 
         forged = await make_seal(log, exposed, None)
-        await ledger._parts.admin_log.record(
+        await ledger._parts.record_act(
             ledger.actor, "ledger.sealed", {"signature": forged.signature}
         )
         for public_key in (None, exposed.public_key):

@@ -7,13 +7,12 @@ from typing import Any, Self
 
 from chatledger.analytics.cursor import Cursor
 from chatledger.analytics.reader import EventFilter, EventReader
+from chatledger.core import Core
 from chatledger.domain.ids import key_of
 from chatledger.domain.recorded import RecordedEvent
 from chatledger.errors import LogUnavailable
 from chatledger.log.connection import Connection
 from chatledger.log.latest import LatestValues
-from chatledger.log.log import Log
-from chatledger.support.tasks import Tasks
 
 _SAVE_SECONDS = 1
 
@@ -31,18 +30,10 @@ class Feed(AsyncGenerator[RecordedEvent]):
     """
 
     def __init__(
-        self,
-        log: Log,
-        tasks: Tasks,
-        closers: Tasks,
-        name: str,
-        selection: EventFilter,
-        *,
-        follow: bool,
-        restart: bool,
+        self, core: Core, name: str, selection: EventFilter, *, follow: bool, restart: bool
     ) -> None:
-        self._log, self._tasks, self._closers = log, tasks, closers
-        self._cursors = saved_cursors(log.connection)
+        self._core = core
+        self._cursors = saved_cursors(core.log.connection)
         self._key = key_of(name)
         self._closing = f"closing feed {name}"
         self._events = self._read(selection, follow, restart)
@@ -77,7 +68,7 @@ class Feed(AsyncGenerator[RecordedEvent]):
         await self._wait_for_closing()
         (record,) = await self._cursors.get(self._key)
         saved = record.body.decode(errors="replace") if record else None
-        reader = EventReader(self._log, selection, None if restart else saved)
+        reader = EventReader(self._core.log, selection, None if restart else saved)
         try:
             async with aclosing(reader.follow() if follow else reader.read()) as steps:
                 async for event, self._given in steps:
@@ -85,7 +76,7 @@ class Feed(AsyncGenerator[RecordedEvent]):
                         yield event
                     self._done = self._given
                     if self._saver is None or self._saver.done():
-                        self._saver = self._tasks.spawn(self._save_soon())
+                        self._saver = self._core.tasks.spawn(self._save_soon())
         finally:
             if self._saver is not None:
                 self._saver.cancel()
@@ -107,10 +98,7 @@ class Feed(AsyncGenerator[RecordedEvent]):
 
     def _leave(self) -> None:
         """Nothing can be awaited here, so close among the tasks that the ledger waits for."""
-        self._closers.spawn(self._close()).set_name(self._closing)
-
-    async def _close(self) -> None:
-        await self._events.aclose()
+        self._core.running.spawn(self._events.aclose()).set_name(self._closing)
 
     async def _wait_for_closing(self) -> None:
         if closing := [task for task in asyncio.all_tasks() if task.get_name() == self._closing]:

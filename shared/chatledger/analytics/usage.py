@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, NotRequired, TypedDict, get_args
 
+import msgspec
 from sqlalchemy import (
     ColumnElement,
     Connection,
@@ -264,39 +265,15 @@ def _spending(priced: FromClause) -> list[ColumnElement[Any]]:
 
 
 def _turn_summary(row: Row) -> TurnSummary:
-    return {
-        "turn_id": row["turn_id"],
-        "status": row["status"],
-        "reason": row["reason"],
-        "model": row["model"],
-        "created_at": time_text(row["created_at"]),
-        "first_token_ms": row["first_token_ms"],
-        "duration_ms": row["duration_ms"],
-        "version": row["version"],
-        "prompt_tokens": row["prompt_tokens"],
-        "completion_tokens": row["completion_tokens"],
-        "cached_tokens": row["cached_tokens"],
-        "cache_write_tokens": row["cache_write_tokens"],
-        "cost": row["cost"],
-        "unpriced_calls": row["unpriced_calls"],
-    }
+    shown = {name: row[name] for name in TurnSummary.__annotations__}
+    return msgspec.convert(shown | {"created_at": time_text(row["created_at"])}, TurnSummary)
 
 
 def _figures(sums: Sums) -> UsageTotals:
     streamed = int(sums["streamed"])
-    return {
-        "turns": int(sums["turns"]),
-        "completed": int(sums["completed"]),
-        "cancelled": int(sums["cancelled"]),
-        "failed": int(sums["failed"]),
-        "timeouts": int(sums["timeouts"]),
-        "calls": int(sums["calls"]),
-        "unpriced_calls": int(sums["unpriced_calls"]),
-        "prompt_tokens": int(sums["prompt_tokens"]),
-        "completion_tokens": int(sums["completion_tokens"]),
-        "cached_tokens": int(sums["cached_tokens"]),
-        "cache_write_tokens": int(sums["cache_write_tokens"]),
+    figures = {name: int(sums[name]) for name in UsageTotals.__annotations__} | {
         "first_token_ms": int(sums["waited_ms"]) / streamed if streamed else None,
         "cost": sums.get("cost"),
         "chore_cost": sums.get("chore_cost"),
     }
+    return msgspec.convert(figures, UsageTotals)

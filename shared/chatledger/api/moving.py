@@ -16,6 +16,7 @@ from chatledger.analytics.cursor import Cursor, PartitionCursor
 from chatledger.analytics.feed import saved_cursors
 from chatledger.analytics.reader import EventFilter, EventReader
 from chatledger.api.restoring import require_multiple, restore
+from chatledger.audit.auditor import verify_ledger
 from chatledger.audit.seal import Seal, make_seal
 from chatledger.custody.backup import write_backup
 from chatledger.custody.restore_list import erasure_list
@@ -81,7 +82,9 @@ async def move(
     source = _source_settings(Path(data_dir or target.data_dir), target)
     staging = source.data_dir / "moving"
     if not (staging / "nats").exists() and embedded_ledger(source) is not None:
-        _prepare(source, staging)
+        with _locked(source):
+            shutil.rmtree(staging, ignore_errors=True)
+            staging.mkdir(mode=0o700)
         await _copy(source, staging, partitions, on_progress)
         _set_aside(source, staging)
     elif not (staging / _PROGRESS).exists():
@@ -151,9 +154,8 @@ async def _copy(
             require_multiple(partitions, log.layout.partitions)
             before = await _lengths(log)
             await _verify(parts, None, "Nothing was moved", on_progress)
-            survey = await parts.admin_log.start_survey()
-            await write_backup(log, staging / _BACKUP, on_progress, survey.see)
-            (await survey.finish()).require_none("nothing was moved")
+            await write_backup(log, staging / _BACKUP, on_progress)
+            (await parts.store.losses.inspect()).require_none("nothing was moved")
             progress = _Progress(
                 await make_seal(log, await log.signers.signer(), None), await _feeds(log)
             )
@@ -186,7 +188,7 @@ async def _feeds(log: Log) -> dict[str, bool]:
 async def _verify(
     parts: Parts, seal: Seal | None, outcome: str, on_progress: OnProgress | None
 ) -> None:
-    verdict = await parts.auditor.verify(seal, seal.public_key if seal else None, on_progress)
+    verdict = await verify_ledger(parts, seal, seal.public_key if seal else None, on_progress)
     if verdict.problems:
         first = verdict.problems[0]
         raise Quarantined(
@@ -204,12 +206,6 @@ def _locked(source: Settings) -> Iterator[None]:
         if users.is_held_elsewhere():
             raise Conflict(f"a process is using {source.data_dir}: stop it before moving")
         yield
-
-
-def _prepare(source: Settings, staging: Path) -> None:
-    with _locked(source):
-        shutil.rmtree(staging, ignore_errors=True)
-        staging.mkdir(mode=0o700)
 
 
 def _set_aside(source: Settings, staging: Path) -> None:

@@ -36,7 +36,7 @@ class Projects:
 
     async def get(self, name: str) -> Project:
         """The project's settings. One that nobody has configured has the defaults."""
-        return Project.stored(await self._settings(name))
+        return Project.stored((await self._parts.loader.state(project_record(name))).settings)
 
     async def put(
         self, name: str, settings: Project | Mapping[str, Any], *, confirm: bool = False
@@ -49,9 +49,7 @@ class Projects:
             settings = Project.parse(storable(dict(settings), "the project"))
         self._require_possible(settings)
         if not confirm and settings.erases:
-            await self._parts.custody.retention.require_confirmed(
-                name, settings, await self.get(name)
-            )
+            await self._parts.retention.require_confirmed(name, settings, await self.get(name))
         await self._set(name, settings.model_dump(mode="json", exclude_unset=True))
         if settings.memory.recalled or settings.memory.profile:
             with suppress(Unavailable):  # Turns then quote nothing until the view is filled.
@@ -89,9 +87,6 @@ class Projects:
         """The configured projects, and those whose record is damaged."""
         names = await self._parts.views.read_fresh("history", project_names)
         return await self._parts.projects.survey(names)
-
-    async def _settings(self, name: str) -> Json | None:
-        return (await self._parts.loader.state(project_record(name))).settings
 
     async def _set(self, name: str, settings: Json | None) -> bool:
         command, kept = SetProject(settings), (await self.get(name)).retention_days

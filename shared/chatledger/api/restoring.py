@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from chatledger.custody.archiving import ARCHIVE_LOCATIONS
 from chatledger.custody.backup import BackupReader, is_secret, reading_backup
-from chatledger.custody.erasure_records import ErasedConversation
+from chatledger.custody.orders import ErasedConversation
 from chatledger.custody.restore_list import (
     FILE_NAME,
     AccountRemoved,
@@ -113,15 +113,15 @@ async def restore(
         parts = await stack.enter_async_context(
             open_parts(settings, None, {}, {}, serving=False, restoring=True)
         )
-        await parts.custody.redactor.repeat(entries)
-        holds = await parts.custody.holds.repeat(entries)
+        await parts.redactor.repeat(entries)
+        holds = await parts.holds.repeat(entries)
         for project, days in _retention_since(entries, backup.manifest.time).items():
             await parts.writer.execute(project_record(project), ExtendRetention(days), actor)
         await end_restore(connection)  # Only now may retention run.
 
         details = {"commits": commits, "erased": len(listed), "holds": holds, "revoked": revoked}
         made = backup.manifest.time.isoformat()
-        await parts.admin_log.record(actor, "ledger.restored", details | {"backup_time": made})
+        await parts.record_act(actor, "ledger.restored", details | {"backup_time": made})
     return RestoreResult(**details, locked=locked, ends=ends)
 
 

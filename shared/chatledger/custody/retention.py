@@ -4,12 +4,12 @@ import logging
 import time
 from collections.abc import Mapping, Set
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
 from sqlalchemy import Connection, select
 
+from chatledger.core import Core
 from chatledger.custody.erasure import Eraser
 from chatledger.custody.holds import HoldRegister
 from chatledger.domain.holds import HoldTarget, covering
@@ -18,18 +18,17 @@ from chatledger.domain.projects import Project
 from chatledger.domain.transcripts import Transcript
 from chatledger.errors import ConfirmationNeeded, Held, Misconfigured, PastRetention
 from chatledger.log.address import partition_address
-from chatledger.log.log import Log
 from chatledger.log.read import server_time
 from chatledger.store.maintenance import MaintenanceRun
-from chatledger.store.project_cache import ProjectCache
 from chatledger.views.history.monitoring import Cutoffs
-from chatledger.views.reader import ViewReader
 from chatledger.views.sql.column_values import time_value
 from chatledger.views.sql.tables import conversations
 
 logger = logging.getLogger(__name__)
 
 _ERASED_AT_ONCE = 500
+_QUICK_ROUND_SECONDS = 2
+_REST_FACTOR = 20
 _LONGEST_JUMP_SECONDS = 3600
 _UPTIME = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 """A clock that cannot be set, and that runs on while the machine sleeps."""
@@ -45,16 +44,14 @@ def _booted_at() -> float:
     return time.time() - time.clock_gettime(_UPTIME)
 
 
-@dataclass(frozen=True, slots=True)
 class Retention:
     """Erases what is overdue, and refuses changes that would erase something by surprise."""
 
-    _log: Log
-    _views: ViewReader
-    _projects: ProjectCache
-    _holds: HoldRegister
-    _eraser: Eraser
-    _booted_at: float = field(default_factory=_booted_at, init=False)
+    def __init__(self, core: Core, holds: HoldRegister, eraser: Eraser) -> None:
+        self._core, self._holds, self._eraser = core, holds, eraser
+        self._booted_at = _booted_at()
+        self.rest_until = 0.0
+        """When the next round is due, by `time.monotonic`."""
 
     async def enforce(self, projects: Mapping[str, Project], run: MaintenanceRun) -> None:
         """Erase some of what is overdue in each project. One that fails stops no other."""
@@ -63,14 +60,20 @@ class Retention:
             return
         now = await self._now()
         cutoffs = {name: Cutoffs.of(project, now) for name, project in erasing.items()}
+        began, batches = time.monotonic(), []
         # Most rounds find nothing, so all projects share the first look.
-        for name in await self._views.read_stale("history", _with_expired, cutoffs):
+        for name in await self._core.views.read_stale("history", _with_expired, cutoffs):
             with run.attempt(f"project {name}"):
                 if due := await self._overdue(name, cutoffs[name], _ERASED_AT_ONCE):
                     with suppress(Held):  # A hold came just now. The next round goes around it.
                         await self._eraser.erase(due, "retention", reason="retention")
                         details = {"project": name, "conversations": len(due)}
                         logger.info("erased by retention", extra=details)
+                        batches.append(len(due))
+        # On SQLite each erasure rewrites the whole file, so slow rounds must not run back to back.
+        if batches and _ERASED_AT_ONCE not in batches:  # A full batch may have left a backlog.
+            excess = time.monotonic() - began - _QUICK_ROUND_SECONDS
+            self.rest_until = time.monotonic() + _REST_FACTOR * excess
 
     async def require_confirmed(self, project: str, wanted: Project, so_far: Project) -> None:
         """Raise `ConfirmationNeeded` if a first or shorter period would erase at once."""
@@ -93,16 +96,16 @@ class Retention:
         self, conversation: ConversationId, transcript: Transcript
     ) -> None:
         """Raise `PastRetention` if importing would make a conversation only to have it erased."""
-        days = (await self._projects.get(conversation.project)).retention_days
+        days = (await self._core.projects.get(conversation.project)).retention_days
         if days is None or not transcript.nodes:
             return
-        before = time_value(_cutoff(days))
+        before = time_value(datetime.now(UTC) - timedelta(days=days))
         if any(
             not each.created_at or time_value(each.created_at) >= before
             for each in transcript.nodes
         ):
             return
-        is_new = await self._log.head(self._log.address(conversation)) is None
+        is_new = await self._core.log.head(self._core.log.address(conversation)) is None
         if is_new and not covering(await self._holds.standing(), HoldTarget.of(conversation)):
             raise PastRetention(
                 f"{conversation} has no message in the last {days:g} days, so the retention of "
@@ -114,7 +117,9 @@ class Retention:
         """The earlier of this clock and the server's, so that one that is ahead erases nothing."""
         if _booted_at() - self._booted_at > _LONGEST_JUMP_SECONDS:
             raise ClockJumped("the clock has jumped ahead: correct it, or restart if it is right")
-        return min(datetime.now(UTC), await server_time(self._log.connection, partition_address(0)))
+        return min(
+            datetime.now(UTC), await server_time(self._core.log.connection, partition_address(0))
+        )
 
     async def _overdue(
         self, project: str, before: Cutoffs, most: int | None = None
@@ -126,18 +131,15 @@ class Retention:
         kept = {key for hold in holds if (key := hold.target.conversation or hold.target.user)}
         kept.update(await self._holds.held_by_alias(holds))
         while True:
-            due = await self._views.read_fresh("history", _expired, project, before, kept, most)
+            due = await self._core.views.read_fresh(
+                "history", _expired, project, before, kept, most
+            )
             owners = {(key_of(each.user), project) for each in due}
             for hold in holds:
                 if (hold.target.user, hold.target.project) in owners:
                     kept |= await self._holds.recalled_by(hold)
             if kept.isdisjoint(each.key for each in due):
                 return due
-
-
-def _cutoff(days: float) -> datetime:
-    """A conversation whose last message is older than this has been kept for `days`."""
-    return datetime.now(UTC) - timedelta(days=days)
 
 
 def _with_expired(sql: Connection, generation: int, cutoffs: dict[str, Cutoffs]) -> list[str]:

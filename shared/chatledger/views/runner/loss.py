@@ -230,13 +230,26 @@ class LossDetector:
                 cause = f"{LOST}: the views have version {position.version}, but {reason}"
                 loss = Damaged(address.subject, position.seq, cause)
                 rows.append(quarantine_row(view, generation, copy.key, conversation, loss))
+        rows = rows and await self._database.write(self._quarantine, rows)
         if keys := {row["conversation_key"] for row in rows}:
-            await self._database.write(upsert, quarantine, rows)
             for key in keys:  # A process that has it cached would go on writing to it.
                 await announce_erasure(self._log.connection, key)
             count = {"conversations": len(keys)}
             logger.error("the log has lost commits that the views hold", extra=count)
         return rows
+
+    def _quarantine(self, sql: Connection, rows: list[Row]) -> list[Row]:
+        """A copy that has gone meanwhile was accepted as lost, and must not be marked again."""
+        views = {view.name: view for view in self._views}
+        standing = [
+            row
+            for row in rows
+            if read_copies(
+                sql, views[row["view_name"]], row["generation"], [row["conversation_key"]]
+            )
+        ]
+        upsert(sql, quarantine, standing)
+        return standing
 
     async def _start(self, partitions: Iterable[int] | None, depth: Depth) -> "Survey":
         if await is_replaced(self._log.connection, BLOB_STREAM):

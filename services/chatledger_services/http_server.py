@@ -4,18 +4,15 @@ import asyncio
 import socket
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
-from typing import Any, cast
 
 import uvicorn
 from starlette.types import ASGIApp
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from chatledger.errors import Misconfigured
 
 _BACKLOG = 4096
 _KEEP_ALIVE_SECONDS = 75  # Longer than a proxy's usual 60, so that the proxy closes first.
 _LAST_RESPONSES_SECONDS = 3
-_MOST_HELD_BYTES = 64 * 1024
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -48,46 +45,6 @@ async def serve_http(
         await running
 
 
-class CorkedTransport:
-    """A socket whose small writes in one round of the loop leave together.
-
-    Else a response's head, and each event of a stream, would be a system call and a packet.
-    """
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport = transport
-        self._loop = asyncio.get_running_loop()
-        self._held: list[bytes] = []
-        self._size = 0
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
-
-    def write(self, data: bytes) -> None:
-        """Hold `data` until the round ends, or until so much is held that the sender may pause."""
-        if not self._held:
-            self._loop.call_soon(self._flush)
-        self._held.append(data)
-        self._size += len(data)
-        if self._size >= _MOST_HELD_BYTES:
-            self._flush()
-
-    def close(self) -> None:
-        """Send what is held, and close."""
-        self._flush()
-        self._transport.close()
-
-    def _flush(self) -> None:
-        held, self._held, self._size = self._held, [], 0
-        if held and not self._transport.is_closing():
-            self._transport.write(b"".join(held))
-
-
-class _Protocol(HttpToolsProtocol):
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(cast(asyncio.Transport, CorkedTransport(transport)))
-
-
 class _Server(uvicorn.Server):
     """uvicorn, with signals left to the caller."""
 
@@ -95,7 +52,7 @@ class _Server(uvicorn.Server):
         super().__init__(
             uvicorn.Config(
                 app,
-                http=_Protocol,
+                http="httptools",
                 ws="websockets-sansio" if max_message_bytes else "none",
                 ws_max_size=max_message_bytes,
                 ws_per_message_deflate=False,

@@ -5,7 +5,6 @@ from chatledger.errors import Quarantined
 from chatledger_services.gateway.http.lifecycle import Lifecycle
 from chatledger_services.gateway.http.sse import EventStream
 from chatledger_services.gateway.settings import GatewaySettings
-from chatledger_services.http_server import CorkedTransport
 from tests.rig.waiting import eventually
 
 
@@ -32,21 +31,6 @@ async def test_an_error_is_the_last_event():
     assert (one, two) == (b"data: 1", b"data: 2")
     assert last.startswith(b"event: error\ndata: {")
     assert b'"code":"quarantined"' in last
-
-
-async def test_small_writes_leave_together_but_neither_a_large_one_nor_the_last_waits():
-    writes = []
-    socket = SimpleNamespace(
-        write=writes.append, is_closing=bool, close=lambda: writes.append(None)
-    )
-    corked = CorkedTransport(socket)
-    corked.write(b"head")
-    corked.write(b"body")
-    await eventually(lambda: writes)
-    corked.write(large := bytes(100_000))
-    corked.write(b"last")
-    corked.close()
-    assert writes == [b"headbody", large, b"last", None]
 
 
 async def test_a_client_that_stops_reading_stops_the_reading_of_the_log():

@@ -18,8 +18,6 @@ from chatledger.models.errors import ProviderDisconnected, ProviderError
 # A frame ends at a blank line. Some servers leave that out between two lines of data.
 _END = re.compile(rb"\n\r?\n|\r\r|\}(?:\r\n|\r|\n)(?=data: ?[{\[])")
 _LONGEST_END = 16
-_USUAL = re.compile(rb"(?:event: ([\w.]+)\n)?data: (\{.*\})\n\n")
-"""Nearly every frame is like this, and is read in a third of the time."""
 _BLANK = BOM_UTF8 + b" \t\r\n"
 _BODY_STARTS = b"{[<"
 # Unlike faster parsers, this one lets half an emoji and NaN through, for a reader to mend.
@@ -77,17 +75,13 @@ class FrameParser:
 
     def feed(self, data: bytes) -> list[Frame]:
         """The frames that these bytes complete."""
-        pending, ends, frames = self._pending, [0], []
+        pending, ends = self._pending, [0]
         searched = max(len(pending) - _LONGEST_END, 0) if self._first else 0
         pending += data
         self._first = self._first or data.lstrip(_BLANK)[:1]
         if self._first and self._first not in _BODY_STARTS:
-            is_usual = len(pending) < 2 * len(data) and b"\r" not in pending
-            while is_usual and (usual := _USUAL.match(pending, ends[0])):
-                frames.append(Frame(usual[0], usual[1] or b"", usual[2]))
-                ends[0] = usual.end()
-            ends += [end.end() for end in _END.finditer(pending, max(searched, ends[0]))]
-        frames += [_frame(bytes(pending[start:end])) for start, end in pairwise(ends)]
+            ends += [end.end() for end in _END.finditer(pending, searched)]
+        frames = [_frame(bytes(pending[start:end])) for start, end in pairwise(ends)]
         del pending[: ends[-1]]
         if len(pending) > MAX_BYTES:
             raise ProviderError(f"the provider sent a chunk of more than {MAX_BYTES:,} bytes")

@@ -37,9 +37,8 @@ class PacedBody(httpx2.AsyncByteStream):
         self._response = response
         self._pace = CURRENT_PACE.get()
         self._was_burst = False
-        self._deadline: float | None = None
-        self._timer: asyncio.TimerHandle | None = None
-        self._timer_at = 0.0
+        self._reading: tuple[asyncio.Timeout, float] | None = None
+        """The timeout of the read that is under way, and its deadline."""
         self._paused: asyncio.Transport | None = None
         self._paused_at = 0.0
 
@@ -49,15 +48,16 @@ class PacedBody(httpx2.AsyncByteStream):
             self._pause(pace)
         else:
             self._resume()
-        self._expire_at(deadline)
         try:
-            data = await self._response.content.readany()
+            async with asyncio.timeout_at(None if self._paused else deadline) as timeout:
+                self._reading = timeout, deadline
+                data = await self._response.content.readany()
         except _NETWORK_ERRORS:
             raise ProviderDisconnected(
                 "the connection to the provider broke in mid-answer"
             ) from None
         finally:
-            self._deadline = None
+            self._reading = None
         self._was_burst = len(data) >= _BURST_BYTES
         if pace and pace.source_pauses:
             pace.served()
@@ -73,9 +73,6 @@ class PacedBody(httpx2.AsyncByteStream):
 
     async def aclose(self) -> None:
         """Give the connection back, or hang up."""
-        if self._timer is not None:
-            self._timer.cancel()
-        self._deadline = None
         self._resume()
         self._response.release()
 
@@ -93,26 +90,9 @@ class PacedBody(httpx2.AsyncByteStream):
             self._paused = None
             if not socket.is_closing():
                 socket.resume_reading()
-            if self._deadline is not None:
-                self._expire_at(self._deadline + time.monotonic() - self._paused_at)
-
-    def _expire_at(self, deadline: float) -> None:
-        """One timer serves many reads: it is set again only when it fires too early."""
-        self._deadline = deadline
-        if self._timer is None or deadline < self._timer_at:
-            if self._timer is not None:
-                self._timer.cancel()
-            self._timer_at = deadline
-            self._timer = asyncio.get_running_loop().call_at(deadline, self._check_deadline)
-
-    def _check_deadline(self) -> None:
-        self._timer = None
-        if self._paused is not None:  # `_resume` sets the timer again.
-            return
-        if self._deadline is not None and self._deadline > self._timer_at:
-            self._expire_at(self._deadline)
-        elif self._deadline is not None:
-            self._response.content.set_exception(TimeoutError())
+            if self._reading is not None:
+                timeout, deadline = self._reading
+                timeout.reschedule(deadline + time.monotonic() - self._paused_at)
 
 
 class Transport(httpx2.AsyncBaseTransport):

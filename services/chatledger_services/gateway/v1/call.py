@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
+from dataclasses import dataclass
 
 from chatledger import Chat
 from chatledger.domain.commands.start_turn import Send
@@ -27,6 +28,7 @@ from chatledger_services.gateway.v1.upstream import Upstream
 _NO_MEMORY = MemoryPolicy(max_tokens=None, summary=False)
 
 
+@dataclass(eq=False)
 class Call:
     """Call `start`, and then read `frames`. A reader that leaves cancels the turn.
 
@@ -34,20 +36,16 @@ class Call:
     builds from its memory.
     """
 
-    def __init__(
-        self,
-        chat: Chat,
-        send: Send,
-        upstream: Upstream,
-        reader: Callable[[], AnswerReader],
-        raw: bytes | None,
-    ) -> None:
-        self.chat = chat
-        self.turn_id = send.turn_id
-        self.owner = TurnOwner(upstream.asked.parts.turns.host, chat.conversation, send, chat.actor)
-        self.upstream = upstream
-        self.reader = reader
-        self.raw = raw
+    chat: Chat
+    send: Send
+    upstream: Upstream
+    reader: Callable[[], AnswerReader]
+    raw: bytes | None
+
+    def __post_init__(self) -> None:
+        host = self.upstream.asked.parts.turns.host
+        self.owner = TurnOwner(host, self.chat.conversation, self.send, self.chat.actor)
+        self.turn_id = self.send.turn_id
         self.sink: FrameSink | None = FrameSink()
 
     @property
@@ -86,7 +84,7 @@ class Call:
 
     def relay(self, raw: bytes) -> AsyncGenerator[AnswerPart]:
         """The answer to a client's own bytes."""
-        streams = bool(self.owner.send.prompt.params.get("stream"))
+        streams = bool(self.send.prompt.params.get("stream"))
         request = self.upstream.relayed(raw, streams=streams)
         return self.upstream.provider.answer(request, self.reader, 0)
 

@@ -1,16 +1,14 @@
 """One call of the Responses API, from its start to its last event."""
 
-from collections.abc import AsyncGenerator, Callable, Iterable
+from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
 
-from chatledger import Chat
-from chatledger.domain.commands.start_turn import Send
 from chatledger.domain.deltas import Delta
 from chatledger.domain.recorded import RecordedEvent
 from chatledger.domain.values import Json
 from chatledger.domain.wire.responses import labels_in, references_in
 from chatledger.errors import LedgerError, TurnEnded
-from chatledger.models.answers import AnswerPart, AnswerReader
+from chatledger.models.answers import AnswerPart
 from chatledger.models.errors import ProviderError
 from chatledger.models.provider import COMPLETIONS
 from chatledger.models.sse import DONE, Frame
@@ -18,11 +16,7 @@ from chatledger.turns.intake import DeltaBatch
 from chatledger_services.gateway.v1.call import Call
 from chatledger_services.gateway.v1.responses.events import own_item_id, usage_of
 from chatledger_services.gateway.v1.responses.lookup import stored_responses
-from chatledger_services.gateway.v1.responses.stored import (
-    PreviousResponse,
-    event_builder,
-)
-from chatledger_services.gateway.v1.upstream import Upstream
+from chatledger_services.gateway.v1.responses.stored import event_builder
 
 
 class ResponseCall(Call):
@@ -31,27 +25,19 @@ class ResponseCall(Call):
     The ledger ends a stream that the provider could not, and tells one in the background itself.
     """
 
-    def __init__(
-        self,
-        chat: Chat,
-        send: Send,
-        upstream: Upstream,
-        reader: Callable[[], AnswerReader],
-        raw: bytes | None,
-    ) -> None:
-        super().__init__(chat, send, upstream, reader, raw)
-        self.wire: Json = send.wire or {}
-        self.builder = event_builder(send.turn_id, self.wire, send.options)
-        self.streams = bool(upstream.asked.body.get("stream"))
-        self._stored = stored_responses(upstream.asked.http)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        body = self.upstream.asked.body
+        self.wire: Json = self.send.wire or {}
+        self.builder = event_builder(self.turn_id, self.wire, self.send.options)
+        self.streams = bool(body.get("stream"))
         self._deltas: list[Delta] = []
-        self._response_id = send.turn_id
-        if upstream.asked.body.get("background"):
+        if body.get("background"):
             self.sink = None
 
     async def start(self) -> None:
         await super().start()
-        super().remember([self.turn_id])
+        self.remember([self.turn_id])
 
     async def frames(self) -> AsyncGenerator[list[Frame]]:
         if self.in_background:
@@ -64,7 +50,6 @@ class ResponseCall(Call):
             async with aclosing(super().frames()) as groups:
                 async for frames in groups:
                     has_begun = True
-                    self._note_if_completed()
                     yield frames
         except LedgerError as error:
             is_told = has_begun or (isinstance(error, TurnEnded) and "compacts" not in self.wire)
@@ -83,11 +68,6 @@ class ResponseCall(Call):
         async with aclosing(super().stream(body, retries)) as parts:
             async for part in parts:
                 yield part
-
-    def remember(self, ids: list[str]) -> None:
-        if self._response_id == self.turn_id and not self.in_background:
-            self._response_id = ids[0]  # The first id of an answer is its response's.
-        super().remember(ids)
 
     def told(self, batch: DeltaBatch) -> DeltaBatch:
         """A part of the answer, with the frames in which the client gets it."""
@@ -114,20 +94,11 @@ class ResponseCall(Call):
         if not self.streams:
             yield [Frame.body(self.builder.response | {"status": "queued", "output": []})]
             return
-        events = self._stored.follow(self.chat.conversation, self.turn_id, self.version)
+        stored = stored_responses(self.upstream.asked.http)
+        events = stored.follow(self.chat.conversation, self.turn_id, self.version)
         async with aclosing(event_stream(events)) as groups:
             async for frames in groups:
                 yield frames
-
-    def _note_if_completed(self) -> None:
-        """So that a continuation, which may come at once, has nothing to read."""
-        owner, ending = self.owner, self.owner.ending
-        is_stored = self.wire["params"].get("store") is not False and not owner.is_side
-        if is_stored and ending and ending.type == "turn.completed" and ending.id:
-            response = PreviousResponse(
-                owner.conversation, ending.id, "upstream_state" in self.wire
-            )
-            self._stored.remember(self._response_id, response, owner.snapshot.state.version)
 
 
 class TranslatedCall(ResponseCall):
@@ -138,7 +109,6 @@ class TranslatedCall(ResponseCall):
             async for frames in groups:
                 yield frames
         if not (self.in_background or self.builder.has_ended):
-            self._note_if_completed()
             yield self._compaction() if "compacts" in self.wire else self.ending_frames()
 
     def stream(self, body: Json, retries: int | None = None) -> AsyncGenerator[AnswerPart]:

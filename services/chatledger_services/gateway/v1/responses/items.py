@@ -1,28 +1,44 @@
 """A conversation's active branch, as the items of OpenAI's Conversations API."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from chatledger.api.chat import Chat
 from chatledger.api.internals import parts_of
-from chatledger.domain.commands.application import check_labels
-from chatledger.domain.prompt.wire import items_of
-from chatledger.domain.state import Entry
+from chatledger.domain.commands.application import SetMetadata, check_labels
+from chatledger.domain.commands.branches import move_head
+from chatledger.domain.commands.writes import (
+    AddMessages,
+    append_message,
+    require_idle,
+    require_open,
+)
+from chatledger.domain.decide import Decision
+from chatledger.domain.events import MessagesWithdrawn
+from chatledger.domain.messages import as_messages
+from chatledger.domain.projects import Project
+from chatledger.domain.prompt.wire import for_log, items_of
+from chatledger.domain.state import Conversation, Entry
 from chatledger.domain.values import Json
-from chatledger.domain.wire.kept import wire_of
-from chatledger.domain.wire.responses import API, as_listed, kind_of
-from chatledger.errors import NotFound
+from chatledger.domain.wire.credentials import without_credentials
+from chatledger.domain.wire.kept import wire_of, with_wire
+from chatledger.domain.wire.responses import (
+    API,
+    as_listed,
+    input_items,
+    kind_of,
+    messages_of,
+    require_known_roles,
+)
+from chatledger.errors import InvalidInput, NotFound
 from chatledger.views.history.queries import answering_turns
 from chatledger_services.gateway.v1.responses.events import own_item_id
 from chatledger_services.gateway.v1.responses.ids import default_item_id, item_page, items_after
-from chatledger_services.gateway.v1.responses.item_commands import (
-    ITEM_IDS,
-    AddItems,
-    DeleteItem,
-    listed_entries,
-    stored_form,
-)
+
+ITEM_IDS = "item_ids"
+"""In the `wire` of a message that was copied to a new branch: the ids that its items had."""
 
 
 class _Listed(NamedTuple):
@@ -43,10 +59,10 @@ class ConversationItems:
         self, items: Sequence[Json], *, metadata: Mapping[str, Any] | None = None
     ) -> list[Json]:
         """Add items at the end, and set metadata in the same commit. Returns them with ids."""
-        parts, conversation, messages = self._parts, self._conversation, stored_form(list(items))
+        parts, conversation, messages = self._parts, self._conversation, _stored_form(list(items))
         labels = None if metadata is None else check_labels(metadata)
         project = await parts.projects.get(conversation.project)
-        command = AddItems(messages, project, labels)
+        command = _AddItems(messages, project, labels)
         ids = await parts.turns.execute(conversation, command, self._actor)
         entries = (Entry(number, 0, each) for number, each in zip(ids, messages, strict=True))
         return [each.item for entry in entries for each in self._listed(entry, {})]
@@ -68,12 +84,12 @@ class ConversationItems:
         """Take an item out of the list, and out of what the model gets. The record keeps it."""
         _, message_id, place = await self._find(item_id)
         turns = await self._answering_turns()
-        command = DeleteItem(message_id, place, lambda entry: self._ids(entry, turns))
+        command = _DeleteItem(message_id, place, lambda entry: self._ids(entry, turns))
         await self._parts.turns.execute(self._conversation, command, self._actor)
 
     async def _all(self, *, descending: bool) -> Iterator[_Listed]:
         """Each message becomes items only once it is reached."""
-        entries = listed_entries(await self._parts.loader.whole_state(self._conversation))
+        entries = _listed_entries(await self._parts.loader.whole_state(self._conversation))
         turns, step = await self._answering_turns(), -1 if descending else 1
         return (each for entry in entries[::step] for each in self._listed(entry, turns)[::step])
 
@@ -113,3 +129,69 @@ class ConversationItems:
 
     async def _whole(self, items: list[Json]) -> list[Json]:
         return await self._parts.loader.with_attachments(self._conversation, items)
+
+
+def _stored_form(items: Sequence[Json]) -> list[Json]:
+    """The checked messages that hold a caller's items."""
+    if any(kind_of(item) == "item_reference" for item in input_items(items)):
+        raise InvalidInput("an `item_reference` cannot be added: send the item itself")
+    require_known_roles(items)
+    return as_messages([for_log(message) for message in messages_of(without_credentials(items))])
+
+
+def _listed_entries(state: Conversation) -> list[Entry]:
+    """The active branch, without the messages whose item was deleted."""
+    withdrawn = state.memory.withdrawn
+    return [entry for entry in state.path_to(state.head) if withdrawn.get(entry.id) != "deleted"]
+
+
+@dataclass(frozen=True, slots=True)
+class _AddItems:
+    """Add messages and set labels, as one commit. Returns the ids of the messages."""
+
+    messages: Sequence[Json]
+    project: Project
+    metadata: Json | None = None
+
+    def decide(self, decision: Decision) -> range:
+        if self.metadata is not None:
+            SetMetadata(self.metadata).decide(decision)
+        if self.messages:
+            AddMessages(self.messages, project=self.project).decide(decision)
+        end = decision.state.last_id + 1
+        return range(end - len(self.messages), end)
+
+
+@dataclass(frozen=True, slots=True)
+class _DeleteItem:
+    """Take the item at this place of a message out of the list and the window."""
+
+    message_id: int
+    place: int
+    ids_of: Callable[[Entry], list[str]]
+
+    def decide(self, decision: Decision) -> None:
+        state = decision.state
+        require_open(state)
+        require_idle(state)
+        branch = [entry for entry in _listed_entries(state) if entry.id >= self.message_id]
+        if not branch or branch[0].id != self.message_id:
+            raise NotFound(f"{state.id} no longer has that item")
+        entry, *later = branch
+        rest = [item for at, item in enumerate(items_of(entry.message, API)) if at != self.place]
+        if later and not rest:
+            decision.emit(MessagesWithdrawn(ids=[entry.id], reason="deleted"))
+            return
+        # A message never changes, so what is left of it begins a branch.
+        move_head(decision, entry.parent, "edit" if rest else "pop")
+        ids = (each for at, each in enumerate(self.ids_of(entry)) if at != self.place)
+        for message in messages_of(rest):
+            own = [next(ids) for _ in wire_of(message)["items"]]
+            append_message(decision, _with_ids(for_log(message), own))
+        for each in later:
+            copy = _with_ids(each.message, self.ids_of(each))
+            append_message(decision, copy, generated=each.generated or None)
+
+
+def _with_ids(message: Json, ids: list[str]) -> Json:
+    return with_wire(message, wire_of(message) | {ITEM_IDS: ids})

@@ -66,7 +66,8 @@ async def _relayed(
     """For a provider that speaks Responses. It gets the body, but for the ledger's own state."""
     asked, params, previous = upstream.asked, request.params, request.previous
     # A chain that began before the ledger has its state at the provider.
-    upstream_state = previous.upstream_state if previous else params.get("previous_response_id")
+    previous_id = params.get("previous_response_id")
+    upstream_state = "upstream_state" in previous.wire if previous else bool(previous_id)
     from_memory = request.continues and not upstream_state
     if not (request.items or only(params, "prompt", "instructions", *_STATE)):
         raise InvalidInput(_NO_INPUT)
@@ -175,8 +176,8 @@ async def _from_memory(
     instructions = request.params.get("instructions") or ("" if request.previous else None)
     parent_id = request.previous.last_message if request.previous else None
     new = [for_log(message) for message in messages]
-    if request.previous and request.previous.off_branch:
-        parent_id, new = await _as_branch(parts, request.previous.off_branch, new)
+    if request.previous and request.previous.is_off_branch:
+        parent_id, new = await _as_branch(parts, request.previous, new)
     options: TurnOptions = {"system_prompt": instructions, "parent_id": parent_id}
     options["regenerate"] = not new
     owner = await parts.turns.prepare(chat.conversation, chat.actor, new, options)

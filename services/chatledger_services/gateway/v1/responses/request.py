@@ -20,7 +20,7 @@ from chatledger.errors import InvalidInput, NotFound, TooLarge
 from chatledger.turns.issued_ids import Reach
 from chatledger_services.gateway.v1.responses.events import own_items, response_of
 from chatledger_services.gateway.v1.responses.stored import (
-    PreviousResponse,
+    StoredResponse,
     StoredResponses,
     is_stored,
 )
@@ -48,7 +48,7 @@ class ResponseRequest:
     items: list[Json]
     resolved: dict[str, list[Json]]
     """The earlier items that it gives only by id."""
-    previous: PreviousResponse | None
+    previous: StoredResponse | None
     compacted: ConversationId | None
     """The conversation whose compaction it goes on from."""
 
@@ -61,7 +61,9 @@ class ResponseRequest:
             raise TooLarge(f"`input` has {len(items):,} items; the limit is {MAX_MESSAGES:,}")
         if previous_id := params.get("previous_response_id"):
             with suppress(NotFound):  # The project may be allowed one that the provider holds.
-                previous = await stored.previous(previous_id, reach)
+                previous = await stored.find(previous_id, reach)
+        if previous and previous.ending is None:
+            raise InvalidInput(f"the response {previous_id!r} is still in progress")
         resolved, compacted = await _resolve(items, stored, reach)
         return cls(params, items, resolved, previous, compacted)
 

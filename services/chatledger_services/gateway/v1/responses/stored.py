@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from dataclasses import dataclass, field
-from typing import NamedTuple, cast
+from typing import cast
 
 from cachetools import LRUCache
 
@@ -30,7 +30,7 @@ from chatledger_services.gateway.v1.responses.ids import default_item_id, item_p
 
 FUNCTIONS = "functions"
 """In a turn's options: what the functions of a translated request stand for."""
-_LATEST = 10_000
+_CACHED = 10_000
 
 
 @dataclass(slots=True)
@@ -78,17 +78,6 @@ class StoredResponse:
         return next(said, self.wire.get("parent"))
 
 
-class PreviousResponse(NamedTuple):
-    """What a continuation needs of the response before it."""
-
-    conversation: ConversationId
-    last_message: int | None
-    upstream_state: bool
-    """Its chain began before the ledger, so the provider holds the state."""
-    off_branch: StoredResponse | None = None
-    """All of it, if its input is in no message."""
-
-
 class StoredResponses:
     """Finds responses by id, for callers who reach their conversations."""
 
@@ -96,26 +85,7 @@ class StoredResponses:
         self._turns = turns
         self._events = events
         self.ids = ids
-        self._latest: LRUCache[str, tuple[PreviousResponse, int]] = LRUCache(_LATEST)
-        self._openings: LRUCache[IssuedAt, tuple[str, Json]] = LRUCache(_LATEST)
-
-    def remember(self, response_id: str, response: PreviousResponse, version: int) -> None:
-        """Note a response that has ended. Until the next event, continuing it needs no reading."""
-        self._latest[response_id] = response, version
-
-    async def previous(self, response_id: str, reach: Reach) -> PreviousResponse:
-        """A response that a request continues."""
-        known, version = self._latest.get(response_id, (None, 0))
-        if known and reach(known.conversation):
-            state = await self._turns.loader.state(known.conversation)
-            if state.version == version:
-                return known
-        stored = await self.find(response_id, reach)
-        if stored.ending is None:
-            raise InvalidInput(f"the response {response_id!r} is still in progress")
-        upstream_state = "upstream_state" in stored.wire
-        whole = stored if stored.is_off_branch else None
-        return PreviousResponse(stored.conversation, stored.last_message, upstream_state, whole)
+        self._openings: LRUCache[IssuedAt, tuple[str, Json]] = LRUCache(_CACHED)
 
     async def find(self, response_id: str, reach: Reach) -> StoredResponse:
         """One that is out of reach, deleted, or asked for with `store: false` is not found."""

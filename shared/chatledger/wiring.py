@@ -118,7 +118,7 @@ async def open_parts(
         kept: list[AnyView] = [MemoryView(), HistoryView(), SearchView(), RecallView()]
         store = ViewStore(log, database, kept, _VECTORS)
         catch_up = ViewCatchUp(store, tasks)
-        waits_for_views = (
+        waits_for_views = restoring or (
             settings.nats_url is None and settings.database_url is None and not serving
         )
         view_wait = None if waits_for_views else settings.view_wait_seconds

@@ -116,3 +116,23 @@ async def test_its_holds_are_in_the_register_before_retention_can_run(released, 
         assert [(each["type"], each["data"]["reason"]) for each in register] == [
             ("hold.placed", "a lawsuit")
         ]
+
+
+async def test_a_conversation_whose_archive_is_away_at_the_upgrade_is_held(unpack):
+    unpack("0.1.0/plain")
+    shutil.rmtree(".chatledger/archive")
+    for views in glob.glob(".chatledger/views.db*"):
+        os.remove(views)
+    async with chatledger.connect() as ledger:
+        with pytest.raises(Held):
+            await ledger.erase("bob:priced:cold")
+        await ledger.release("bob:priced:cold")
+        assert (await ledger.erase("bob:priced:cold")).conversations == 1
+
+
+async def test_a_restore_waits_for_history_however_long_that_takes(released, tmp_path):
+    url = f"sqlite:///{tmp_path}/elsewhere.db"
+    settings = load_settings(data_dir="new", database_url=url, view_wait_seconds=0.001)
+    await restore("backup.zip", erasures=["receipt.json"], settings=settings)
+    async with chatledger.connect(data_dir="new", database_url=url) as ledger:
+        assert [hold["reason"] for hold in await ledger.holds()] == ["a lawsuit"]

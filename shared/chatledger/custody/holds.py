@@ -297,15 +297,26 @@ class HoldRegister:
         await add_to_list(self._core.settings, *ends)
 
     async def _marked_hold(self, conversation: ConversationId) -> Hold | None:
-        """The hold that a conversation's own events place, unless they also release it."""
-        hold = None
-        async for commit in readable_commits(self._core.log, self._core.log.address(conversation)):
+        """The hold that a conversation's own events place, unless they also release it.
+
+        One of an earlier release that cannot be read whole is held, for the gap may be its hold.
+        """
+        log, address, hold = self._core.log, self._core.log.address(conversation), None
+        async for commit in readable_commits(log, address):
             for version, event in enumerate(commit.events, commit.first_version):
                 if event.type == "conversation.held":
                     name, target = f"{conversation.key[:16]}-{version}", HoldTarget.of(conversation)
                     hold = Hold(name, target, event.reason, commit.time, commit.actor)
                 elif event.type == "conversation.released":
                     hold = None
+        formats = {record.header.partition(" ")[0] async for record in log.records(address)}
+        if hold is None and formats & {"1", "2"}:
+            try:
+                async for _ in log.read_versions(address):
+                    pass
+            except Damaged:
+                why, target = "it could not be read at the upgrade", HoldTarget.of(conversation)
+                return Hold(new_id(), target, why, datetime.now(UTC), "ledger")
         return hold
 
     async def _mark(self, conversation: ConversationId, mark: MarkHeld, actor: str) -> bool:

@@ -1,6 +1,7 @@
 """What release 0.1.0 stored opens whole, and goes on."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -121,8 +122,8 @@ async def test_its_holds_are_in_the_register_before_retention_can_run(released, 
 async def test_a_conversation_whose_archive_is_away_at_the_upgrade_is_held(unpack):
     unpack("0.1.0/plain")
     shutil.rmtree(".chatledger/archive")
-    for views in glob.glob(".chatledger/views.db*"):
-        os.remove(views)
+    for name in ("views.db", "views.db-wal", "views.db-shm"):
+        Path(".chatledger", name).unlink(missing_ok=True)
     async with chatledger.connect() as ledger:
         with pytest.raises(Held):
             await ledger.erase("bob:priced:cold")

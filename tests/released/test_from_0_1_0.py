@@ -128,7 +128,7 @@ async def test_a_conversation_whose_archive_is_away_at_the_upgrade_is_held(unpac
         with pytest.raises(Held):
             await ledger.erase("bob:priced:cold")
         await ledger.release("bob:priced:cold")
-        assert (await ledger.erase("bob:priced:cold")).conversations == 1
+        assert len((await ledger.erase("bob:priced:cold")).conversations) == 1
 
 
 async def test_a_restore_waits_for_history_however_long_that_takes(released, tmp_path):

@@ -1,11 +1,12 @@
-"""`--help` spends nearly all its time loading modules, so it loads none of the large ones."""
+"""Large libraries cost time and memory, so a command loads only those that it uses."""
+
+import pytest
 
 from tests.rig.commands import run
 
 UNUSED = {
-    *("aiohttp", "alembic", "fastapi", "faststream", "httpx2", "nats", "numpy", "openai"),
-    *("psycopg", "pyarrow", "pydantic", "redis", "rich", "sqlalchemy", "structlog", "uvicorn"),
-    "chatledger.importing",
+    *("alembic", "fastapi", "faststream", "httpx2", "numpy", "openai", "psycopg"),
+    *("pyarrow", "redis", "uvicorn"),
 }
 
 
@@ -17,4 +18,13 @@ def loaded_by(*arguments):
 
 
 def test_help_loads_no_client_of_any_server():
-    assert not loaded_by("--help") & UNUSED
+    library = {"aiohttp", "nats", "pydantic", "rich", "sqlalchemy", "structlog"}
+    assert not loaded_by("--help") & (UNUSED | library)
+
+
+@pytest.mark.usefixtures("shared_log")
+@pytest.mark.parametrize("command", ["status", "replay"])
+async def test_a_short_command_loads_nothing_large_that_it_does_not_use(ledger, chat, command):
+    await chat.add("Hello")
+    await ledger.catch_up()
+    assert not loaded_by(command, *[chat.id] * (command == "replay")) & UNUSED

@@ -20,7 +20,7 @@ from chatledger.embedded.data_dir import embedded_ledger, note_external_log, req
 from chatledger.embedded.server import EmbeddedServer
 from chatledger.errors import Misconfigured, Unavailable
 from chatledger.log.capacity import needs_restart
-from chatledger.log.connection import Connection
+from chatledger.log.connection import RETRY_FOR_SECONDS, Connection
 from chatledger.log.encryption import Keyring
 from chatledger.log.leases import LeaseKeepalive, Leases
 from chatledger.log.live import LiveChannels
@@ -63,6 +63,7 @@ from chatledger.views.sql.engines import database_url
 from chatledger.views.view import AnyView
 
 _SHUTDOWN_GRACE_SECONDS = 1
+_ELECTION_SECONDS = 20
 _VECTORS = (vectors, pgvectors)
 
 
@@ -103,12 +104,15 @@ async def open_parts(
     """
     async with AsyncExitStack() as stack:
         connection = await open_connection(settings, stack)
+        if serving and connection.client.is_clustered:  # A new stream must first elect its leader.
+            connection.retry_for = _ELECTION_SECONDS
         layout, vault = await ensure_streams(connection, settings), Vault(connection)
         if not restoring:
             await require_restore_complete(vault)
         keyring = await Keyring.open(vault, settings)
         log = Log(connection, settings, layout, keyring)
         await log.signers.load(layout)
+        connection.retry_for = RETRY_FOR_SECONDS
         database = Database(database_url(settings), keyring)
         providers = Providers(settings, provider)
         tasks, running, metrics = Tasks(), Tasks(), Metrics()

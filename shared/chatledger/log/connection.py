@@ -48,6 +48,9 @@ class Refused(LogUnavailable):
 class Connection:
     """One client. `on_drop` and `on_return` hold what must happen around an outage."""
 
+    retry_for = RETRY_FOR_SECONDS
+    """The seconds for which `api` tries again."""
+
     def __init__(self, url: str, settings: Settings) -> None:
         self.client = PersistentClient()
         self.tasks = Tasks()
@@ -131,7 +134,7 @@ class Connection:
     async def api(self, call: str, arguments: Json | None = None) -> Json:
         """Make a JetStream API call that is safe to repeat."""
         loop = asyncio.get_running_loop()
-        deadline = loop.time() + RETRY_FOR_SECONDS
+        deadline = loop.time() + self.retry_for
         while True:
             try:
                 payload = b"" if arguments is None else encode(arguments)

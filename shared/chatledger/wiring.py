@@ -104,7 +104,7 @@ async def open_parts(
     """
     async with AsyncExitStack() as stack:
         connection = await open_connection(settings, stack)
-        if serving and connection.client.is_clustered:  # A new stream must first elect its leader.
+        if connection.client.is_clustered:  # A new stream must first elect its leader.
             connection.retry_for = _ELECTION_SECONDS
         layout, vault = await ensure_streams(connection, settings), Vault(connection)
         if not restoring:

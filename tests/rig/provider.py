@@ -17,7 +17,6 @@ A string is a chunk of text, a dict a whole chunk, and bytes go out as they are.
 import asyncio
 import json
 import re
-import threading
 import time
 from collections import deque
 from concurrent.futures import Future
@@ -27,6 +26,7 @@ from itertools import accumulate
 import httptools
 
 from tests.rig.compression import inflated
+from tests.rig.server_thread import ServerThread
 from tests.rig.strict import Strict
 
 MODEL = "scripted"
@@ -135,12 +135,14 @@ def reply_to(request):
     return ["re: ", *filter(None, re.split(r"(?<= )", request.last_user_text, maxsplit=2))]
 
 
-class ScriptedProvider:
+class ScriptedProvider(ServerThread):
     """Serves the queued scripts in order, then whatever `default(request)` returns.
 
     `strict` is True, a provider's name or a `Strict`, and may be changed between requests. A
     request that it refuses gets a 400 and leaves the queued scripts alone.
     """
+
+    base_path = "/v1"
 
     def __init__(self, default=reply_to, strict=None):
         self.default = default
@@ -163,21 +165,7 @@ class ScriptedProvider:
     def forget_scripts(self):
         self._scripts.clear()
 
-    def __enter__(self):
-        listening = Future()
-        self._thread = threading.Thread(
-            target=lambda: asyncio.run(self._serve(listening)), daemon=True
-        )
-        self._thread.start()
-        self.url = f"http://127.0.0.1:{listening.result(timeout=10)}/v1"
-        return self
-
-    def __exit__(self, *_):
-        self._loop.call_soon_threadsafe(self._stopping.set)
-        self._thread.join()
-
     async def _serve(self, listening):
-        self._loop, self._stopping = asyncio.get_running_loop(), asyncio.Event()
         server = await self._loop.create_server(
             lambda: _Connection(self._script_for, self._connections), "127.0.0.1", 0, backlog=4096
         )

@@ -7,8 +7,6 @@ with Relay("http://127.0.0.1:8000") as relay:
 
 import asyncio
 import json
-import threading
-from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -17,6 +15,7 @@ from aiohttp import web
 from yarl import URL
 
 from tests.rig.compression import inflated
+from tests.rig.server_thread import ServerThread
 
 _FRAMING = {"host", "connection", "upgrade", "content-length", "transfer-encoding", "keep-alive"}
 
@@ -49,27 +48,13 @@ class Exchange:
         return json.loads(inflated(self.content, self.headers) or "{}")
 
 
-class Relay:
+class Relay(ServerThread):
     def __init__(self, origin):
         self.origin = origin
         self.exchanges = []
         """In order of arrival."""
 
-    def __enter__(self):
-        listening = Future()
-        self._thread = threading.Thread(
-            target=lambda: asyncio.run(self._serve(listening)), daemon=True
-        )
-        self._thread.start()
-        self.url = f"http://127.0.0.1:{listening.result(timeout=10)}"
-        return self
-
-    def __exit__(self, *_):
-        self._loop.call_soon_threadsafe(self._stopping.set)
-        self._thread.join()
-
     async def _serve(self, listening):
-        self._loop, self._stopping = asyncio.get_running_loop(), asyncio.Event()
         server = web.Server(self._relay, handler_cancellation=True, auto_decompress=False)
         runner = web.ServerRunner(server, shutdown_timeout=0.1)
         await runner.setup()

@@ -241,11 +241,16 @@ def check_json_token_count(data: bytes, most: int = _MOST_TOKENS) -> None:
         raise TooLarge(f"the body holds more than {most:,} strings, brackets and commas")
 
 
-async def _limited(request: Request, most: int) -> AsyncIterator[bytes]:
+def _limited(request: Request, most: int) -> AsyncIterator[bytes]:
+    """The body's bytes. The limit holds for what is sent, and for what that inflates to."""
     _require_within(int(request.headers.get("content-length", 0)), most)
-    chunks, size = request.stream(), 0
-    if (encoding := request.headers.get("content-encoding", "identity").lower()) != "identity":
-        chunks = inflated(chunks, encoding, most)
+    sent = _at_most(request.stream(), most)
+    encoding = request.headers.get("content-encoding", "identity").lower()
+    return sent if encoding == "identity" else _at_most(inflated(sent, encoding), most)
+
+
+async def _at_most(chunks: AsyncIterator[bytes], most: int) -> AsyncIterator[bytes]:
+    size = 0
     async for chunk in chunks:
         _require_within(size := size + len(chunk), most)
         yield chunk

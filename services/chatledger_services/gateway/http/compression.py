@@ -13,15 +13,13 @@ _ZSTD_LIMITS: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 25}
 """A frame chooses how much memory it takes to read. This is four times what HTTP allows it."""
 
 
-async def inflated(chunks: AsyncIterator[bytes], encoding: str, most: int) -> AsyncGenerator[bytes]:
-    """The body that was sent in this `Content-Encoding`, in `most` bytes at most."""
+async def inflated(chunks: AsyncIterator[bytes], encoding: str) -> AsyncGenerator[bytes]:
+    """The body that was sent in this `Content-Encoding`."""
     if encoding not in ("gzip", "x-gzip", "deflate", "zstd"):
         raise InvalidInput(f"Content-Encoding {encoding[:40]!r} is none of gzip, deflate and zstd")
-    inflater, size = _Inflater(encoding), 0
+    inflater = _Inflater(encoding)
     try:
         async for chunk in chunks:
-            if (size := size + len(chunk)) > most:
-                raise TooLarge(f"the body is larger than the limit of {most:,} bytes")
             for piece in inflater.feed(chunk):
                 yield piece
     except (zlib.error, zstd.ZstdError) as error:

@@ -30,7 +30,7 @@ _REASONING = frozenset(
     | {"thinking_blocks", "extra_content"}
 )
 _CALL_FIELDS = ("id", "type", "function", "custom")
-_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
+NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 _ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _MISTRAL = re.compile(r"(mis|mix|minis|codes|devs|magis|pix)tral", re.IGNORECASE)
 _MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
@@ -293,7 +293,7 @@ def _hashed(text: str) -> str:
 
 
 def _name(given: object) -> str:
-    return _NOT_IN_A_NAME.sub("_", str(given or "unnamed"))[:64]
+    return NOT_IN_A_NAME.sub("_", str(given or "unnamed"))[:64]
 
 
 def _without_blanks(content: Any) -> Any:

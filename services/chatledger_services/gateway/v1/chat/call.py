@@ -143,5 +143,6 @@ def _without_usage(frame: Frame) -> Frame | None:
         return frame
     frame.raw, nulls = _NULL_USAGE.subn(b"", frame.raw)
     chunk = None if nulls else parse(frame.data)
-    is_usage = isinstance(chunk, dict) and chunk.get("usage") and not chunk.get("error")
-    return None if is_usage and isinstance(chunk, dict) and not chunk.get("choices") else frame
+    if not isinstance(chunk, dict) or chunk.get("choices") or chunk.get("error"):
+        return frame
+    return None if chunk.get("usage") else frame

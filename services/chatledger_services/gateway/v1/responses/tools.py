@@ -1,15 +1,14 @@
 """The tools of a Responses request as the plain functions that chat completions has, and back."""
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from chatledger.domain.prompt.shape import NOT_IN_A_NAME
 from chatledger.domain.values import Json, encode, sha256
 from chatledger.domain.wire.kept import parsed
 from chatledger.domain.wire.responses import only
 
 _LONGEST_NAME = 64
-_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 _TEXT_INPUT = {
     "type": "object",
     "properties": {"input": {"type": "string", "description": "The tool's whole input, as text."}},
@@ -67,7 +66,7 @@ def function_name(named: Json) -> str:
     name = str(named.get("name") or str(named.get("type")).removesuffix("_call"))
     if not named.get("namespace"):
         return name
-    name = _NOT_IN_A_NAME.sub("_", f"{named['namespace']}__{name}")
+    name = NOT_IN_A_NAME.sub("_", f"{named['namespace']}__{name}")
     return name if len(name) <= _LONGEST_NAME else f"{sha256(name.encode())[:8]}_{name[-55:]}"
 
 

@@ -133,10 +133,9 @@ def _for_chat(item: Json) -> Json:
     if not are_parts(item.get(name)) or not (kind.endswith(("message", "_output"))):
         return item
     parts = [_part(part, is_plain=kind == "agent_message") for part in item[name]]
-    is_text = name == "output" and all(
-        _PARTS[part["type"]] == "text" for part in parts
-    )  # Some servers need this.
-    return item | {name: "\n".join(part["text"] for part in parts) if is_text else parts}
+    if name == "output" and all(_PARTS[part["type"]] == "text" for part in parts):
+        return item | {name: "\n".join(part["text"] for part in parts)}  # Some servers need this.
+    return item | {name: parts}
 
 
 def _part(part: Json, *, is_plain: bool) -> Json:

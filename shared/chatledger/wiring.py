@@ -6,6 +6,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
+
+from cachetools import LRUCache
 
 from chatledger.audit.reads import ReadLog
 from chatledger.core import Core
@@ -42,6 +45,7 @@ from chatledger.store.maintenance import MaintenanceRun, repeat
 from chatledger.store.project_cache import ProjectCache
 from chatledger.store.trimmer import Trimmer
 from chatledger.store.writer import Writer
+from chatledger.support.caches import size_bounded_cache
 from chatledger.support.tasks import Tasks
 from chatledger.support.telemetry import Metrics
 from chatledger.turns.continuations import Continuations
@@ -50,7 +54,8 @@ from chatledger.turns.jobs import JobRunner
 from chatledger.turns.owner import TurnHost
 from chatledger.turns.reaper import Reaper
 from chatledger.turns.service import Turns
-from chatledger.views.history.monitoring import open_calls, project_names
+from chatledger.turns.threads import Threads
+from chatledger.views.history.monitoring import open_turns, project_names
 from chatledger.views.history.search_index import SearchView
 from chatledger.views.history.view import HistoryView
 from chatledger.views.memory import MemoryView
@@ -64,6 +69,7 @@ from chatledger.views.view import AnyView
 
 _SHUTDOWN_GRACE_SECONDS = 1
 _ELECTION_SECONDS = 20
+_RESENT_BYTES = 96 * 2**20
 _VECTORS = (vectors, pgvectors)
 
 
@@ -77,6 +83,9 @@ class Parts(Core):
     jobs: JobRunner
     recall: Recall
     turns: Turns
+    continuations: Continuations
+    resent: LRUCache[Any, Any]
+    """The histories that clients of /v1 last sent, as a gateway has read them."""
 
     def __post_init__(self) -> None:
         self.holds = HoldRegister(self)
@@ -84,7 +93,6 @@ class Parts(Core):
         self.redactor = Redactor(self, self.holds)
         self.retention = Retention(self, self.holds, self.eraser)
         self.read_log = ReadLog(self)
-        self.continuations = Continuations(self.views, self.loader, self.log.keyring)
         self.issued_ids = IssuedIds(self.views, self.loader)
 
 
@@ -147,7 +155,12 @@ async def open_parts(
         stack.push_async_callback(running.close, _SHUTDOWN_GRACE_SECONDS, _SHUTDOWN_GRACE_SECONDS)
         reaper = Reaper(leases, loader, writer, tasks)
         events = ConversationEvents(log, loader, live, leases, metrics)
-        host = TurnHost(settings, log, live, leases, writer, reaper, jobs, metrics, running, tasks)
+        continuations = Continuations(views, loader, keyring)
+        threads = Threads(log, loader, writer, continuations)
+        resent: LRUCache[Any, Any] = size_bounded_cache(_RESENT_BYTES)
+        host = TurnHost(
+            settings, log, live, leases, writer, reaper, threads, jobs, metrics, running, tasks
+        )
         turns = Turns(host, loader, events, projects, providers, keepalive, recall)
 
         async def forget_cached() -> None:
@@ -159,6 +172,7 @@ async def open_parts(
 
         def forget_erased(key: str) -> None:
             loader.forget(key)
+            resent.clear()
             recall.indexes.forget(key)
             if keyring is not None:
                 keyring.forget(key)
@@ -183,6 +197,8 @@ async def open_parts(
             jobs=jobs,
             recall=recall,
             turns=turns,
+            continuations=continuations,
+            resent=resent,
             running=running,
             erase_vectors=erase_vectors,
             leases=leases,
@@ -247,7 +263,7 @@ async def _reap(parts: Parts, reaper: Reaper, run: MaintenanceRun) -> None:
     with run.attempt("views"), suppress(Unavailable, TimeoutError):
         async with asyncio.timeout(parts.settings.lease_seconds / 5):
             await parts.catch_up.reach_end(["history", "memory"])
-    reaper.review(await parts.views.read_stale("history", open_calls))
+    reaper.review(await parts.views.read_stale("history", open_turns))
 
 
 async def _enforce_retention(parts: Parts, run: MaintenanceRun) -> None:

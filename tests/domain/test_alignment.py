@@ -3,10 +3,10 @@ from datetime import UTC, datetime
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chatledger.domain.alignment import align
-from chatledger.domain.commands.writes import AddMessages
-from chatledger.domain.decide import decide
-from chatledger.domain.state import Conversation
+from chatledger.domain import alignment
+from chatledger.domain.commands.writes import append_message
+from chatledger.domain.decide import Decision
+from chatledger.domain.state import Conversation, Entry
 
 
 def talk(*texts, first="user"):
@@ -15,7 +15,15 @@ def talk(*texts, first="user"):
 
 
 def holding(messages):
-    return decide(Conversation("u:p:s"), AddMessages(messages), datetime.now(UTC))[0].state
+    decision = Decision(Conversation("u:p:s"), datetime.now(UTC))
+    for message in messages:
+        append_message(decision, message, generated=message["role"] == "assistant")
+    return decision.state
+
+
+def align(state, history):
+    parent, new = alignment.align(state, [Entry(0, 0, message) for message in history])
+    return parent, [entry.message for entry in new]
 
 
 STORED = holding(talk("q1", "a1", "q2", "a2", "q3", "a3"))
@@ -45,8 +53,9 @@ def test_the_same_history_again_adds_nothing():
     assert align(STORED, talk("q1", "a1", "q2", "a2", "q3")) == (5, [])
 
 
-def test_a_summary_in_place_of_the_start_is_not_a_divergence():
-    assert align(STORED, talk("summary", "a2", "q3", "a3", "q4")) == (6, talk("q4"))
+def test_a_summary_in_place_of_the_start_is_stored_and_is_no_divergence():
+    resent = talk("summary", "a2", "q3", "a3", "q4")
+    assert align(STORED, resent) == (6, [*talk("summary"), *talk("q4")])
 
 
 def test_a_tool_result_that_the_client_has_shortened_is_not_a_divergence():

@@ -5,6 +5,7 @@ import json
 import re
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from urllib.parse import quote
 
 import httpx
 
@@ -125,3 +126,17 @@ async def pages(http, url, **params):
     while cursor := found[-1]["next"]:
         found.append((await http.get(url, params=params | {"cursor": cursor})).json())
     return [page["items"] for page in found]
+
+
+async def threads_of(http, path=CHAT):
+    """A conversation's threads, oldest first, each with its `path` under /api."""
+    threads = (await http.get(f"{path}/threads", params={"limit": 500})).json()["items"]
+    threads.sort(key=lambda thread: thread["created_at"])
+    return [each | {"path": f"/api/conversations/{quote(each['id'], safe='')}"} for each in threads]
+
+
+async def prompts_with_threads(http, path=CHAT):
+    """The requests of a conversation and of its threads, in the order they were made."""
+    paths = [path, *(thread["path"] for thread in await threads_of(http, path))]
+    pages = [(await http.get(f"{each}/prompts")).raise_for_status().json() for each in paths]
+    return sorted((each for page in pages for each in page["items"]), key=lambda p: p["time"])

@@ -3,6 +3,7 @@ from urllib.parse import quote, unquote
 
 import pytest
 
+from tests.gateway.client import prompts_with_threads, threads_of
 from tests.proxy.test_storing_once import user
 
 SIDE = {"X-Chatledger-Side": "true"}
@@ -85,34 +86,30 @@ async def test_a_title_stays_off_the_branch_and_is_recorded(http):
     await send(http, [user("Sum up")], FIRST | SIDE | {"X-Chatledger-History": "ledger"})
 
     assert await shown(http, chat, branch="all") == ["a", "re: a"]
-    prompts = (await read(http, chat, "prompts"))["items"]
-    assert [each.get("purpose") for each in prompts] == [None, "side", "side", "side"]
+    assert [each["purpose"] for each in await threads_of(http)] == ["side"] * 3
+    prompts = await prompts_with_threads(http)
     assert prompts[3]["body"]["messages"] == [user("a"), answer("re: a"), user("Sum up")]
     usage = (await http.get("/api/usage")).json()["totals"]
     assert (usage["turns"], usage["calls"]) == (1, 4)
     assert (await http.get(f"/api/conversations/{chat}/verify")).json()["ok"]
 
 
-async def test_a_request_that_continues_a_side_call_makes_it_the_active_branch(http):
-    chat = await send(http, [user("a")], FIRST)
-    await send(http, [user("edited")], FIRST)
-    await send(http, [user("edited"), answer("re: edited"), user("b")], FIRST)
-    assert await shown(http, chat) == ["edited", "re: edited", "b", "re: b"]
-
-
-async def test_a_request_with_the_conversations_own_system_prompt_is_an_edit(http):
-    chat = await send(http, [system("s"), user("a")], FIRST)
-    await send(http, [system("s"), user("edited")], FIRST)
+async def test_a_lone_question_is_the_next_turn_until_its_client_has_resent_a_history(http):
+    for text in "ab":
+        chat = await send(http, [system("s"), user(text)], FIRST)
     await send(http, [system("You write titles"), user("title")], FIRST)
+    assert await shown(http, chat) == ["s", "a", "re: a", "b", "re: b"]
+
+    await send(http, [system("s"), user("b"), answer("re: b"), user("c")], FIRST)
+    await send(http, [system("s"), user("edited")], FIRST)
     assert await shown(http, chat) == ["s", "edited", "re: edited"]
 
 
-async def test_side_calls_wait_for_no_turn(http):
+async def test_requests_with_their_own_history_wait_for_no_turn(http):
     turn = {"content": "a", "external": True, "turn_id": "t"}
     await http.post("/api/conversations/ada:shop:first/turns", json=turn)
     await asyncio.gather(*(send(http, [user(text)], FIRST, stream=True) for text in "xyz"))
 
-    events = (await read(http, "ada:shop:first", "events"))["items"]
-    ended = [each["data"]["answer"]["content"] for each in events if each["type"] == "side.ended"]
-    assert sorted(ended) == ["re: x", "re: y", "re: z"]
+    ended = [await shown(http, each["id"]) for each in await threads_of(http)]
+    assert sorted(ended) == [[text, f"re: {text}"] for text in "xyz"]
     assert await shown(http, "ada:shop:first") == ["a"]

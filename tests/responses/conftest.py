@@ -3,7 +3,7 @@ from functools import partial
 import openai
 import pytest
 
-from tests.gateway.client import KEY
+from tests.gateway.client import KEY, prompts_with_threads
 from tests.gateway.conftest import start_gateway
 from tests.rig.responses_provider import ResponsesProvider
 
@@ -56,5 +56,5 @@ async def history(http, branch="active"):
 
 
 async def require_exact_replay(http, provider):
-    prompts = (await http.get(f"{CHAT}/prompts")).json()["items"]
+    prompts = await prompts_with_threads(http, CHAT)
     assert [prompt["body"] for prompt in prompts] == [sent.body for sent in provider.requests]

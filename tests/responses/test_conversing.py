@@ -93,7 +93,7 @@ async def test_a_side_call_leaves_the_history_alone(ask, http, provider, stream,
     provider.queue("Hello")
     first = await ask(input="Hi")
     provider.queue("A greeting")
-    body = {"model": "m", "input": "Give it a title", "stream": stream}
+    body = {"model": "m", "input": "Give this a title: Hi", "stream": stream}
     body |= {"previous_response_id": first.id} if marked else {"store": False}
     headers = IN_CHAT | {"X-Chatledger-Side": str(marked)}
 
@@ -102,13 +102,14 @@ async def test_a_side_call_leaves_the_history_alone(ask, http, provider, stream,
     await require_exact_replay(http, provider)
 
 
-async def test_an_unrelated_response_can_be_continued(ask, provider):
+async def test_a_chain_gets_only_what_its_first_request_held(ask, client, provider):
     await ask(input="Hi")
     provider.queue("Fine")
     unrelated = await ask(input="Another matter")
     await ask(input="Go on", previous_response_id=unrelated.id)
 
     assert said(provider.requests[-1]) == ["Another matter", "Fine", "Go on"]
+    assert len((await client.responses.input_items.list(unrelated.id)).data) == 1
 
 
 async def test_two_continuations_are_branches(ask, http, provider):

@@ -2,23 +2,24 @@ import json
 
 import pytest
 
-from tests.gateway.client import KEY, client_of
+from tests.gateway.client import KEY, client_of, threads_of
 from tests.responses.conftest import CHAT, IN_CHAT, history, require_exact_replay, sdk_of
 from tests.responses.test_streaming import read_to_text, resumed
 from tests.rig.commands import Service
 from tests.rig.provider import Gate
 from tests.rig.waiting import eventually
 
+SIDE = {"X-Chatledger-Side": "true"}
 MAIN = [("user", "a"), ("assistant", "re: a")]
 
 
-async def test_a_title_can_be_fetched_and_joins_the_branch_once_it_is_continued(
+async def test_a_title_can_be_fetched_and_continued_in_its_thread(
     ask, client, http, provider, start_gateway, api
 ):
     for text in ("a", "title", "b"):
         provider.queue(f"re: {text}")
     await ask(input="a")
-    title = await ask(input="title")
+    title = await ask(input="title", extra_headers=IN_CHAT | {"X-Chatledger-Side": "true"})
     assert await history(http, "all") == MAIN
 
     other = await start_gateway(provider_api=api)
@@ -28,7 +29,8 @@ async def test_a_title_can_be_fetched_and_joins_the_branch_once_it_is_continued(
     assert len((await client.responses.input_items.list(title.id)).data) == 1
 
     await ask(input="b", previous_response_id=title.id)
-    assert [text for _, text in await history(http)] == ["title", "re: title", "b", "re: b"]
+    [thread] = await threads_of(http)
+    assert (await history(http, "all"), thread["message_count"]) == (MAIN, 4)
     assert "re: title" in json.dumps(provider.requests[-1].body)
     await require_exact_replay(http, provider)
 
@@ -46,6 +48,12 @@ async def test_a_marked_call_gets_the_history_and_leaves_it_alone(ask, client, h
     assert [event.type async for event in stream][-1] == "response.completed"
     assert "re: a" in json.dumps(provider.requests[-1].body)
     assert await history(http, "all") == MAIN
+
+    graded = await ask(input="grade", previous_response_id=first.id, extra_headers=SIDE)
+    assert len((await client.responses.input_items.list(graded.id)).data) == 3
+    await ask(input="why?", previous_response_id=graded.id)
+    texts = [text for _, text in await history(http)]
+    assert texts == ["a", "re: a", "grade", graded.output_text, "why?", texts[-1]]
     await require_exact_replay(http, provider)
 
 
@@ -66,9 +74,10 @@ def side_stream(client):
 
 
 async def endings(http):
-    events = (await http.get(f"{CHAT}/events")).json()["items"]
-    ended = (event["data"] for event in events if event["type"] == "side.ended")
-    return [(each["status"], each["reason"], each["answer"]["content"]) for each in ended]
+    [thread] = await threads_of(http)
+    events = (await http.get(f"{thread['path']}/events")).json()["items"]
+    ended = ((each["type"][5:], each["data"]) for each in events if "usage" in each["data"])
+    return [(status, each["reason"], each["message"]["content"]) for status, each in ended]
 
 
 async def test_a_call_whose_gateway_dies_is_ended(nats_url, provider, start_gateway, api):

@@ -25,6 +25,7 @@ def conversations(
         Option("--metadata", metavar="KEY=VALUE", help="Only those with this label. Repeatable."),
     ] = None,
     removed: Annotated[bool, Option("--removed", help="Only the removed ones.")] = False,
+    threads: Annotated[bool, Option("--threads", help="List threads too.")] = False,
     limit: Annotated[int, Option(metavar="N", help="How many to show.")] = 50,
     cursor: Annotated[str | None, Option(metavar="C", help="Go on after a page.")] = None,
     as_json: AsJson = False,
@@ -39,6 +40,7 @@ def conversations(
             session=as_text(session),
             metadata=labels,
             removed=removed or None,
+            threads=threads,
             limit=limit,
             cursor=cursor,
         )
@@ -51,7 +53,8 @@ def conversations(
         return
     for each in page.items:
         name = " ".join((each["title"] or each["preview"] or "").split())[:60]
-        say(f"{each['updated_at'][:19]}  {each['id']}  {'(removed) ' * each['removed']}{name}")
+        notes = "".join(f"({n}) " for n in (each["purpose"], each["removed"] and "removed") if n)
+        say(f"{each['updated_at'][:19]}  {each['id']}  {notes}{name}")
     if page.next:
         print_error(f"there are more: give --cursor {page.next}")
 

@@ -13,6 +13,7 @@ from chatledger.domain.messages import text_of
 from chatledger.domain.recorded import RecordedEvent
 from chatledger.domain.values import Json
 from chatledger.errors import InvalidInput
+from chatledger.views.history.costs import TURN
 from chatledger.views.reader import ViewReader
 from chatledger.views.sql.bulk import Row
 from chatledger.views.sql.column_values import time_value
@@ -153,7 +154,8 @@ class Calls(ExportTable):
 
     def __init__(self, views: ViewReader, *, in_turns: bool) -> None:
         """Without those `in_turns`, it has side calls, and those for summaries and profiles."""
-        self.types = ("message.added", *STATUS_OF, *_JOB_OUTCOMES) if in_turns else _JOB_OUTCOMES
+        self.types = ("message.added", *STATUS_OF, *_JOB_OUTCOMES)
+        self._in_turns = in_turns
         self.columns = {
             **_OWNER_COLUMNS,
             "version": "integer",
@@ -167,7 +169,11 @@ class Calls(ExportTable):
     async def rows(self, events: Sequence[RecordedEvent]) -> list[Row]:
         events = [event for event in events if _may_end_a_call(event)]
         found = await _calls(self._views, usage.priced_calls, [(event, None) for event in events])
-        ended = {at: row | {"version": row["ended_version"]} for at, row in found.items()}
+        ended = {
+            at: row | {"version": row["ended_version"]}
+            for at, row in found.items()
+            if self._in_turns or row["purpose"] != TURN
+        }
         return _call_rows(events, ended, self.columns)
 
 

@@ -33,6 +33,7 @@ from chatledger.domain.usage import TOKENS, undated
 from chatledger.domain.values import Timestamp
 from chatledger.errors import InvalidInput
 from chatledger.views.history.costs import TURN
+from chatledger.views.history.queries import with_threads
 from chatledger.views.pages import Page, check_limit, number_in
 from chatledger.views.sql.bulk import Row
 from chatledger.views.sql.column_values import time_text, time_value
@@ -247,7 +248,7 @@ def _selection(rows: FromClause, generation: int, query: UsageQuery) -> Select[A
     if query.project is not None:
         conditions.append(c.project == query.project)
     if query.conversation is not None:
-        conditions.append(c.conversation_key == parse_conversation(query.conversation).key)
+        conditions.append(c.conversation_key.in_(with_threads(generation, query.conversation)))
     if query.since is not None:
         conditions.append(c.created_at >= time_value(query.since))
     if query.until is not None:

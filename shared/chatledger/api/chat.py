@@ -175,11 +175,11 @@ class Chat:
 
     async def close(self) -> None:
         """Cancel open turns, end memory, and refuse further messages. History stays."""
-        await self._execute(Close())
+        await self._with_threads(Close())
 
     async def remove(self) -> None:
         """A user's "delete chat". It leaves lists, memory, recall and profile. The record stays."""
-        await self._execute(Remove())
+        await self._with_threads(Remove())
 
     async def metadata(self) -> Json:
         """The application's own labels."""
@@ -322,6 +322,10 @@ class Chat:
     async def _execute(self, command: Command[Answer]) -> Answer:
         """Decide a command of the domain, and commit its events."""
         return await self._parts.turns.execute(self.conversation, command, self.actor)
+
+    async def _with_threads(self, command: Command[None]) -> None:
+        threads = self._parts.turns.host.threads
+        await threads.execute_with_threads(self.conversation, command, self.actor)
 
     @property
     def _history(self) -> HistoryReader:

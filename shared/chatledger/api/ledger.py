@@ -144,19 +144,31 @@ class Ledger:
         metadata: Mapping[str, Any] | None = None,
         removed: bool | None = False,
         shown_only: bool = False,
+        threads: bool = False,
         limit: int = 50,
         cursor: str | None = None,
     ) -> Page[ConversationSummary]:
         """A page of conversations, the one with the latest message first.
 
         Each has all of `metadata`. Removed ones are left out, unless `removed` is True or None.
-        `text` is a `search` of messages and titles, whose last word may be unfinished.
+        `text` is a `search` of messages and titles, whose last word may be unfinished. A
+        conversation stands for its threads, unless `threads` asks for a row for each.
         """
         labels, keyring = check_labels(metadata or {}), self._parts.log.keyring
-        which = outcome, session, labels, removed, shown_only
+        which = outcome, session, labels, removed, shown_only, threads
         query = ConversationQuery(project, user, since, until, text, limit, cursor, *which)
         names = self._searched if text else "history"
         page = await self._parts.views.read_fresh(names, conversation_page, query, keyring)
+        await self._parts.holds.flag(page.items)
+        return page
+
+    async def threads(
+        self, conversation: str, *, limit: int = 100, cursor: str | None = None
+    ) -> Page[ConversationSummary]:
+        """A page of a conversation's threads, the one with the latest message first."""
+        parent = parse_conversation((await self.describe(conversation))["id"])
+        query = ConversationQuery(limit=limit, cursor=cursor, parent=parent)
+        page = await self._parts.views.read_fresh("history", conversation_page, query, None)
         await self._parts.holds.flag(page.items)
         return page
 
@@ -170,14 +182,16 @@ class Ledger:
         until: datetime | None = None,
         removed: bool | None = False,
         shown_only: bool = False,
+        threads: bool = False,
         limit: int = 20,
         cursor: str | None = None,
     ) -> Page[SearchHit]:
         """The messages that hold all the words, "phrases" and prefixes* of `q`, latest first.
 
         Each has a `snippet`. `shown_only` leaves out instructions, tool calls and their results.
+        A side call matches only if its conversation does not, unless `threads` is set.
         """
-        search = Search(TextQuery.parse(q), project, user, removed, shown_only)
+        search = Search(TextQuery.parse(q), project, user, removed, shown_only, threads)
         views, period = self._parts.views, (since, until)
         return await views.read_fresh(self._searched, search.page, period, limit, cursor)
 

@@ -181,14 +181,12 @@ class BundledChat:
         """Each request to a model, checked against its hash."""
         if self.is_erased:
             raise Erased(f"the conversation with key {self.id} has been erased")
-        past, last = PastState(ConversationId.parse(self.id)), await self.version_at(at)
+        last = await self.version_at(at)
         if last is not None and last > self.entry.version:
             raise NotFound(f"{self.id} has no version {last}")
-        for commit in self.commits():
-            if not past.take(commit, last):
-                break
+        past = await self._past(ConversationId.parse(self.id), last)
         absent = ERASED if self.entry.recalled else _NOT_BUNDLED
-        resolver = RequestResolver(self._quote, past, absent)
+        resolver = RequestResolver(self._quote, past, self._past, absent)
         for asked in past.requests.values():
             prompt = await resolver.prompt(asked)
             yield msgspec.structs.replace(prompt, body=self._whole(prompt.body))
@@ -270,6 +268,14 @@ class BundledChat:
             return {}
         member = self._bundle.read(recalled_name(self.entry.key))
         return {e.source: e.text for e in msgspec.json.decode(member, type=list[RecalledText])}
+
+    async def _past(self, conversation: ConversationId, last: int | None = None) -> PastState:
+        """This conversation or another of the bundle, folded up to a version."""
+        past = PastState(conversation)
+        for commit in self._bundle.conversation(str(conversation)).commits():
+            if not past.take(commit, last):
+                break
+        return past
 
     async def _quote(self, place: QuoteSource) -> Quote | None:
         if self.entry.recalled:

@@ -1,6 +1,7 @@
 """Making a recorded request whole again, and proving it by its hash."""
 
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -9,6 +10,7 @@ from cachetools import LRUCache
 
 from chatledger.audit.past import LoggedRequest, PastState
 from chatledger.domain.events import REDACTED, CallPurpose, ModelRequested, RequestSource
+from chatledger.domain.ids import ConversationId
 from chatledger.domain.prompt.quotes import (
     Quote,
     QuoteSource,
@@ -22,7 +24,7 @@ from chatledger.domain.prompt.shape import ModelTarget, as_sent, join_messages
 from chatledger.domain.prompt.wire import FORMATS, as_items, body_of, respelled
 from chatledger.domain.state import Entry, SyntheticMessage
 from chatledger.domain.values import Json, clone, digest
-from chatledger.errors import Quarantined, UpgradeNeeded
+from chatledger.errors import InvalidInput, NotFound, Quarantined, UpgradeNeeded
 from chatledger.log.log import Log
 
 ERASED = "[erased]"
@@ -86,8 +88,12 @@ class RequestResolver:
         self,
         read_quote: Callable[[QuoteSource], Awaitable[Quote | None]],
         past: PastState,
+        read_past: Callable[[ConversationId], Awaitable[PastState]],
         absent: str = ERASED,
     ) -> None:
+        self._read_past = read_past
+        self._latest: tuple[int, list[Entry]] = 0, []
+        """The version and the messages of the request last resolved, which the next may repeat."""
         self._read_quote = read_quote
         self._absent = absent
         self._past = past
@@ -120,7 +126,10 @@ class RequestResolver:
             )
         try:
             params = self._literal(event.params or {})
-            parts = await self._parts(event.messages, event)
+            if event.borrows:
+                parts = await self._borrowed(event.borrows, event)
+            else:
+                parts = await self._in_order(asked)
         except DanglingReference as dangling:
             fault = f"refers to {dangling}, which the log does not hold"
             raise RequestMismatch(conversation, asked.version, fault) from None
@@ -130,6 +139,28 @@ class RequestResolver:
         if event.sha256 not in (REDACTED, request_hash([digest(params), *digests])):
             raise RequestMismatch(conversation, asked.version, "does not match its recorded hash")
         return params, parts
+
+    async def _borrowed(self, name: str, event: ModelRequested) -> list[Entry]:
+        """The messages of a thread's request, whose ranges name those of another conversation."""
+        with suppress(NotFound, InvalidInput):
+            if (source := ConversationId.parse(name)).root == self._past.conversation.root:
+                past = await self._read_past(source)
+                lender = RequestResolver(self._read_quote, past, self._read_past, self._absent)
+                return await lender._parts(event.messages, event)
+        raise DanglingReference("the history of its parent")
+
+    async def _in_order(self, asked: LoggedRequest) -> list[Entry]:
+        """A request's messages, after those of each earlier request that it repeats."""
+        chain = [asked]
+        while (version := _repeats(chain[-1].event)) and version != self._latest[0]:
+            if not (version < chain[-1].version and version in self._past.requests):
+                raise DanglingReference(f"the request at version {version}")
+            chain.append(self._past.requests[version])
+        for each in reversed(chain):
+            parts = await self._parts(each.event.messages, each.event)
+            if each.event.prefix or each is not asked:
+                self._latest = each.version, parts
+        return parts
 
     async def _parts(self, references: Iterable[Any], event: ModelRequested) -> list[Entry]:
         parts: list[Entry] = []
@@ -147,6 +178,10 @@ class RequestResolver:
                     parts.append(msgspec.structs.replace(quoted, message=message))
                 case {"quotes": places, "sha256": str(recorded)}:
                     parts.append(await self._quoted(places, recorded))
+                case {"request": int(version), "span": [int(start), int(end)]} if (
+                    version == self._latest[0]
+                ):
+                    parts += self._latest[1][start:end]
                 case {"like": int(number), "outline": items}:
                     parts.append(respelled(self._entries(number, number)[0], items))
                 case {"join": [_, *_] as joined, "sha256": str(recorded)}:
@@ -196,6 +231,12 @@ class RequestResolver:
         if place not in self._quotes:
             self._quotes[place] = await self._read_quote(place)
         return self._quotes[place]
+
+
+def _repeats(event: ModelRequested) -> int | None:
+    """The version of the earlier request whose messages this one repeats."""
+    own = (each for each in event.messages if isinstance(each, dict) and "role" not in each)
+    return next((each["request"] for each in own if type(each.get("request")) is int), None)
 
 
 async def read_quote(log: Log, place: QuoteSource) -> Quote | None:

@@ -114,7 +114,11 @@ async def _late_prompts(
 
 
 def _resolver(log: Log, past: PastState) -> RequestResolver:
-    return RequestResolver(partial(read_quote, log), past)
+    async def read_past(conversation: ConversationId) -> PastState:
+        await (other := PastState(conversation)).read(log)
+        return other
+
+    return RequestResolver(partial(read_quote, log), past, read_past)
 
 
 async def _whole(log: Log, past: PastState, prompt: RecordedPrompt) -> RecordedPrompt:

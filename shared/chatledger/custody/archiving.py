@@ -59,8 +59,8 @@ async def archive(
     location = to and core.log.segments.location(to)
     log, filed = core.log, dict[Address, _Archived]()
     if conversation is not None:
-        _, [chosen] = await resolve(core, conversation, None)
-        filed[log.address(chosen)] = await _write_archive(core, chosen, actor, location)
+        for each in (await resolve(core, conversation, None))[1]:
+            filed[log.address(each)] = await _write_archive(core, each, actor, location)
     else:
         if isinstance(idle_days, bool) or not 0 <= idle_days <= 36_500:
             raise InvalidInput(f"idle_days must be from 0 to 36500, not {idle_days}")

@@ -30,18 +30,19 @@ from chatledger.custody.shredder import Tombstones
 from chatledger.custody.targets import nothing_matched, resolve
 from chatledger.domain.events import ConversationErased
 from chatledger.domain.holds import HoldTarget
-from chatledger.domain.ids import ConversationId, key_of, new_id, project_record, user_id
+from chatledger.domain.ids import ConversationId, key_of, new_id, parent_of, project_record, user_id
 from chatledger.domain.projects import Project
 from chatledger.domain.values import Json
-from chatledger.errors import Held, Unavailable
+from chatledger.errors import Held, InvalidInput, Unavailable
 from chatledger.log.address import Address
 from chatledger.log.commit import Damaged, Record
 from chatledger.log.inventory import Inventory, take_inventory
 from chatledger.log.vault import Vault
 from chatledger.store.maintenance import MaintenanceRun
 from chatledger.support.tasks import map_concurrently
+from chatledger.turns.threads import opened_in
 from chatledger.views.history.erased_usage import usage_to_keep
-from chatledger.views.history.monitoring import Cutoffs, is_overdue
+from chatledger.views.history.monitoring import Cutoffs, is_overdue, threads_of
 
 USER_STAMPS = "user_stamps"
 """A browser token carries its user's stamp, which each erasure of the user replaces."""
@@ -61,6 +62,8 @@ class Eraser:
         self, conversation: str | None, user: str | None, actor: str, *, dry_run: bool
     ) -> ErasureReceipt:
         """Erase one conversation, or all of a user's, whose browser tokens then end."""
+        if conversation is not None and (parent := parent_of(conversation)):
+            raise InvalidInput(f"a thread is erased only with its conversation: erase {parent}")
         _, chosen = await resolve(self._core, conversation, user)
         if dry_run or user is not None:
             await self._holds.require_none(chosen, "erasing")
@@ -90,9 +93,10 @@ class Eraser:
         work = self._execute(conversations, actor, reason, user_key)
         advice = "The erasure has begun: run it again to finish it"
         erased = await run_shielded(self._core.tasks, work, advice)
-        if held := [each for each in conversations if each.key not in erased]:
+        if held := [each for each in conversations if each.root.key not in erased]:
             raise Held(f"{held[0]} was put under legal hold just now. The others are erased")
-        ours = [erased.pop(each.key) for each in conversations]
+        keys = (key for each in conversations for key in (each.root.key, each.key))
+        ours = [erased.pop(key) for key in keys if key in erased]
         receipt = ErasureReceipt(datetime.now(UTC), actor, False, ours, list(erased.values()))
         return signer.sign_fields("receipt", receipt)
 
@@ -115,7 +119,7 @@ class Eraser:
         user_key: str | None,
     ) -> dict[str, Erasure]:
         """Store orders and finish them. One under way for these, or for this user, is joined."""
-        keys = {each.key for each in conversations}
+        keys = {each.root.key for each in conversations}
 
         def is_ours(each: ErasureTarget) -> bool:
             return each.key in keys or (user_key is not None and each.target.user == user_key)
@@ -131,7 +135,7 @@ class Eraser:
         taken = {each.key for order in joined for each in order.conversations}
         targets = [
             ErasureTarget(each.project, each.key, HoldTarget.of(each))
-            for each in conversations
+            for each in dict.fromkeys(each.root for each in conversations)
             if each.key not in taken
         ]
         orders = [
@@ -154,7 +158,10 @@ class Eraser:
         return {each.key: each for each in erased}
 
     async def _finish(self, order: ErasureOrder) -> list[Erasure]:
-        """Remove every copy of the order's conversations, but for one that a hold reached first."""
+        """Remove every copy of the order's conversations, but for one that a hold reached first.
+
+        Their threads follow them, and are removed first, since only the parents' events name them.
+        """
         with self._core.leases.hold(order.id):
             targets = {
                 self._core.log.address_by_key(each.project, each.key): each.target
@@ -163,18 +170,35 @@ class Eraser:
             heads = await map_concurrently(
                 lambda address: self._append_tombstone(address, targets[address], order), targets
             )
-            tombstoned = {each: head for each, head in zip(targets, heads, strict=True) if head}
+            parents = {each: head for each, head in zip(targets, heads, strict=True) if head}
+            threads = await self._tombstone_threads(parents, order)
+            tombstoned = parents | threads
             listed = [ErasedConversation(address.project, address.key) for address in tombstoned]
             usage = await self._usage_kept(tombstoned)
             await add_to_list(self._core.settings, *listed, *starmap(UsageKept, usage.items()))
             # Readers use the views, so they go first. But the log need not wait for them.
             with suppress(Unavailable):
                 await shredder.erase_from_views(self._core, tombstoned)
-            erased = [*map(_erasure, await shredder.erase_from_log(self._core, tombstoned))]
+            removed = await shredder.erase_from_log(self._core, threads)
+            await shredder.erase_from_caches(self._core, threads)
+            erased = [*map(_erasure, await shredder.erase_from_log(self._core, parents) + removed)]
             await shredder.scrub_views(self._core, tombstoned)
             await shredder.erase_from_caches(self._core, tombstoned)
             await self._core.vault.delete(ERASURES, order.id)
             return [replace(each, usage=usage.get(each.key, [])) for each in erased]
+
+    async def _tombstone_threads(self, parents: Tombstones, order: ErasureOrder) -> Tombstones:
+        """A thread that has not begun gets one too, so that its first commit fails its guard."""
+        log = self._core.log
+        named = await map_concurrently(partial(opened_in, log), parents)
+        threads = {log.address(each) for some in named for each in some}
+        with suppress(Unavailable):  # A restored or damaged parent may not name them all.
+            keys = [address.key for address in parents]
+            threads.update(
+                map(log.address, await self._core.views.read_stale("history", threads_of, keys))
+            )
+        heads = await map_concurrently(lambda at: self._append_tombstone(at, None, order), threads)
+        return {each: head for each, head in zip(threads, heads, strict=True) if head}
 
     async def _join(
         self, order: ErasureOrder, is_ours: Callable[[ErasureTarget], bool]
@@ -200,14 +224,17 @@ class Eraser:
         )
 
     async def _append_tombstone(
-        self, address: Address, target: HoldTarget, order: ErasureOrder
+        self, address: Address, target: HoldTarget | None, order: ErasureOrder
     ) -> Record | None:
-        """The conversation's tombstone. The guard proves that no hold or message came since."""
+        """The conversation's tombstone. The guard proves that no hold or message came since.
+
+        A thread has no `target`, since its parent's tombstone has decided.
+        """
         log = self._core.log
         while (head := await log.head(address)) is None or not await log.is_erasure(head):
-            if await self._holds.keeps(target):
+            if target and await self._holds.keeps(target):
                 return None
-            if order.reason == "retention" and not await self._is_overdue(address):
+            if target and order.reason == "retention" and not await self._is_overdue(address):
                 return None
             event = ConversationErased(reason=order.reason, usage=await usage_to_keep(log, address))
             await log.append_tombstone(address, head, event, order.actor)

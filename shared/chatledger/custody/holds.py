@@ -122,14 +122,14 @@ class HoldRegister:
             for each in covered:
                 if not await self._mark(each, MarkHeld(True, reason), actor):
                     gone.add(each.key)
-        left = [each for each in covered if each.key not in gone]
+        left = [each for each in covered if each.key not in gone and each.root == each]
         if covered and not left and target.user is not None:
             await self._end([hold.id], "too late", actor)
             raise Erased("an erasure came before the hold, and left nothing to hold")
         entry = hold.as_entry()
         entry["user"] = user_id(user) if user else conversation and covered[0].user
         entry["conversation"] = conversation
-        newly_held = sum(each.key not in gone for each in unheld)
+        newly_held = len({*left}.intersection(unheld))
         return {**entry, "conversations": len(left), "newly_held": newly_held}
 
     async def release(
@@ -287,7 +287,7 @@ class HoldRegister:
         freed = set(await self._unheld(covered, await self.standing()))
         for conversation in freed.intersection(marked):
             await self._mark(conversation, MarkHeld(False, reason), actor)
-        return len(freed)
+        return sum(each.root == each for each in freed)
 
     async def _end(self, ids: Sequence[str], reason: str | None, actor: str) -> None:
         for start in range(0, len(ids), _HOLDS_IN_A_COMMIT):

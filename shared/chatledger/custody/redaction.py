@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import msgspec
 
@@ -32,7 +32,13 @@ from chatledger.custody.targets import resolve
 from chatledger.domain import redaction
 from chatledger.domain.commands.end_turn import EndTurn
 from chatledger.domain.events import ConversationRedacted, Event, MessagesWithdrawn
-from chatledger.domain.ids import ANONYMOUS, RESERVED_PROJECTS, ConversationId, new_id
+from chatledger.domain.ids import (
+    ANONYMOUS,
+    RESERVED_PROJECTS,
+    ConversationId,
+    new_id,
+    parse_conversation,
+)
 from chatledger.domain.prompt.quotes import quoted_keys
 from chatledger.domain.redaction import SHORTEST_TEXT, Events
 from chatledger.domain.values import storable
@@ -73,21 +79,27 @@ class Redactor:
         """Take a text or a message out of a conversation, for good."""
         reason = checked_reason(reason)
         _check_request(text, message_id, reason)
-        _, [conversation] = await resolve(self._core, name, None)
+        _, family = await resolve(self._core, name, None)
+        conversation = parse_conversation(name)
         if conversation.project in RESERVED_PROJECTS:
             raise InvalidInput(f"{conversation} is one of the ledger's own records")
         signer = await self._core.log.signers.signer()
         await self._take_over(conversation.key)
         await self._holds.require_none([conversation], "redacting")
-        orders = [await self._locate(conversation, text, message_id, reason, actor)]
-        for other in await self._recalling(conversation) if text else ():
-            with suppress(NotFound):  # Its answers have not repeated the text.
-                orders.append(await self._locate(other, text, None, reason, actor))
+        others = [*family, *await self._recalling(conversation)] if text else []
+        orders, missing = [], []
+        for each in dict.fromkeys([conversation, *others]):
+            try:
+                orders.append(await self._locate(each, text, message_id, reason, actor))
+            except NotFound as error:
+                missing.append(error)
+        if not orders:
+            raise missing[0]
         advice = "The redaction has begun, and a service will finish it"
-        ours, *others = await run_shielded(self._core.tasks, self._run(orders), advice)
+        ours, *rest = await run_shielded(self._core.tasks, self._run(orders), advice)
         if ours is None:
             raise NotFound(f"{conversation} has nothing left to redact there")
-        keys = {key for each in (ours, *others) if each for key in (each.key, *each.quoted_in)}
+        keys = {key for each in (ours, *rest) if each for key in (each.key, *each.quoted_in)}
         return signer.sign_fields("receipt", replace(ours, quoted_in=sorted(keys - {ours.key})))
 
     async def resume(self, run: MaintenanceRun) -> None:
@@ -197,7 +209,7 @@ class Redactor:
     ) -> tuple[Commit, RunningRedaction] | None:
         """The order's marker. Its guard proves that no hold or message came since the reading."""
         order, clock = running.order, asyncio.get_running_loop().time
-        deadline, longest = clock() + _CALL_WAIT_SECONDS, self._core.settings.turn_seconds
+        deadline = clock() + _CALL_WAIT_SECONDS
         while (chain := await self._chain(address)).links:
             for _, commit in chain.links:
                 if is_marker_of(commit, order.id):
@@ -210,7 +222,7 @@ class Redactor:
                 await self._holds.require_none([conversation], "redacting")
             if await self._end_turns(conversation, order.actor):
                 continue
-            if not restoring and chain.has_open_call(timedelta(seconds=longest)):
+            if not restoring and chain.has_open_call():
                 if clock() > deadline:
                     raise Busy(f"a model is still reading {conversation}: redact it again later")
                 await asyncio.sleep(0.2)

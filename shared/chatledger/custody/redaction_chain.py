@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Self
 
 from pydantic import TypeAdapter
@@ -90,15 +90,13 @@ class Chain:
                 named |= dict.fromkeys(commit.attachments)
         return records, list(named)
 
-    def has_open_call(self, longest: timedelta) -> bool:
-        """Whether a summary, a profile or a side call may yet bring the text back."""
+    def has_open_call(self) -> bool:
+        """Whether a summary or a profile may yet bring the text back."""
         until: dict[str | None, datetime] = {}
         for _, commit in self.links:
             for event in commit.events:
-                if event.type == "model.requested" and event.purpose:
-                    until[event.call or event.purpose] = event.until or commit.time + longest
-                elif event.type == "side.ended":
-                    until.pop(event.call, None)
+                if event.type == "model.requested" and event.until:
+                    until[event.purpose] = event.until
                 elif event.type == "model.failed":
                     until.pop(event.purpose, None)
                 elif event.type in ("summary.created", "profile.updated"):

@@ -160,7 +160,6 @@ def _expired(
         c.generation == generation,
         c.project == project,
         before.condition(),
-        c.open_turns == 0,
     )
     with sql.execute(query if kept else query.limit(most)) as rows:
         free = (name for name, *keys in rows if kept.isdisjoint(keys))

@@ -16,7 +16,7 @@ from chatledger.views.history.monitoring import conversations_under
 async def resolve(
     core: Core, conversation: str | None, user: str | None, project: str | None = None
 ) -> tuple[HoldTarget, list[ConversationId]]:
-    """What the caller names, and the conversations that it has now."""
+    """What the caller names, and the conversations that it has now. A parent comes first."""
     if [conversation, user, project].count(None) != 2:
         raise InvalidInput("name either a conversation or a user, or for a hold a project")
     if conversation is not None:
@@ -25,7 +25,8 @@ async def resolve(
         # One that the log has lost may still be in the views.
         if not (in_log or (await core.store.losses.look_up(chosen))[0]):
             raise NotFound(f"there is no conversation {chosen}")
-        return HoldTarget.of(chosen), [chosen]
+        found = await conversations_of(core, target := HoldTarget.of(chosen))
+        return target, [*dict.fromkeys([chosen.root, *found])]
     if project is None:
         target = HoldTarget(user=key_of(user_id(user)))
     else:

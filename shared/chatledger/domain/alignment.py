@@ -2,41 +2,33 @@
 
 Clients trim their history, put a summary in the place of its start, rewrite their system prompt,
 add context or a reminder to the newest question alone, and send an answer back in another spelling
-than they got it in. None of that is a new message.
+than they got it in. None of that is a new message. Every search here is linear in the history.
 """
 
-import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from itertools import takewhile
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from chatledger.domain.attachments import detached
-from chatledger.domain.idempotency import fingerprint
-from chatledger.domain.messages import INSTRUCTION_ROLES, leading_instructions, text_of
+from chatledger.domain.clients import is_summary, own_words
+from chatledger.domain.messages import INSTRUCTION_ROLES, text_of
 from chatledger.domain.state import Conversation, Entry
-from chatledger.domain.values import Json, digest, encode
+from chatledger.domain.values import Json, digest
 
 _THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
-_UNIQUE_ID_LENGTH = 20
-"""A call's id this long is random. Some servers only count: `call_0`."""
-
-
-class Client(NamedTuple):
-    """Who sends a request through the proxy."""
-
-    caller: str
-    """Names its credential. Only requests of one caller are joined by what they say."""
-    is_side: bool = False
-    """It has marked the request as a side call."""
+_LONG_RUN = 64
+"""This many messages in a row prove a place, so no more are compared."""
+_FEW = 8
+"""How many stored messages are tried for one place, and how many are searched for a part."""
 
 
 class Alignment(NamedTuple):
     """The messages to add, and the message to add them under."""
 
     parent: int
-    new: Sequence[Json]
+    new: Sequence[Entry]
 
 
 class NormalisedMessage(NamedTuple):
@@ -49,96 +41,71 @@ class NormalisedMessage(NamedTuple):
     media: tuple[str, ...]
 
 
-def align(state: Conversation, history: Sequence[Json]) -> Alignment:
-    """Prefer to go on from the head, which loses nothing. Else branch where the two diverge."""
-    if state.last_id == 0:
-        return Alignment(0, history)
-    leading = leading_instructions(history)
-    said = history[len(leading) :]
-    gists = [normalise_message(message) for message in said]
-    # A session may have stored the question already, or a tool's result.
-    may_be_stored = bool(said) and said[-1]["role"] != "assistant"
-    if known := _known_up_to_head(state, gists, least_new=0 if may_be_stored else 1):
-        return Alignment(state.head, said[known:])
-    parent, known = _longest_match(state.whole_tree(), gists)
-    if known:
-        return Alignment(parent, said[known:])
-    preamble = list(takewhile(lambda e: e.role in INSTRUCTION_ROLES, state.path_to(state.head)))
-    return Alignment(preamble[-1].id, said) if preamble else Alignment(0, history)
+class _Match(NamedTuple):
+    """The first `known` messages lead up to stored message `id`, the last `run` of them exactly."""
+
+    known: int
+    run: int
+    id: int
+
+
+def align(state: Conversation, said: Sequence[Entry], seen: int = 0) -> Alignment | None:
+    """Where a history goes on, or None if it shares nothing with the conversation.
+
+    `said` lacks the leading instructions. Its first `seen` messages were in the request before.
+    Going on from the head is preferred, since that loses nothing.
+    """
+    match = _at_head(state, said) or _in_tree(state.whole_tree(), said)
+    known, run, parent = match or (0, 0, 0)
+    summaries = [at for at in range(known, len(said)) if is_summary(said[at].message)]
+    if summaries:  # What a compaction has kept stands before its summary, in no fixed way.
+        known, run, parent = summaries[-1], 0, state.head
+    elif match is None:
+        return None
+    new = _without_repeats(state, parent, said[known:], is_rearranged=run < min(known, _LONG_RUN))
+    # What the client has added further up is stored too, but never between a call and its result.
+    results = next((at for at, each in enumerate(new) if each.role != "tool"), len(new))
+    added = _not_stored(state, said[seen : known - run])
+    return Alignment(parent, [*new[:results], *added, *new[results:]])
 
 
 def beyond_head(state: Conversation, messages: Sequence[Json]) -> Sequence[Json]:
     """`messages`, without those at their start that repeat the end of the active branch."""
-    return messages[
-        _known_up_to_head(state, [normalise_message(message) for message in messages]) :
-    ]
+    match = _at_head(state, [Entry(0, 0, message) for message in messages[:-1]])
+    return messages[match.known if match else 0 :]
+
+
+def ends_at_head(state: Conversation, said: Sequence[Entry]) -> bool:
+    """Whether the active branch ends with all of these messages."""
+    return _run(reversed(state.memory.recent), said, len(said)) >= min(len(said), _LONG_RUN)
 
 
 def normalise_message(message: Json) -> NormalisedMessage:
     """Equal for two spellings of one message. The history view keeps hashes of it."""
-    content = message.get("content")
+    content, role = message.get("content"), message["role"]
     parts = detached(content) if isinstance(content, list) else ()
     media = tuple(_media(part) for part in parts if part.keys().isdisjoint(("text", "refusal")))
     calls = tuple(call.get("id") for call in message.get("tool_calls") or ())
     refusals = (each.get("refusal") for each in (message, *parts))
-    text = (text_of(message) or str(next(filter(None, refusals), ""))).strip()
-    if message["role"] == "assistant":
+    text = (role == "user" and own_words(message)) or text_of(message)
+    text = (text or str(next(filter(None, refusals), ""))).strip()
+    if role == "assistant":
         # Clients join an answer's parts, and drop its thinking and the words beside its calls.
         text = "" if calls else "".join(_THINKING.sub("", text).split())
-    if any(len(str(call_id)) >= _UNIQUE_ID_LENGTH for call_id in calls):
-        text = ""  # Some clients send back only the calls.
-    return NormalisedMessage(message["role"], message.get("tool_call_id"), calls, text, media)
+    return NormalisedMessage(role, message.get("tool_call_id"), calls, text, media)
 
 
 def normalise_entry(entry: Entry) -> NormalisedMessage:
-    """`normalise_message` for a stored message, worked out once."""
+    """`normalise_message` for an entry, worked out once."""
     if normalise_message not in entry.memo:
         entry.memo[normalise_message] = normalise_message(entry.message)
     found: NormalisedMessage = entry.memo[normalise_message]
     return found
 
 
-def history_digests(caller: str, messages: Sequence[Json], ends: Collection[int]) -> dict[int, str]:
-    """For each of `ends`, a hash of what the messages before it say, less all instructions."""
-    running, found = hashlib.sha256(encode(caller)), {}
-    for at in range(max(ends, default=-1) + 1):
-        if at in ends:
-            found[at] = running.hexdigest()[:32]
-        if at < len(messages) and messages[at]["role"] not in INSTRUCTION_ROLES:
-            running.update(encode(normalise_message(messages[at])))
-    return found
-
-
-def instructions_key(messages: Sequence[Json], params: Json) -> str | None:
-    """A hash of a request's system prompt, if it has one. Some APIs give that as a parameter."""
-    given = params.get("instructions") or params.get("system") or ()
-    blocks = given if isinstance(given, list | tuple) else [given]
-    texts = [block.get("text") if isinstance(block, dict) else block for block in blocks]
-    texts = texts or [text_of(message) for message in leading_instructions(messages)]
-    return fingerprint(texts) if any(texts) else None
-
-
-def answer_key(place: int, answer: Json) -> str:
-    """A hash of an answer, and of how many messages it follows."""
-    return fingerprint([place, normalise_message(answer)])
-
-
-def answer_keys(said: Sequence[Json]) -> Iterator[str]:
-    """The `answer_key` of each answer in a history."""
-    return (answer_key(at, each) for at, each in enumerate(said) if each["role"] == "assistant")
-
-
-def is_whole_branch(state: Conversation, history: Sequence[Json], params: Json) -> bool:
-    """Whether `history` says all that the active branch does, and no more.
-
-    Strangers exchange the same greeting, so one plain exchange needs the same system prompt too.
-    """
-    ours = [normalise_entry(e) for e in state.memory.recent if e.role not in INSTRUCTION_ROLES]
-    theirs = [normalise_message(m) for m in history if m["role"] not in INSTRUCTION_ROLES]
-    if not ours or ours != (theirs[-len(ours) :] if state.memory.truncated else theirs):
-        return False
-    is_distinct = len(ours) > 3 or any(gist.calls for gist in ours)
-    return is_distinct or state.instructions == instructions_key(history, params)
+def depth_of(entries: Iterable[Entry]) -> int:
+    """How many of the messages are no instructions, which clients add and drop freely."""
+    return sum(entry.role not in INSTRUCTION_ROLES for entry in entries)
 
 
 def _media(part: Json) -> str:
@@ -147,59 +114,134 @@ def _media(part: Json) -> str:
     return digest(held.get("url", held) if isinstance(held, dict) else held)
 
 
-def _known_up_to_head(
-    state: Conversation, gists: Sequence[NormalisedMessage], least_new: int = 1
-) -> int:
-    """How many of the messages lead up to the head, leaving at least `least_new`."""
-    recent = state.memory.recent
-    for known in range(len(gists) - least_new, 0, -1):
-        run = passed = 0
-        for ours in reversed(recent):
-            if run == known:
-                break
-            theirs = gists[known - 1 - run]
-            if theirs == normalise_entry(ours) or (
-                run and _is_shortened(theirs, normalise_entry(ours))
-            ):
-                run += 1
-            elif not (run and ours.role in INSTRUCTION_ROLES):  # Else a reminder, sent only once.
-                break
-            passed += 1
-        whole = run == known or (passed == len(recent) and state.memory.truncated)
-        if whole or _is_abridged(run, known, len(recent) - (passed - run)):
-            return known
-    return 0
+def _at_head(state: Conversation, said: Sequence[Entry]) -> _Match | None:
+    """The longest start of the history that leads up to the head. It needs only the state."""
+    recent, tries = state.memory.recent, 0
+    for known in range(len(said) if recent else 0, 0, -1):
+        if not (run := _run(reversed(recent), said, known)):
+            continue
+        match = _Match(known, run, state.head)
+        if run >= min(known, _LONG_RUN):
+            return match
+        if (tries := tries + 1) <= _FEW:
+            theirs, ours = depth_of(said[:known]), depth_of(recent)
+            is_marked = _marks(recent[-1], said[known - 1], recent, said)
+            if _is_abridged(match, theirs, ours + state.memory.truncated * theirs, is_marked):
+                return match
+    return None
+
+
+def _in_tree(tree: Sequence[Entry], said: Sequence[Entry]) -> _Match | None:
+    """The stored message that the most of the history leads up to."""
+    depths, asked = {0: 0}, dict[int, NormalisedMessage | None]({0: None})
+    holders, answers = defaultdict[object, list[Entry]](list), defaultdict(list)
+    for entry in tree:
+        gist, is_spoken = normalise_entry(entry), entry.role not in INSTRUCTION_ROLES
+        depths[entry.id] = depths[entry.parent] + is_spoken
+        asked[entry.id] = gist if is_spoken and entry.role != "assistant" else asked[entry.parent]
+        holders[gist].append(entry)
+        holders[gist, depths[entry.id]].append(entry)
+        if entry.role == "assistant":  # It may come back cut short, or joined to the one before.
+            answers[asked[entry.id]].append(entry)
+    counts = [0, *accumulate(entry.role not in INSTRUCTION_ROLES for entry in said)]
+    for known in range(len(said), 0, -1):
+        last, gist, depth = said[known - 1], normalise_entry(said[known - 1]), counts[known]
+        likely = [*holders[gist, depth][-_FEW:], *holders[gist][-_FEW:]]
+        if last.role == "assistant" and known > 1:
+            likely += answers[normalise_entry(said[known - 2])][-_FEW:]
+        found = []
+        for entry in likely:
+            match = _Match(known, _run(_upwards(tree, entry), said, known), entry.id)
+            is_in_place = depth == depths[entry.id]
+            if match.run >= min(known, _LONG_RUN):
+                fits = is_in_place or known > 1 or last.role != "user"
+            else:
+                is_marked = _marks(entry, last, holders[gist][:2], ())
+                fits = _is_abridged(match, depth, depths[entry.id], is_marked)
+            if fits:
+                found.append((match.run, normalise_entry(entry) == gist, is_in_place, match))
+        if found:
+            return max(found)[-1]
+    return None
+
+
+def _upwards(tree: Sequence[Entry], entry: Entry) -> Iterator[Entry]:
+    yield entry
+    while entry.parent:
+        yield (entry := tree[entry.parent - 1])
+
+
+def _run(branch: Iterable[Entry], said: Sequence[Entry], known: int) -> int:
+    """How many of the messages before place `known` a branch has, reading both backwards."""
+    at, rest = known, None
+    for _, ours in zip(range(4 * _LONG_RUN), map(normalise_entry, branch), strict=False):
+        while known > at > 0 and said[at - 1].role in INSTRUCTION_ROLES:
+            at -= 1
+        if at == 0 or known - at >= _LONG_RUN:
+            break
+        theirs = rest or normalise_entry(said[at - 1])
+        if theirs == ours or (
+            (at < known or ours.role == "assistant") and _is_shortened(theirs, ours)
+        ):
+            at, rest = at - 1, None
+        elif ours[:3] == theirs[:3] == ("assistant", None, ()) and theirs.text.endswith(ours.text):
+            rest = theirs._replace(text=theirs.text.removesuffix(ours.text))  # It was continued.
+        elif at == known or ours.role not in INSTRUCTION_ROLES:
+            break
+    return known - at
 
 
 def _is_shortened(theirs: NormalisedMessage, ours: NormalisedMessage) -> bool:
-    """Agents cut old tool results, and apps drop the context that they put around a question."""
-    if theirs[:2] != ours[:2]:
+    """Agents cut old tool results, apps drop a question's context, and stopped answers lag."""
+    if theirs[:3] != ours[:3] or theirs.media not in (ours.media, ()):
         return False
-    return ours.role == "tool" or (
-        ours.role == "user" and theirs.text in ours.text and theirs.media in (ours.media, ())
-    )
+    if ours.role == "assistant":
+        return ours.text.startswith(theirs.text)
+    return ours.role == "tool" or (ours.role == "user" and theirs.text in ours.text)
 
 
-def _longest_match(tree: Sequence[Entry], gists: Sequence[NormalisedMessage]) -> tuple[int, int]:
-    """The stored message that the most of the history leads up to, and how many messages do."""
-    depths, holders = {0: 0}, defaultdict(list)
-    for entry in tree:
-        leads = entry.role in INSTRUCTION_ROLES and depths[entry.parent] == 0
-        depths[entry.id] = depths[entry.parent] + (not leads)
-        holders[normalise_entry(entry)].append(entry)
-    best, runs = (0, 0, False, 0), dict[int, int]()
-    for known, theirs in enumerate(gists, 1):
-        runs = {entry.id: runs.get(entry.parent, 0) + 1 for entry in holders.get(theirs, ())}
-        for found, run in runs.items():
-            from_the_root = run == known == depths[found]
-            trimmed = run == known and (known > 1 or theirs.role != "user")
-            # An answer that was given only once marks the place, whatever stands before it.
-            marked = theirs.role == "assistant" and len(runs) == 1 and known < depths[found]
-            if from_the_root or trimmed or marked or _is_abridged(run, known, depths[found]):
-                best = max(best, (known, run, from_the_root, found))
-    return best[3], best[0]
+def _marks(ours: Entry, theirs: Entry, *among: Sequence[Entry]) -> bool:
+    """Whether both are a model's answer that stands only once, and so marks its place."""
+    gist = normalise_entry(ours)
+    is_same = ours.generated and gist == normalise_entry(theirs)
+    return is_same and all([*map(normalise_entry, each)].count(gist) <= 1 for each in among)
 
 
-def _is_abridged(run: int, known: int, depth: int) -> bool:
-    """A history that ends like ours but is shorter was abridged. One as long was edited."""
-    return run >= 2 and known < depth
+def _is_abridged(match: _Match, theirs: int, ours: int, is_marked: bool) -> bool:
+    """A history that ends like ours but has another depth was abridged. One as deep was edited."""
+    return (match.run >= 2 and theirs < ours) or (is_marked and theirs != ours)
+
+
+def _without_repeats(
+    state: Conversation, parent: int, new: Sequence[Entry], *, is_rearranged: bool
+) -> Sequence[Entry]:
+    """Leave out the reminders and made-up exchanges that a client moves along with its question."""
+    roles = (*INSTRUCTION_ROLES, "assistant") if is_rearranged else INSTRUCTION_ROLES
+    if not any(entry.role in roles for entry in new):
+        return new
+    given = {normalise_entry(e) for e in state.memory.recent if e.id <= parent and not e.generated}
+    moved = {at for at, e in enumerate(new) if e.role in roles and normalise_entry(e) in given}
+    for at, (question, answer) in enumerate(pairwise(new)):
+        if answer.role == "assistant" and at + 1 in moved and normalise_entry(question) in given:
+            moved.add(at)
+    return [entry for at, entry in enumerate(new) if at not in moved]
+
+
+def _not_stored(state: Conversation, messages: Sequence[Entry]) -> Sequence[Entry]:
+    """Those of the messages that the conversation holds neither whole nor as a longer text."""
+
+    def missing_from(entries: Sequence[Entry]) -> list[Entry]:
+        stored = {*map(normalise_entry, entries)}
+        calls = {gist.tool_call_id for gist in stored} - {None}
+        others = [
+            entry
+            for entry in messages
+            if (gist := normalise_entry(entry)) not in stored and gist.tool_call_id not in calls
+        ]
+        whole = "".join(normalise_entry(entry).text for entry in entries if others)
+        parts = [e for e in others[:_FEW] if (text := normalise_entry(e).text) and text in whole]
+        return [entry for entry in others if not any(entry is part for part in parts)]
+
+    messages = [entry for entry in messages if entry.role not in INSTRUCTION_ROLES]
+    messages = messages and missing_from(state.memory.recent)
+    return messages and missing_from(state.whole_tree())

@@ -7,8 +7,9 @@ from typing import Protocol, TypeVar
 from chatledger.domain.attachments import detached
 from chatledger.domain.events import Event
 from chatledger.domain.evolve import evolve
+from chatledger.domain.ids import parent_of
 from chatledger.domain.state import Conversation
-from chatledger.errors import Erased, Removed
+from chatledger.errors import Erased, NotFound, Removed
 
 Answer_co = TypeVar("Answer_co", covariant=True)
 
@@ -28,6 +29,7 @@ _NOT_AFTER_REMOVAL = (
     "state.",
     "metadata.",
     "feedback.",
+    "thread.",
 )
 """How the types of the events begin that users and producers cause. Custody goes on."""
 
@@ -46,6 +48,8 @@ class Decision:
         """Add an event to the commit. Large attachments leave the messages that a caller gave."""
         if self.state.removed and event.type.startswith(_NOT_AFTER_REMOVAL):
             require_not_removed(self.state)
+        if not self.state.version and event.type != "thread.started" and parent_of(self.state.id):
+            raise NotFound(f"there is no thread {self.state.id}, and only the ledger makes one")
         if event.type == "message.added" and not event.generated:
             if (message := detached(event.message, self.attachments)) is not event.message:
                 event = event.model_copy(update={"message": message})

@@ -19,7 +19,7 @@ MoveReason = Literal["edit", "regenerate", "pop", "rollback", "switch", "import"
 Withdrawal = Literal["refused", "media_refused", "retried", "deleted"]
 Reference = tuple[int, int] | str | Json
 """Part of a request: a range of message ids, the hash of a message given earlier, a message,
-the sources of quotations, or several of these joined into one message."""
+the sources of quotations, several of these joined into one, or a run of an earlier request's."""
 
 REDACTED = "redacted"
 """Stands in place of a hash from which redacted text could be guessed."""
@@ -85,9 +85,11 @@ class TurnStarted(TurnOpening):
     options: Json | None = None
     """The caller's `params` and `system_prompt`, if they differ from those of the turn before."""
     history: str | None = None
-    """A hash of the history that a proxy's client sent, by which its next request is found."""
+    """A hash of the last message that a proxy's client sent, by which its next request is found."""
     instructions: str | None = None
     """A hash of that client's system prompt."""
+    resent: bool | None = None
+    """True if that client sent earlier answers back, and had not done so before."""
 
 
 class ModelRequested(BaseEvent):
@@ -95,11 +97,10 @@ class ModelRequested(BaseEvent):
 
     type: Literal["model.requested"] = "model.requested"
     purpose: CallPurpose | None = None
-    """Set, in place of `turn_id`, on a side call and on one that the ledger makes for itself."""
+    """Set, in place of `turn_id`, on a call that the ledger makes for itself."""
     call: str | None = None
-    """A side call's id."""
     stored: Json | None = None
-    """For a side call that its API can fetch and continue: `wire`, `options`, `input`, `parent`."""
+    """A side call of format 2 has its id, and what its API needs to fetch and continue it."""
     until: datetime | None = None
     """Until when no other process may make a call with this purpose."""
     source: RequestSource
@@ -108,6 +109,10 @@ class ModelRequested(BaseEvent):
     model: str | None = None
     params: str | Json | None = None
     messages: list[Reference]
+    prefix: tuple[int, int, str] | None = None
+    """The start, end and hash of the run of its messages that the next request should repeat."""
+    borrows: str | None = None
+    """The conversation whose messages the ranges name, if that is the thread's source."""
     tokens: int | None = None
     anchor: tuple[int, int] | None = None
     """After an eviction: the message that later windows start at, and the budget it is for."""
@@ -231,7 +236,7 @@ class ResponseDeleted(BaseEvent):
 
 
 class SideEvent(BaseEvent):
-    """Base class of the events of a side call, which `model.requested` began."""
+    """Base class of the events of a side call in format 2, which `model.requested` began."""
 
     call: str
 
@@ -256,7 +261,31 @@ class SideEnded(SideEvent):
     reason: str | None = None
     error: Json | None = None
     fingerprint: str | None = None
-    """A hash of the answer, by which a request that continues it is known."""
+
+
+class ThreadOpened(BaseEvent):
+    """This conversation has a new thread, with the id `thread`. Custody finds threads by it."""
+
+    type: Literal["thread.opened"] = "thread.opened"
+    thread: str
+    purpose: str
+    history: str | None = None
+    """If it came before the conversation's first question: that question's hash, as in a turn."""
+
+
+class ThreadStarted(BaseEvent):
+    """The first event of a thread."""
+
+    type: Literal["thread.started"] = "thread.started"
+    parent: str
+    purpose: str
+    side: bool | None = None
+    """True if its calls are about the conversation, as for a title, and so count as chores."""
+    source: str | None = None
+    """The parent or other thread whose history its one call begins with, and does not copy."""
+    at: int
+    version: int
+    """The message of the source, or else of the parent, that it follows, as of this version."""
 
 
 class HeadMoved(BaseEvent):
@@ -555,6 +584,8 @@ Event = Annotated[
     | ResponseDeleted
     | SideDelta
     | SideEnded
+    | ThreadOpened
+    | ThreadStarted
     | HeadMoved
     | MemoryCleared
     | MessagesWithdrawn

@@ -1,18 +1,16 @@
 """`evolve`: the state after an event. Writers, views, replay and verify all use this one."""
 
 from datetime import datetime
-from typing import cast
 
 from msgspec.structs import replace
 
 from chatledger.domain.attachments import whole_size
-from chatledger.domain.deltas import Delta, merge_deltas
+from chatledger.domain.deltas import merge_deltas
 from chatledger.domain.events import (
     Ending,
     Event,
     MessageAdded,
     ModelRequested,
-    SideEnded,
     TurnQueued,
     TurnStarted,
 )
@@ -28,12 +26,13 @@ from chatledger.domain.memory import (
 )
 from chatledger.domain.state import (
     MAX_RECEIPTS,
-    MAX_SIDE_ANSWERS,
     Conversation,
     Entry,
     JobAttempt,
     OpenTurn,
+    Prefix,
     Summary,
+    Thread,
     WriteReceipt,
 )
 from chatledger.domain.tree import appended
@@ -91,11 +90,11 @@ def evolve(state: Conversation, event: Event) -> Conversation:  # noqa: C901 (on
             return replace(state, slots=_patched(state.slots, event.values))
         case "metadata.set":
             return replace(state, metadata=_patched(state.metadata, event.values))
-        case "side.delta" if event.call in state.side_calls:
-            draft = merge_deltas(state.side_calls[event.call], cast(Delta, event.delta))
-            return replace(state, side_calls=state.side_calls | {event.call: draft})
-        case "side.ended":
-            return _side_call_ended(state, event)
+        case "thread.opened":
+            return replace(state, has_threads=True)
+        case "thread.started":
+            thread = Thread(event.purpose, bool(event.side), event.source, event.at)
+            return replace(state, thread=thread)
         case "response.deleted":
             return replace(state, deletion_version=state.version)
         case "conversation.removed":
@@ -150,8 +149,9 @@ def _turn_started(state: Conversation, event: TurnStarted) -> Conversation:
         raise ImpossibleEvent(f"turn {event.turn_id!r} starts while another runs")
     if event.variables or state.variables:
         state = replace(state, variables=event.variables or {})
-    if event.instructions != state.instructions:
-        state = replace(state, instructions=event.instructions)
+    if event.resent or event.instructions != state.instructions:
+        is_resent = state.is_resent or bool(event.resent)
+        state = replace(state, instructions=event.instructions, is_resent=is_resent)
     if event.options is not None:
         state = replace(state, options=event.options, options_version=state.version)
     turn = state.open_turn(event.turn_id) if state.queue else None
@@ -170,14 +170,6 @@ def _turn_ended(state: Conversation, event: Ending) -> Conversation:
     return replace(state, queue=_others(state, turn))
 
 
-def _side_call_ended(state: Conversation, event: SideEnded) -> Conversation:
-    answers = state.side_answers
-    if event.fingerprint:
-        answers = (*answers[1 - MAX_SIDE_ANSWERS :], event.fingerprint)
-    others = {call: draft for call, draft in state.side_calls.items() if call != event.call}
-    return replace(state, side_calls=others, side_answers=answers)
-
-
 def _with_message(state: Conversation, event: Event) -> Conversation:
     if (entry := entry_of(event)) is None:
         return state
@@ -192,7 +184,7 @@ def _with_message(state: Conversation, event: Event) -> Conversation:
 
 def _model_requested(state: Conversation, event: ModelRequested) -> Conversation:
     if event.call is not None:
-        return replace(state, side_calls={event.call: Delta()} | state.side_calls)
+        return state
     if event.purpose is not None and event.until is not None:
         return _with_job_attempt(state, event.purpose, event.until, None)
     memory = replace(state.memory, anchor=event.anchor) if event.anchor else state.memory
@@ -201,7 +193,8 @@ def _model_requested(state: Conversation, event: ModelRequested) -> Conversation
         quoted = (event.source != "declared" and next(event.quotations(), None)) or turn.quoted
         turn = replace(turn, target=event.target, omissions=omissions, quoted=quoted)
     literals = tuple(name for name, _ in event.literals())
-    return replace(state, literals=literals, memory=memory, running=turn)
+    prefix = event.prefix and Prefix(state.version, *event.prefix)
+    return replace(state, literals=literals, prefix=prefix, memory=memory, running=turn)
 
 
 def _with_job_attempt(

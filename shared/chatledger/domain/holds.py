@@ -46,10 +46,10 @@ class HoldTarget(Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def of(cls, conversation: ConversationId) -> Self:
-        """One conversation. Corrections to a profile count as part of that profile's project."""
+        """One conversation with its threads. Corrections to a profile count as in its project."""
         is_profile = conversation.project == PROFILES
         project = corrected_project(conversation) if is_profile else conversation.project
-        return cls(project, key_of(conversation.user), conversation.key)
+        return cls(project, key_of(conversation.user), conversation.root.key)
 
     @property
     def scope(self) -> Scope:

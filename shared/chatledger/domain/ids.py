@@ -27,6 +27,8 @@ So they are chained, replayed and verified by the same code as all the others.
 """
 
 _SLUG = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+_THREAD = re.compile(r"(?<=.)~~[0-9a-f]{16}\Z")
+"""Ends the id of a thread, and the rest is the id of its parent."""
 _FORBIDDEN = re.compile(r"[/\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -43,13 +45,23 @@ class ConversationId:
         check_name(self.user, "user")
         if self.project not in RESERVED_PROJECTS:
             check_project(self.project)
-        check_name(self.session, "session")
+        check_name(parent_of(self.session) or self.session, "session")
         if ":" in self.session:
             raise InvalidInput(f"session {self.session!r} must not hold a colon")
         object.__setattr__(self, "key", key_of(str(self)))
 
     def __str__(self) -> str:
         return f"{self.user}:{self.project}:{self.session}"
+
+    @property
+    def root(self) -> "ConversationId":
+        """The parent of a thread. Any other conversation is its own root."""
+        session = parent_of(self.session)
+        return ConversationId(self.user, self.project, session) if session else self
+
+    def thread(self, name: str) -> "ConversationId":
+        """The thread with this name under the same root."""
+        return ConversationId(self.user, self.project, f"{self.root.session}~~{key_of(name)[:16]}")
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -58,6 +70,12 @@ class ConversationId:
         if len(parts) != 3:
             raise InvalidInput(f"conversation id {text[:80]!r} is not user:project:session")
         return cls(*parts)
+
+
+def parent_of(name: str) -> str | None:
+    """The id or session of a thread's parent, from the thread's own. None for any other."""
+    found = _THREAD.search(name) if isinstance(name, str) and "~~" in name else None
+    return name[: found.start()] if found and name[found.start() - 1] != ":" else None
 
 
 def parse_conversation(text: str) -> ConversationId:
@@ -109,6 +127,8 @@ def session_id(value: object) -> str:
     """
     if isinstance(value, str):
         value = value.replace(":", "~3A").replace("/", "~2F")
+        if parent_of(value):
+            return value
         if MAX_ID_LENGTH < len(value) <= _LONGEST_THREAD_ID and not _FORBIDDEN.search(value):
             value = f"{value[: MAX_ID_LENGTH - 33]}~{key_of(value)}"
     return check_name(value, "session")

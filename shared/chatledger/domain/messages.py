@@ -3,7 +3,7 @@
 import base64
 import binascii
 import codecs
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import takewhile
 from typing import Any, Literal, NotRequired, TypedDict, cast
@@ -123,6 +123,18 @@ def text_of(message: Json) -> str:
     if isinstance(content, list):
         return "\n".join(part["text"] for part in content if isinstance(part.get("text"), str))
     return content or ""
+
+
+def with_text(message: Json, change: Callable[[str], str]) -> Json:
+    """A copy of the message, with each of its texts changed."""
+    content = message.get("content")
+    if isinstance(content, list):
+        parts = [
+            part | {"text": change(part["text"])} if isinstance(part.get("text"), str) else part
+            for part in content
+        ]
+        return message | {"content": parts}
+    return message | {"content": change(content)} if content else message
 
 
 def attachments(message: Json) -> list[Json]:

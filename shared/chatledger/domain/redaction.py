@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from chatledger.domain.attachments import all_data, attachment_of
 from chatledger.domain.deltas import REASONING_FIELDS
 from chatledger.domain.events import REDACTED
-from chatledger.domain.ids import new_id
+from chatledger.domain.ids import key_of, new_id
 from chatledger.domain.messages import text_of
 from chatledger.domain.prompt.quotes import QuoteSource
 from chatledger.domain.values import Json, clone, digest
@@ -161,8 +161,15 @@ def redact_message(events: Events, version: int) -> None:
 
 
 def quoting(events: Events, key: str, versions: Collection[int] | None) -> set[int]:
-    """The requests that quote another conversation, or else these versions of it with a hash."""
+    """The requests that quote another conversation, or else these versions of it with a hash.
+
+    A thread's request that borrows the conversation's history counts as quoting all of it.
+    """
     return {
+        version
+        for version, event in events.items()
+        if "borrows" in event and key_of(event["borrows"]) == key and event["sha256"] != REDACTED
+    } | {
         version
         for version, event in events.items()
         if event["type"] == "model.requested"
@@ -204,6 +211,7 @@ def _rename_values(old: Json, new: Json, renamed: dict[str, str], *, is_affected
             value["sha256"] = renamed.setdefault(value["sha256"], new_id())
     if is_affected or new != old:
         new["sha256"] = REDACTED
+        new.pop("prefix", None)
 
 
 def _redact_derived(event: Json, number: int, message: Json) -> None:

@@ -16,8 +16,6 @@ T = TypeVar("T")
 
 
 MAX_QUEUED_TURNS = 100
-MAX_SIDE_ANSWERS = 64
-MAX_SIDE_CALLS = 1000
 MAX_RECEIPTS = 128
 """How many turn ids and idempotency keys a conversation remembers."""
 
@@ -107,6 +105,13 @@ class SyntheticMessage(Entry, frozen=True):
     def sent(self) -> Json:
         """The message, untouched."""
         return self.message
+
+
+class ResentMessage(Entry, frozen=True):
+    """A message of a client's own history. A gateway keeps it for the next request to repeat."""
+
+    original: Json | None = None
+    """What the client sent, if that has an unknown shape, and `message` is its `stand_in`."""
 
 
 class ShortenedMessage(SyntheticMessage, frozen=True):
@@ -217,6 +222,24 @@ class OpenTurn(Struct, frozen=True, omit_defaults=True):
         return CallMetadata(*map(self.carry.get, ("model", "usage", "finish_reason")))
 
 
+class Thread(Struct, frozen=True, omit_defaults=True):
+    """What a thread's first event says of it."""
+
+    purpose: str
+    is_side: bool = False
+    source: str | None = None
+    at: int = 0
+
+
+class Prefix(Struct, frozen=True, array_like=True):
+    """A run of the messages of the request at `version`, which the next one may give by hash."""
+
+    version: int
+    start: int
+    end: int
+    sha256: str
+
+
 class Conversation(Struct, frozen=True, omit_defaults=True):
     """The state that `decide` reads and `evolve` advances."""
 
@@ -256,10 +279,12 @@ class Conversation(Struct, frozen=True, omit_defaults=True):
     metadata: Json = {}
     instructions: str | None = None
     """A hash of the system prompt that a proxy's client sent with the latest turn."""
-    side_calls: dict[str, Delta] = {}
-    """The side calls that have not ended, each with its deltas so far, joined."""
-    side_answers: tuple[str, ...] = ()
-    """The hashes of the latest side calls' answers, which a request may yet continue."""
+    is_resent: bool = False
+    """Whether such a client has sent earlier answers back."""
+    prefix: Prefix | None = None
+    thread: Thread | None = None
+    """Set if this conversation is a thread of another."""
+    has_threads: bool = False
     jobs: dict[str, JobAttempt] = field(default_factory=dict, name="chores")
     profiled_through: int = 0
     settings: Json | None = None

@@ -62,8 +62,9 @@ def searched_text(message: Json) -> tuple[str, str]:
         for call in calls
         if isinstance(call, dict)
     )
-    refusal = message.get("refusal")
-    return f"{text}\n{refusal}" if isinstance(refusal, str) else text, "\n".join(lines)
+    refusal, context = message.get("refusal"), (message.get("metadata") or {}).get("context")
+    hidden = "\n".join([*lines, context] if isinstance(context, str) else lines)
+    return f"{text}\n{refusal}" if isinstance(refusal, str) else text, hidden
 
 
 def _unescaped(text: str) -> str:

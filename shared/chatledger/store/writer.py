@@ -183,10 +183,12 @@ class Writer:
     async def _store_attachments(
         self, address: Address, decision: Decision, named: list[str], *, new_work: bool
     ) -> None:
-        """Store those that are new. A fork gets copies, so that it outlives its source."""
+        """Store those that are new. A fork or a thread gets copies of those of its source."""
         log, first, source = self._log, decision.events[0], None
         if first.type == "conversation.forked":
             source = AttachmentStore(log, log.address_by_key(address.project, first.source))
+        elif first.type == "thread.started" and first.source:
+            source = AttachmentStore(log, log.address(ConversationId.parse(first.source)))
         new = [each for each in named if source or each in decision.attachments]
         size = sum(map(size_of, new))
         if new_work:
@@ -216,6 +218,6 @@ def _is_new_work(event: Event, state: Conversation) -> bool:
             return state.open_turn(event.turn_id) is None
         case "message.added":
             return event.turn_id is None
-        case "model.requested":
-            return event.purpose == "side" and event.source == "sent"
+        case "thread.opened":
+            return True
     return False

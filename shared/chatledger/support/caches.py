@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from cachetools import LRUCache
 
@@ -55,6 +55,6 @@ class HasWeight(Protocol):
 W = TypeVar("W", bound=HasWeight)
 
 
-def size_bounded_cache(most_bytes: int) -> LRUCache[str, W]:
+def size_bounded_cache(most_bytes: int) -> LRUCache[Any, W]:
     """An item that is larger than the whole cache is held alone."""
     return LRUCache(most_bytes, getsizeof=lambda item: min(item.weight, most_bytes))

@@ -23,7 +23,6 @@ from chatledger.domain.commands.refusals import (
     steps_of_refused,
     to_blame,
 )
-from chatledger.domain.commands.side_calls import as_ending
 from chatledger.domain.commands.start_turn import Admission, DequeueTurn, Send, StartTurn
 from chatledger.domain.decide import Command
 from chatledger.domain.deltas import CallMetadata, Delta
@@ -50,11 +49,13 @@ from chatledger.turns.intake import Chunks, DeltaBatch, StreamReader, close_sour
 from chatledger.turns.jobs import JobRunner
 from chatledger.turns.outcomes import ABANDONED, COMPLETED, INTERRUPTED, TurnOutcome, refusal_in
 from chatledger.turns.reaper import Reaper
-from chatledger.turns.side_call import SideCall
+from chatledger.turns.threads import Threads
 
 Answer = TypeVar("Answer")
 
 _MOST_TRIES = 10
+_STOPPING_SECONDS = 0.25
+"""How long a stop may take to be recorded after its client has sent the next request."""
 
 
 class Answering(Protocol):
@@ -74,6 +75,7 @@ class TurnHost:
     leases: Leases
     writer: Writer
     reaper: Reaper
+    threads: Threads
     jobs: JobRunner
     metrics: Metrics
     running: Tasks
@@ -90,6 +92,7 @@ class TurnOwner:
         self, host: TurnHost, conversation: ConversationId, send: Send, actor: str
     ) -> None:
         self.conversation = conversation
+        """Once the turn is admitted, this is its thread, if it has got one."""
         self.send = send
         self.request: Request | None = None
         """The next model call. None while the turn is queued, or a tool's result is awaited."""
@@ -98,31 +101,22 @@ class TurnOwner:
         self.host = host
         self._actor = actor
         self._lease: str | None = None
-        self._side: SideCall | None = None
         self._intake: StreamReader | None = None
         self._watcher: asyncio.Task[None] | None = None
 
     @property
-    def is_side(self) -> bool:
-        """Whether it was admitted as a side call, and so is no turn of the conversation."""
-        return self._side is not None
-
-    @property
     def draft(self) -> Delta:
         """The deltas that the log has acknowledged since the turn's last whole message."""
-        if self._side is not None:
-            return self.snapshot.state.side_calls.get(self.send.turn_id, {})
         turn = self.snapshot.state.open_turn(self.send.turn_id)
         return turn.draft if turn else {}
 
     async def admit(self) -> Admission:
         """Start or queue the turn, unless it was sent before."""
         host = self.host
-        self._acquire(self.send.owner)
+        host.leases.acquire(lease := self.send.owner)
+        self._lease = lease
         try:
-            admission, self.snapshot = await host.writer.execute(
-                self.conversation, StartTurn(self.send), self._actor
-            )
+            admission = await self._start()
         except BaseException as error:
             if isinstance(error, asyncio.CancelledError):
                 host.running.spawn(self._withdraw())
@@ -134,10 +128,7 @@ class TurnOwner:
                     host.reaper.watch_cached(self.conversation)
             raise
         self.request = admission.request
-        if admission.outcome == "aside" and admission.request is not None:
-            self._side = SideCall(self.send, admission.request)
-            self._acquire(self.send.turn_id)  # The log knows it by no other name.
-        elif admission.outcome == "repeated":
+        if admission.outcome == "repeated":
             self._release()
             host.reaper.watch_open_turns(self.snapshot.state)
         return admission
@@ -266,10 +257,8 @@ class TurnOwner:
                     self.ending = ending
                 else:
                     await self._learn_ending(position)
-            is_turn = self._lease == self.send.owner
-            if is_turn and self.ending is not None and self.ending.type == "turn.completed":
-                prompt = self.send.prompt
-                self.host.jobs.schedule(self.conversation, prompt.project, prompt)
+            if self._lease and self.ending is not None and self.ending.type == "turn.completed":
+                await self._follow_up(self.ending)
         except Unavailable as failure:
             log, turn_id = self.host.log, self.send.turn_id
             if log.connection.is_up:  # It serves reads and stores nothing, perhaps for hours.
@@ -294,10 +283,43 @@ class TurnOwner:
             return TurnEnded(text)
         return TurnEnded(f"{text} ({ending.reason or STATUS_OF[ending.type]})")
 
+    async def _start(self) -> Admission:
+        """Start the turn where it belongs, which may be a thread."""
+        host, threads, actor, may_wait = self.host, self.host.threads, self._actor, True
+        self.conversation, self.send = await threads.enter(self.conversation, self.send, actor)
+        while True:
+            line, send = self.conversation, self.send
+            admission, self.snapshot = await host.writer.execute(line, StartTurn(send), actor)
+            if send.opening:
+                await threads.follow_parent(line, actor)
+            if admission.outcome != "elsewhere":
+                return admission
+            host.reaper.watch_open_turns(self.snapshot.state)
+            if may_wait and admission.offshoot and admission.offshoot.follows_draft:
+                may_wait = False
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_STOPPING_SECONDS):
+                        await self._next_ending()
+            else:
+                self.conversation, self.send = await threads.divert(line, send, admission, actor)
+
+    async def _next_ending(self) -> None:
+        address = self.host.log.address(self.conversation)
+        async with aclosing(self.host.live.follow(address, self.snapshot.position)) as commits:
+            while not any(isinstance(event, TurnEnding) for event in (await anext(commits)).events):
+                pass
+
+    async def _follow_up(self, ending: Ending) -> None:
+        """Start what a completed turn makes due. A thread feeds no summary or profile."""
+        host, state, prompt = self.host, self.snapshot.state, self.send.prompt
+        if state.thread is None:
+            host.jobs.schedule(self.conversation, prompt.project, prompt)
+        await host.threads.note_ending(self.conversation, state, self.send, ending, self._actor)
+
     @property
     def _can_recover(self) -> bool:
         """Not if the client sent its own history, or if the model has begun to answer."""
-        return not (self.send.whole_history or self.draft or self.is_side)
+        return not (self.send.history or self.send.offshoot or self.draft)
 
     async def _blame(self, model: Answering, refused: Request) -> tuple[int, ...]:
         """Find the first earlier step that moderation refuses, unless the new input is to blame."""
@@ -346,11 +368,10 @@ class TurnOwner:
             self._release()
 
     async def _write(self, command: Command[Answer]) -> Answer:
-        host, side = self.host, self._side
-        written: Command[Answer] = side.instead_of(command) if side else command
+        host = self.host
         try:
             answer, self.snapshot = await host.writer.execute(
-                self.conversation, written, self._actor, host.settings.outage_seconds
+                self.conversation, command, self._actor, host.settings.outage_seconds
             )
         except TurnEnded:
             await self._learn_ending(self.snapshot.position)
@@ -378,7 +399,7 @@ class TurnOwner:
             if self._intake is not None:
                 await self._intake.stop()
 
-        if self._watcher is None and not self.is_side:
+        if self._watcher is None:
             self._watcher = self.host.watchers.spawn(watch(self.snapshot.position))
 
     async def _learn_ending(self, after: Position) -> None:
@@ -391,17 +412,11 @@ class TurnOwner:
                         return
 
     def _note_ending(self, events: Sequence[Event]) -> bool:
-        for each in events:
-            event = as_ending(each) if each.type == "side.ended" else each
+        for event in events:
             if event.turn_id == self.send.turn_id and isinstance(event, Ending):
                 self.ending = event
                 return True
         return False
-
-    def _acquire(self, lease: str) -> None:
-        self._release()
-        self.host.leases.acquire(lease)
-        self._lease = lease
 
     def _release(self) -> None:
         if self._watcher is not None:

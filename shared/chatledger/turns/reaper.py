@@ -1,4 +1,4 @@
-"""Ending the turns and side calls of owners that have died."""
+"""Ending the turns of owners that have died."""
 
 import asyncio
 from contextlib import suppress
@@ -32,11 +32,6 @@ class Reaper:
         for turn in state.open_turns:
             self._listed.discard(turn.owner)
             self._watch(OpenTurnRow(state.id, turn.id, turn.owner))
-
-    def watch_side_call(self, conversation: ConversationId, call: str) -> None:
-        """Watch a side call that a caller is waiting for. Its id is its lease."""
-        self._listed.discard(call)
-        self._watch(OpenTurnRow(str(conversation), call, call))
 
     def watch_cached(self, conversation: ConversationId) -> None:
         """`watch_open_turns` of the state that has just refused a caller as busy."""

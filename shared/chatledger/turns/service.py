@@ -8,17 +8,17 @@ from typing import Any, Protocol, TypedDict, TypeVar, get_args
 
 from msgspec.structs import replace
 
-from chatledger.domain.alignment import Client
 from chatledger.domain.commands.start_turn import OnBusy, Send, StartTurn
 from chatledger.domain.decide import Command, decide
 from chatledger.domain.idempotency import fingerprint, require_turn
 from chatledger.domain.ids import ANONYMOUS, USER, ConversationId, check_name, new_id
 from chatledger.domain.messages import MessagesLike, as_messages, text_of
+from chatledger.domain.placement import Client
 from chatledger.domain.projects import MemoryPolicy, Project, check_params
 from chatledger.domain.prompt.assembly import PromptBuilder
 from chatledger.domain.prompt.quotes import Quote
 from chatledger.domain.recorded import RecordedEvent
-from chatledger.domain.state import TreeNeeded
+from chatledger.domain.state import ResentMessage, TreeNeeded
 from chatledger.domain.values import Json, encode, storable
 from chatledger.errors import Busy, InvalidInput, LedgerError, TooLarge
 from chatledger.log.leases import LeaseKeepalive
@@ -28,6 +28,7 @@ from chatledger.store.loader import Loader
 from chatledger.store.project_cache import ProjectCache
 from chatledger.turns.driver import TurnDriver
 from chatledger.turns.owner import TurnHost, TurnOwner
+from chatledger.turns.threads import SIDE
 
 T = TypeVar("T")
 
@@ -119,12 +120,12 @@ class Turns:
         send = Send(
             new_id(),
             new_id(),
-            fingerprint([params, messages]),
-            messages,
+            new_id(),
+            (),
             PromptBuilder(source="declared", params=params),
             may_repeat=False,
-            whole_history=True,
-            client=Client(actor, is_side=True),
+            history=[ResentMessage(0, 0, message) for message in messages],
+            client=Client(actor, SIDE),
         )
         return TurnOwner(self.host, conversation, send, actor)
 
@@ -213,7 +214,8 @@ class Turns:
     ) -> list[Quote]:
         """A turn with no question, such as a regeneration, recalls for the question before it."""
         policy = project.memory
-        if not (policy.recalled or policy.profile) or conversation.user == ANONYMOUS:
+        gets_none = conversation.user == ANONYMOUS or conversation.root != conversation
+        if gets_none or not (policy.recalled or policy.profile):
             return []
         asked = [message for message in messages if message["role"] == "user"]
         if not asked:

@@ -93,6 +93,7 @@ _TABLE = {
     "GET …/messages/{message}/siblings": _READ,
     "GET …/events": replace(_READ, url_token=True),
     "GET …/metadata": replace(_READ, roles=_STAFF),
+    "GET …/threads": replace(_READ, roles=_STAFF),
     "GET …/turns": _READ_USAGE,
     "GET …/usage": _READ_USAGE,
     "GET …/window": _READ_MEMORY,

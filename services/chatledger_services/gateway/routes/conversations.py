@@ -55,12 +55,14 @@ async def list_conversations(
     outcome: Status | None = None,
     session: str | None = None,
     removed: bool | None = None,
+    threads: bool = False,
     limit: Limit = 50,
     cursor: str | None = None,
 ) -> Page[ConversationSummary]:
     """A page of conversations, the one with the latest message first.
 
     `metadata.KEY=VALUE` finds those with that label. Producers and users see no removed ones.
+    With `threads`, each thread has a row of its own.
     """
     if grant.roles.isdisjoint(("admin", "auditor", "analyst")):
         if removed:
@@ -77,6 +79,7 @@ async def list_conversations(
         metadata=labels_in(request),
         removed=removed,
         shown_only=grant.is_browser,
+        threads=threads,
         limit=limit,
         cursor=cursor,
     )
@@ -90,6 +93,14 @@ async def read_conversation(
 ) -> ConversationSummary:
     """One conversation, as the list shows it."""
     return _shown(await ledger.describe(chat.id), grant)
+
+
+@router.get("/{id}/threads")
+async def list_threads(
+    ledger: LedgerDep, chat: ChatDep, limit: Limit = 100, cursor: str | None = None
+) -> Page[ConversationSummary]:
+    """A page of a conversation's threads: sub-agents, side calls and answers given beside it."""
+    return await ledger.threads(chat.id, limit=limit, cursor=cursor)
 
 
 @router.post("/{id}/feedback", openapi_extra=openapi_body(FeedbackBody))

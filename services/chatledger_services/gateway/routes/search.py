@@ -23,12 +23,14 @@ async def search(
     user: str | None = None,
     since: datetime | None = None,
     until: datetime | None = None,
+    threads: bool = False,
     limit: Limit = 20,
     cursor: str | None = None,
 ) -> Page[SearchHit]:
     """The messages that hold all the words, "phrases" and prefixes* of `q`, latest first.
 
     A browser token matches only what it is shown. Producers and users find nothing removed.
+    A side call matches only if its conversation does not, unless `threads` is set.
     """
     page = await ledger.search(
         q,
@@ -38,6 +40,7 @@ async def search(
         until=until,
         removed=False if grant.roles.isdisjoint(("admin", "auditor", "analyst")) else None,
         shown_only=grant.is_browser,
+        threads=threads,
         limit=limit,
         cursor=cursor,
     )

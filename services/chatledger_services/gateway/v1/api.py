@@ -36,6 +36,8 @@ class Api(ABC):
     """A request for one of these, or for anything under it, is in this API."""
     marker_header: str | None = None
     """So is a request for any other path that has this header."""
+    history_field = "messages"
+    """The list in which a request brings its history."""
     key_header = "authorization"
     """Where its providers take their key."""
     default_headers: tuple[tuple[str, str], ...] = ()

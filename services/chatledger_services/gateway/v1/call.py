@@ -6,15 +6,14 @@ from dataclasses import dataclass
 
 from chatledger import Chat
 from chatledger.domain.commands.start_turn import Send
-from chatledger.domain.idempotency import fingerprint
 from chatledger.domain.ids import new_id
-from chatledger.domain.messages import MAX_MESSAGES
+from chatledger.domain.placement import Client
 from chatledger.domain.projects import MemoryPolicy, Project
 from chatledger.domain.prompt.assembly import PromptBuilder
+from chatledger.domain.state import ResentMessage
 from chatledger.domain.values import Json
 from chatledger.domain.wire.credentials import with_credentials
 from chatledger.domain.wire.kept import wire_of
-from chatledger.errors import TooLarge
 from chatledger.models.answers import AnswerPart, AnswerReader
 from chatledger.models.errors import ProviderError
 from chatledger.models.sse import Frame
@@ -22,7 +21,6 @@ from chatledger.turns.driver import FrameSink, TurnDriver
 from chatledger.turns.intake import DeltaBatch
 from chatledger.turns.owner import TurnOwner
 from chatledger.views.history.issued_ids import IssuedAt
-from chatledger_services.gateway.v1.placement import client_of
 from chatledger_services.gateway.v1.upstream import Upstream
 
 _NO_MEMORY = MemoryPolicy(max_tokens=None, summary=False)
@@ -96,25 +94,26 @@ class Call:
 
     def remember(self, ids: list[str]) -> None:
         """Note ids that the turn gives out, since a client may use them before a view has them."""
-        if not self.owner.is_side:
-            at = IssuedAt(self.chat.conversation, self.version)
-            self.upstream.asked.parts.issued_ids.remember(ids, at)
+        at = IssuedAt(self.owner.conversation, self.version)
+        self.upstream.asked.parts.issued_ids.remember(ids, at)
 
 
 def whole_history(
-    upstream: Upstream, messages: Sequence[Json], params: Json, api: str | None = None
+    upstream: Upstream,
+    client: Client,
+    history: Sequence[ResentMessage],
+    params: Json,
+    api: str | None = None,
 ) -> Send:
     """The turn for a request that brings its own history, of which the log keeps `params`."""
-    if len(messages) > MAX_MESSAGES:
-        raise TooLarge(f"the request has {len(messages):,} messages; the limit is {MAX_MESSAGES:,}")
     unshaped = Project(provider=upstream.name, memory=_NO_MEMORY)
     return Send(
         turn_id=new_id(),
         owner=new_id(),
-        fingerprint=fingerprint(upstream.asked.body),
-        input=messages,
+        fingerprint=new_id(),
+        input=(),
         prompt=PromptBuilder(unshaped, "sent", params, api=api),
         may_repeat=False,
-        whole_history=True,
-        client=client_of(upstream.asked.http),
+        history=history,
+        client=client,
     )

@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 from urllib.parse import quote, unquote_to_bytes
 
 from fastapi import Request
 
 from chatledger import Chat
-from chatledger.domain.alignment import Client
-from chatledger.domain.ids import ANONYMOUS, user_id
+from chatledger.domain.clients import KNOWN_CLIENTS, TITLE, person_in, side_call_purpose, sub_agent
+from chatledger.domain.ids import ANONYMOUS, parent_of, user_id
+from chatledger.domain.placement import Client, has_answers, last_spoken, system_texts
+from chatledger.domain.state import Entry
 from chatledger.domain.values import Json
 from chatledger.errors import InvalidInput
+from chatledger.turns.threads import SIDE
 from chatledger_services.gateway.dependencies import scoped_chat
 from chatledger_services.gateway.v1.client_request import ClientRequest
 
@@ -20,48 +24,74 @@ _SESSION_HEADERS = [
     re.compile(r"x-[\w-]+-session-id"),
 ]
 _USER_HEADERS = [re.compile(r"x-([\w-]+-)?user-id")]
+_MARKS = dict.fromkeys(("", "false", "0")) | dict.fromkeys(("true", "1", "turn"), SIDE)
+"""The values of `X-Chatledger-Side` that are not themselves the call's purpose."""
+_NOT_IN_A_PURPOSE = re.compile("[^a-z0-9_.-]")
 
 
-async def choose_conversation(asked: ClientRequest, messages: Sequence[Json]) -> Chat:
-    """The conversation that the request names, or else the one it extends, or else a new one."""
+class Placement(NamedTuple):
+    """The conversation or thread that a request is sent to, and what it says of itself."""
+
+    chat: Chat
+    client: Client
+
+
+async def choose_conversation(asked: ClientRequest, history: Sequence[Entry]) -> Placement:
+    """The conversation that the request names, or else the one it belongs with, or a new one."""
     request, ledger, body = asked.http, asked.ledger, asked.body
+    client = client_of(asked, history)
     named = _text("X-Conversation-Id", request.headers.get("x-conversation-id"), quoted=True)
     if named and named.count(":") >= 2:
-        return await scoped_chat(request, ledger.conversation(named))
-    user, project = user_of(request, body), request.auth.home
-    session = named or _header(request, _SESSION_HEADERS) or _field(body, "metadata", "session_id")
-    if session:
+        return Placement(await scoped_chat(request, ledger.conversation(named)), client)
+    user, project, agent = user_of(request, body), request.auth.home, sub_agent(request.headers)
+    session = named or (agent and agent[0]) or _header(request, _SESSION_HEADERS)
+    if session := session or _field(body, "metadata", "session_id"):
+        if parent_of(session):  # Only the ledger makes a thread's id.
+            session = session.replace("~~", "~7E~")
         chat = ledger.conversation(user=user, project=project, session=session)
-        return await scoped_chat(request, chat)
+        return Placement(await scoped_chat(request, chat), client)
     chat = await scoped_chat(request, ledger.new_conversation(user=user, project=project))
-    continuations, caller = asked.parts.continuations, request.auth.holder
-    if extended := await continuations.find(chat.conversation, caller, messages, body):
-        return await scoped_chat(request, ledger.conversation(str(extended)))
-    return chat
+    continuations, new, last = asked.parts.continuations, chat.conversation, last_spoken(history)
+    found = await continuations.find(new, client.caller, history, body)
+    if last and client.purpose and not found:
+        found, awaits = await continuations.for_side_call(new, client.caller, last, client.purpose)
+        client = client._replace(awaits=awaits)
+    elif last and not (found or has_answers(history)):
+        found = await continuations.for_question(new, client.caller, last)
+    if found and found != new:
+        chat = await scoped_chat(request, ledger.conversation(str(found)))
+    return Placement(chat, client)
 
 
 def user_of(request: Request, body: Json) -> str:
     """The user of a request that gives no whole conversation id."""
     return user_id(
-        _field(body, "user")
+        request.auth.user
+        or _field(body, "user")
         or _field(body, "safety_identifier")
-        or _field(body, "metadata", "user_id")
+        or person_in(_field(body, "metadata", "user_id") or "")
         or _header(request, _USER_HEADERS)
         or ANONYMOUS
     )
 
 
-def client_of(request: Request) -> Client:
-    """Who sends the request, and whether they have marked it as a side call."""
-    side = request.headers.get("x-chatledger-side", "false").lower()
-    if side not in ("true", "1", "false", "0"):
-        raise InvalidInput("X-Chatledger-Side must be true or false")
-    return Client(request.auth.holder, side in ("true", "1"))
+def client_of(asked: ClientRequest, history: Sequence[Entry] = ()) -> Client:
+    """Who sends the request, and what it is for: as it is marked, or else as it looks."""
+    headers, body = asked.http.headers, asked.body
+    word = _NOT_IN_A_PURPOSE.sub("_", headers.get("x-chatledger-side", "").strip().lower())[:32]
+    purpose = _MARKS.get(word, word)
+    if not purpose and (last := last_spoken(history)):
+        prompt, streams = "\n".join(system_texts(history, body)), bool(body.get("stream"))
+        purpose = side_call_purpose(prompt, last.message, headers, streams=streams)
+        if purpose == TITLE and has_answers(history):  # A person may ask for one too.
+            purpose = None
+    agent, resends = sub_agent(headers), any(each.marker in headers for each in KNOWN_CLIENTS)
+    return Client(asked.http.auth.holder, purpose, agent and agent[1], resends)
 
 
 def conversation_header(chat: Chat) -> dict[str, str]:
-    """The response header that gives a conversation's whole id."""
-    return {"X-Conversation-Id": quote(chat.id, safe=":@|+=")}
+    """The response header that gives a conversation's whole id, also for one of its threads."""
+    return {"X-Conversation-Id": quote(str(chat.conversation.root), safe=":@|+=")}
 
 
 def _field(body: Json, *path: str) -> str | None:

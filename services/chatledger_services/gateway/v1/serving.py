@@ -22,9 +22,11 @@ router = APIRouter(prefix="/v1/models", tags=["Models"])
 async def serve_call(request: Request, ledger: Ledger) -> Response:
     """Record a model call as a turn, and give the client the answer as the log takes it."""
     api: Api = request.scope["api"]
-    call = await api.prepare(await ClientRequest.read(request, ledger))
+    call = await api.prepare(asked := await ClientRequest.read(request, ledger))
     async with lifecycle_of(request).admitting():
         await call.start()
+    if call.send.history:
+        asked.remember()
     structlog.contextvars.bind_contextvars(turn_id=call.turn_id)
     headers = conversation_header(call.chat) | {"X-Turn-Id": call.turn_id}
     groups = call.frames()

@@ -62,7 +62,5 @@ class Remove:
             raise NotFound(f"there is no conversation {decision.state.id}")
         for turn in decision.state.open_turns:
             EndTurn(turn.id, "cancelled", reason="removed").decide(decision)
-        for call in decision.state.side_calls:
-            EndTurn(call, "cancelled", reason="removed").decide(decision)
         if not decision.state.removed:
             decision.emit(ConversationRemoved())

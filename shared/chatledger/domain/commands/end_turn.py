@@ -1,12 +1,9 @@
 """Rules for ending a turn, and for an answer that its application then rewrites."""
 
-from collections.abc import Sequence
-
 from msgspec import Struct
 from msgspec.structs import replace
 
 from chatledger.domain.commands.continue_turn import RecordDelta, close_draft, owned_turn
-from chatledger.domain.commands.side_calls import RecordSideDelta, end_side_call
 from chatledger.domain.decide import Decision
 from chatledger.domain.deltas import CallMetadata, Delta, answer_fields, as_message
 from chatledger.domain.events import (
@@ -24,8 +21,7 @@ from chatledger.errors import NotFound
 class EndTurn(Struct, frozen=True):
     """End a turn with its answer so far. Without `turn_id`, end the one that is running.
 
-    With `owner`, leave alone a turn that has the same id but another owner. A side call's id
-    ends that call.
+    With `owner`, leave alone a turn that has the same id but another owner.
     """
 
     turn_id: str | None
@@ -37,8 +33,6 @@ class EndTurn(Struct, frozen=True):
 
     def decide(self, decision: Decision) -> Ending | None:
         state = decision.state
-        if self.turn_id in state.side_calls:
-            return EndSideCall(self).decide(decision)
         turn = state.running if self.turn_id is None else state.open_turn(self.turn_id)
         if turn is None or self.owner not in (None, turn.owner):
             return None  # It has ended already, and ending twice is not an error.
@@ -51,27 +45,6 @@ class EndTurn(Struct, frozen=True):
             turn_id=turn.id, reason=self.reason, error=self.error, **fields
         )
         decision.emit(ending)
-        return ending
-
-
-class EndSideCall(Struct, frozen=True):
-    """End a side call with its answer so far, unless it has ended."""
-
-    end: EndTurn
-    history: Sequence[Json] | None = None
-    """What it was asked, if a request may later continue it."""
-    last: Delta | None = None
-    """A delta that shares the commit."""
-
-    def decide(self, decision: Decision) -> Ending | None:
-        end, call = self.end, str(self.end.turn_id)
-        if self.last:
-            RecordSideDelta(call, self.last).decide(decision)
-        if (draft := decision.state.side_calls.get(call)) is None:
-            return None
-        fields = end.call.fields | (answer_fields(draft, None) if draft else {})
-        ending = ENDINGS[end.status](turn_id=call, reason=end.reason, error=end.error, **fields)
-        end_side_call(decision, ending, self.history)
         return ending
 
 

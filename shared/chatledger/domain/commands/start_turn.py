@@ -6,12 +6,11 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from chatledger.domain.alignment import Client, align, history_digests, instructions_key
-from chatledger.domain.attachments import detached
+from chatledger.domain.alignment import Alignment, align, normalise_entry, normalise_message
+from chatledger.domain.clients import with_context_apart
 from chatledger.domain.commands.branches import move_head, question_above
 from chatledger.domain.commands.end_turn import EndTurn
 from chatledger.domain.commands.refusals import without_failed_attempt
-from chatledger.domain.commands.side_calls import RecordSideRequest, is_unrelated
 from chatledger.domain.commands.writes import (
     add_message,
     append_message,
@@ -22,16 +21,32 @@ from chatledger.domain.commands.writes import (
     with_opening_line,
 )
 from chatledger.domain.decide import Decision
-from chatledger.domain.events import TurnQueued, TurnStarted
+from chatledger.domain.deltas import as_message
+from chatledger.domain.events import ThreadStarted, TurnQueued, TurnStarted
 from chatledger.domain.idempotency import find_duplicate_write
-from chatledger.domain.messages import leading_instructions
+from chatledger.domain.messages import MAX_MESSAGES
+from chatledger.domain.placement import (
+    Client,
+    has_answers,
+    instructions_key,
+    last_spoken,
+    place,
+    question_key,
+)
 from chatledger.domain.prompt.assembly import PromptBuilder
-from chatledger.domain.prompt.quotes import without_quotations
+from chatledger.domain.prompt.quotes import quotations_among
 from chatledger.domain.prompt.requests import Request, recognise, record
 from chatledger.domain.prompt.wire import for_log
-from chatledger.domain.state import MAX_QUEUED_TURNS, Conversation, OpenTurn
+from chatledger.domain.state import (
+    MAX_QUEUED_TURNS,
+    Conversation,
+    Entry,
+    OpenTurn,
+    ResentMessage,
+    SyntheticMessage,
+)
 from chatledger.domain.values import Json
-from chatledger.errors import QueueFull, TurnEnded
+from chatledger.errors import QueueFull, TooLarge, TurnEnded
 
 OnBusy = Literal["enqueue", "reject", "interrupt", "rollback"]
 
@@ -53,26 +68,46 @@ class Send(Struct, frozen=True):
     """False if the id was made for this send, so that there is no earlier one to look for."""
     options: Json = {}
     """The caller's `params` and `system_prompt`, for a turn that carries on from this one."""
-    whole_history: bool = False
-    """`input` is the client's own history: all of it is sent, and what is new in it is stored."""
+    history: Sequence[ResentMessage] = ()
+    """The client's own history: all of it is sent, and what is new in it is stored."""
     repeated: int = 0
     """How many messages at the start of that history are known to be stored already."""
     wire: Json | None = None
     """What the turn's first event records of the API that it came by."""
     client: Client | None = None
-    """Set if it came through the proxy, where a request may be a side call."""
+    """Set if it came through the proxy, where a request may get a thread."""
+    opening: ThreadStarted | None = None
+    """The first event of the thread that it is sent to, unless that exists."""
+    offshoot: "Offshoot | None" = None
+
+
+class Offshoot(Struct, frozen=True):
+    """A call that begins with a conversation's history, and has a thread for its own messages."""
+
+    at: int
+    new: Sequence[Json]
+    request: Request
+    """Its ranges name the conversation's messages."""
+    attachments: dict[str, str]
+    wire: Json | None
+    follows_draft: bool = False
+    """It holds the running turn's answer so far, so its client has probably just stopped that."""
 
 
 class Admission(Struct, frozen=True):
-    """What became of a send. `version` is that of the turn's first event."""
+    """What became of a send. `version` is that of the turn's first event.
 
-    outcome: Literal["started", "queued", "repeated", "aside"]
+    One that is `elsewhere` needs a thread: as an `offshoot`, or else for all of its history.
+    """
+
+    outcome: Literal["started", "queued", "repeated", "elsewhere"]
     version: int
     request: Request | None = None
+    offshoot: Offshoot | None = None
 
 
 class StartTurn(Struct, frozen=True):
-    """Start a turn, queue it, or recognise it as a retry or a side call."""
+    """Start a turn, queue it, recognise it as a retry, or find that it needs a thread."""
 
     send: Send
 
@@ -85,18 +120,23 @@ class StartTurn(Struct, frozen=True):
         state, send = decision.state, self.send
         if self.key and (earlier := find_duplicate_write(state, self.key, send.fingerprint)):
             return Admission("repeated", earlier.version)
-        if send.client and send.turn_id in state.side_calls:
-            return Admission("repeated", state.version)
         require_open(state)
+        if send.opening and not state.version:
+            decision.emit(send.opening)
+        if send.offshoot:
+            return _started(decision, _as_offshoot(decision, send, send.offshoot))
         if send.parent_id:
             require_message(state, send.parent_id)
-        if _is_side(state, send):
-            request = _side_request(decision, send)
-            RecordSideRequest(send.turn_id, request, _stored(decision, send)).decide(decision)
-            admission = Admission("aside", decision.state.version, request)
-            if (send.wire or {}).get("compacts") and not state.open_turns:
-                _store_compacted(decision, send)
-            return admission
+        is_side = bool(send.client and send.client.purpose)
+        if send.history:  # It never waits, since its provider would not have made it wait.
+            if (found := _place(state, send)) is None:
+                return Admission("elsewhere", state.version)
+            send = replace(send, wire=_wire(state, send, found))
+            if not (is_side or state.open_turns):
+                return _started(decision, _with_client_history(decision, send, found))
+            return _elsewhere(decision, send, _from_client_history(state, send, found))
+        if is_side:
+            return _elsewhere(decision, send, _from_ledger_memory(decision, send))
         if send.on_busy == "reject":
             require_idle(state)
         elif send.on_busy == "enqueue":
@@ -104,9 +144,7 @@ class StartTurn(Struct, frozen=True):
                 return _enqueue(decision, send)
         elif state.running is not None:
             _supersede(decision, state.running, send.on_busy)
-        request = _begin(decision, send)
-        assert decision.state.running is not None
-        return Admission("started", decision.state.running.receipt.version, request)
+        return _started(decision, _begin(decision, send))
 
 
 class DequeueTurn(Struct, frozen=True):
@@ -123,51 +161,59 @@ class DequeueTurn(Struct, frozen=True):
         return _begin(decision, self.send) if is_next else None
 
 
-def _is_side(state: Conversation, send: Send) -> bool:
-    if send.client is None or send.client.is_side:
-        return send.client is not None
-    if not send.whole_history or send.parent_id or send.repeated or not state.last_id:
-        return False
-    return is_unrelated(state, send.input, instructions_key(send.input, send.prompt.params))
+def _started(decision: Decision, request: Request) -> Admission:
+    assert decision.state.running is not None
+    return Admission("started", decision.state.running.receipt.version, request)
 
 
-def _side_request(decision: Decision, send: Send) -> Request:
+def _elsewhere(decision: Decision, send: Send, offshoot: Offshoot) -> Admission:
+    """What is new in a history that is compacted is never sent again, so it is stored now."""
+    if (send.wire or {}).get("compacts") and not decision.state.open_turns:
+        move_head(decision, offshoot.at, "edit")
+        for message in offshoot.new[:-1]:
+            append_message(decision, message)
+        offshoot = replace(offshoot, at=decision.state.head, new=offshoot.new[-1:])
+    return Admission("elsewhere", decision.state.version, offshoot=offshoot)
+
+
+def _from_client_history(state: Conversation, send: Send, found: Alignment) -> Offshoot:
+    data: dict[str, str] = {}
+    request = send.prompt.as_given(replace(state, literals=(), prefix=None), send.history, data)
+    draft = normalise_message(as_message(state.running.draft if state.running else {})).text
+    first = next(map(normalise_entry, found.new), None)
+    follows = bool(draft and first and first.role == "assistant" and draft.startswith(first.text))
+    return Offshoot(
+        found.parent, _to_store(found.new), _borrowing(request), data, send.wire, follows
+    )
+
+
+def _from_ledger_memory(decision: Decision, send: Send) -> Offshoot:
     """What the turn would have sent. Quotations are left out, for it would hold copies of them."""
     state = decision.state
-    if send.whole_history:
-        alone = replace(state, literals=())
-        return send.prompt.as_given(alone, send.input, decision.attachments)
-    idle = replace(state, running=None, queue=())
-    trial = Decision(idle, decision.now, attachments=decision.attachments)
-    request = _with_ledger_memory(trial, replace(send, prompt=replace(send.prompt, quotes=())))
+    trial = Decision(replace(state, running=None, queue=()), decision.now)
+    request = _begin(trial, replace(send, prompt=replace(send.prompt, quotes=())))
     stored = [part for part in request.parts if 0 < part.id <= state.last_id]
-    return replace(request, parts=recognise(stored, request.messages, decision.attachments))
+    request = replace(request, parts=recognise(stored, request.messages), left_out=(), window=())
+    at = state.head if send.parent_id is None else send.parent_id
+    return Offshoot(
+        at, [*map(for_log, send.input)], _borrowing(request), trial.attachments, send.wire
+    )
 
 
-def _stored(decision: Decision, send: Send) -> Json | None:
-    """A side call adds no message, so a later request can continue it only from this."""
-    if send.wire is not None and "compacts" in send.wire:  # Its summary is found by its id.
-        return {"wire": send.wire}
-    if send.wire is None or send.wire["params"].get("store") is False:
-        return None
-    parent = decision.state.head if send.parent_id is None else send.parent_id
-    return {
-        "wire": send.wire,
-        "options": send.options,
-        "input": detached([for_log(message) for message in send.input], decision.attachments),
-        "parent": None if send.whole_history else parent,
-    }
+def _borrowing(request: Request) -> Request:
+    """Spell out the messages that have attachments, so that the thread gets its own copies."""
+    parts = [SyntheticMessage(0, 0, p.sent) if p.attachments else p for p in request.parts]
+    return replace(request, parts=parts, anchor=None, is_resent=False)
 
 
-def _store_compacted(decision: Decision, send: Send) -> None:
-    """What is new in a history that is compacted is never sent again, so it is stored now."""
-    state, said = decision.state, replace(send, input=send.input[:-1])
-    parent, new = state.head if send.parent_id is None else send.parent_id, said.input
-    if send.whole_history:
-        parent, new = _new_in_history(state, said)
-    move_head(decision, parent, "edit")
-    for message in new:
-        append_message(decision, for_log(message))
+def _as_offshoot(decision: Decision, send: Send, offshoot: Offshoot) -> Request:
+    decision.attachments |= offshoot.attachments
+    decision.emit(_turn_started(decision.state, replace(send, wire=offshoot.wire)))
+    for message in offshoot.new:
+        append_message(decision, message, turn_id=send.turn_id)
+    source = send.opening and send.opening.source
+    decision.emit(record(decision.state, offshoot.request, turn_id=send.turn_id, borrows=source))
+    return offshoot.request
 
 
 def _enqueue(decision: Decision, send: Send) -> Admission:
@@ -194,31 +240,51 @@ def _supersede(decision: Decision, running: OpenTurn, on_busy: OnBusy) -> None:
         move_head(decision, running.base, "rollback")
 
 
-def _begin(decision: Decision, send: Send) -> Request:
-    request = (_with_client_history if send.whole_history else _with_ledger_memory)(decision, send)
+def _place(state: Conversation, send: Send) -> Alignment | None:
+    assert send.client is not None
+    quotations = quotations_among([each.message for each in send.history])
+    others = {*range(send.repeated), *quotations, *(at + 1 for at in quotations)}
+    own = [each for at, each in enumerate(send.history) if at not in others]
+    if send.parent_id:
+        return Alignment(send.parent_id, own)
+    if send.repeated:  # It goes on from a compaction, after which all may be new.
+        return align(state, own) or Alignment(state.head, own)
+    seen = send.prompt.repeated(state, send.history).stop - len(others)
+    compacts = (send.wire or {}).get("compacts")
+    client = send.client._replace(purpose=None, is_placed=True) if compacts else send.client
+    return place(state, own, send.prompt.params, client, seen)
+
+
+def _wire(state: Conversation, send: Send, found: Alignment) -> Json | None:
+    """Mark a response as `partial` if its branch holds other messages than its client sent.
+
+    It is only filed there, so a request that continues it by id must not be given those.
+    """
+    if send.wire is None or send.parent_id or send.wire["params"].get("store") is False:
+        return send.wire
+    branch = map(normalise_entry, (*state.path_to(found.parent), *found.new))
+    is_whole = [*branch] == [*map(normalise_entry, send.history)]
+    return send.wire if is_whole else send.wire | {"partial": True}
+
+
+def _to_store(new: Sequence[Entry]) -> list[Json]:
+    if len(new) > MAX_MESSAGES:
+        raise TooLarge(f"the request has {len(new):,} new messages; the limit is {MAX_MESSAGES:,}")
+    return [for_log(with_context_apart(each.message)) for each in new]
+
+
+def _with_client_history(decision: Decision, send: Send, found: Alignment) -> Request:
+    move_head(decision, found.parent, "edit" if found.new else "regenerate")
+    decision.emit(_turn_started(decision.state, send))
+    for message in _to_store(found.new):  # Unpaired results too: it is for the provider to say.
+        append_message(decision, message, turn_id=send.turn_id)
+    request = send.prompt.as_given(decision.state, send.history, decision.attachments)
     decision.emit(record(decision.state, request, turn_id=send.turn_id))
     return request
 
 
-def _new_in_history(state: Conversation, send: Send) -> tuple[int, Sequence[Json]]:
-    history = without_quotations(send.input[send.repeated :])
-    if send.parent_id:
-        return send.parent_id, history
-    parent, new = align(state, history)
-    is_all_new = len(new) >= len(history) - len(leading_instructions(history))
-    return state.head if send.repeated and is_all_new else parent, new
-
-
-def _with_client_history(decision: Decision, send: Send) -> Request:
-    parent, new = _new_in_history(decision.state, send)
-    move_head(decision, parent, "edit" if new else "regenerate")
-    decision.emit(_started(decision.state, send))
-    for message in new:  # Unpaired results too: it is for the provider to refuse them.
-        append_message(decision, for_log(message), turn_id=send.turn_id)
-    return send.prompt.as_given(decision.state, send.input, decision.attachments)
-
-
-def _with_ledger_memory(decision: Decision, send: Send) -> Request:
+def _begin(decision: Decision, send: Send) -> Request:
+    """Start a turn whose history the ledger holds."""
     project = send.prompt.project
     expire_if_idle(decision, project)
     if send.regenerate:
@@ -231,20 +297,21 @@ def _with_ledger_memory(decision: Decision, send: Send) -> Request:
     before_the_turn = len(messages) > len(new) and messages[0]["role"] == "assistant"
     if before_the_turn:  # So that a rollback keeps the opening line.
         add_message(decision, messages[0])
-    decision.emit(_started(decision.state, send))
+    decision.emit(_turn_started(decision.state, send))
     for message in messages[before_the_turn:]:
         add_message(decision, message, turn_id=send.turn_id)
-    return send.prompt.assemble(decision.state)
+    request = send.prompt.assemble(decision.state)
+    decision.emit(record(decision.state, request, turn_id=send.turn_id))
+    return request
 
 
-def _started(state: Conversation, send: Send) -> TurnStarted:
-    history = instructions = None
-    if send.client is not None and send.whole_history:
-        [history] = history_digests(send.client.caller, send.input, [len(send.input)]).values()
-        instructions = instructions_key(send.input, send.prompt.params)
+def _turn_started(state: Conversation, send: Send) -> TurnStarted:
+    history, client = send.history, send.client
+    question = last_spoken(history)
     return TurnStarted(
-        history=history,
-        instructions=instructions,
+        history=question_key(client.caller, question) if client and question else None,
+        instructions=instructions_key(history, send.prompt.params) if history else None,
+        resent=(not state.is_resent and has_answers(history)) or None,
         turn_id=send.turn_id,
         owner=send.owner,
         fingerprint=send.fingerprint,

@@ -1,7 +1,7 @@
 """Assembling a model's request: instructions, summary, window and quotations, within one budget."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from sys import maxsize
 from typing import NamedTuple
 
@@ -11,17 +11,24 @@ from chatledger.domain.alignment import normalise_entry, normalise_message
 from chatledger.domain.attachments import detached
 from chatledger.domain.events import RequestSource
 from chatledger.domain.memory import step_around
-from chatledger.domain.messages import has_content
+from chatledger.domain.messages import has_content, text_of
+from chatledger.domain.placement import count_leading
 from chatledger.domain.projects import DEFAULT_TOKENS, Project
 from chatledger.domain.prompt.quotes import Quote, as_sent_back, quotations_among, quoting
-from chatledger.domain.prompt.requests import LeftOut, Request, recognise
+from chatledger.domain.prompt.requests import LeftOut, Request, recognise, repeated_run
 from chatledger.domain.prompt.shape import OWN, ModelTarget, arrange, fit, media_apart
 from chatledger.domain.prompt.strategies import Strategy
 from chatledger.domain.prompt.token_counter import TokenCounter
 from chatledger.domain.prompt.tool_pairing import Steps, last_question
 from chatledger.domain.prompt.window_budget import WindowLimits, WindowSelection, WindowSelector
-from chatledger.domain.prompt.wire import as_items, items_of, window_as_items, with_respellings
-from chatledger.domain.state import Conversation, Entry, Summary, SyntheticMessage
+from chatledger.domain.prompt.wire import (
+    as_given,
+    as_items,
+    as_part,
+    window_as_items,
+    with_respellings,
+)
+from chatledger.domain.state import Conversation, Entry, ResentMessage, Summary, SyntheticMessage
 from chatledger.domain.values import Json, canonical, encode
 from chatledger.domain.wire.kept import parsed
 from chatledger.errors import MissingVariable, OverBudget
@@ -63,8 +70,6 @@ class PromptBuilder(Struct, frozen=True):
     """The API in whose shape it is sent, unless that is chat completions."""
     translated: bool = False
     """Whether the ledger has made its messages from another API's, and so must shape them."""
-    originals: Mapping[int, Json] = {}
-    """By their places in a client's history, the messages for which it holds a `stand_in`."""
 
     @property
     def target(self) -> str:
@@ -100,26 +105,38 @@ class PromptBuilder(Struct, frozen=True):
                 return request
             spare += over
 
+    def repeated(self, state: Conversation, history: Sequence[ResentMessage]) -> range:
+        """The places at which a client's history repeats the prefix of its request before."""
+        if self.translated or state.prefix is None:
+            return range(0)
+        parts = [as_part(each, self.api) for each in history]
+        return repeated_run(state, parts, count_leading(history))
+
     def as_given(
-        self, state: Conversation, history: Sequence[Json], attachments: dict[str, str]
+        self, state: Conversation, history: Sequence[ResentMessage], attachments: dict[str, str]
     ) -> Request:
         """The request that holds a client's own history, by reference where it is stored."""
-        target, stored = ModelTarget(self.target), state.memory.entries
-        if api := self.api:
-            given = [{"role": each["role"], "items": items_of(each, api)} for each in history]
-            parts = recognise(
-                [as_items(entry, api, target) for entry in stored], given, attachments
-            )
-            parts = list(with_respellings(state, parts, history))
-        elif self.translated:
+        api, target, stored = self.api, ModelTarget(self.target), state.memory.entries
+        messages = [each.message for each in history]
+        if self.translated:
             target = self._target(state)
-            parts = self._shaped(stored, detached(list(history), attachments), target)
-        else:
-            sent = (self.originals.get(at, each) for at, each in enumerate(history))
-            parts = recognise(stored, sent, attachments)
-        for at in quotations_among(history) if self.api or not self.translated else ():
-            parts[at] = as_sent_back(history[at])
-        return Request(self.source, self.params, parts, target=target, api=self.api)
+            parts = self._shaped(stored, detached(messages, attachments), target)
+            return Request(self.source, self.params, parts, target=target, is_resent=True)
+        known = [as_items(entry, api, target) for entry in stored] if api else stored
+
+        def recognised(some: Sequence[ResentMessage]) -> Iterable[Entry]:
+            parts = recognise(known, [as_given(each, api) for each in some], attachments)
+            return with_respellings(state, parts, some) if api else parts
+
+        run = self.repeated(state, history)
+        parts = [
+            *recognised(history[: run.start]),
+            *(as_part(each, api) for each in history[run.start : run.stop]),
+            *recognised(history[run.stop :]),
+        ]
+        for at in quotations_among(messages):
+            parts[at] = as_sent_back(messages[at])
+        return Request(self.source, self.params, parts, target=target, api=api, is_resent=True)
 
     def in_wire_format(
         self, state: Conversation, parts: list[Entry], target: ModelTarget
@@ -136,13 +153,13 @@ class PromptBuilder(Struct, frozen=True):
         """A stored answer stands for the client's copy, which lacks its reasoning's signatures."""
         alike: dict[object, list[Entry]] = {}
         for entry in reversed(stored):
-            alike.setdefault((normalise_entry(entry), _arguments(entry.message)), []).append(entry)
+            alike.setdefault((normalise_entry(entry), _details(entry.message)), []).append(entry)
         window: list[Entry] = [
             SyntheticMessage(0, 0, {"role": "system", "content": self.system_prompt})
         ]
         quotations = quotations_among(history)
         for at, message in enumerate(history):
-            found = alike.get((normalise_message(message), _arguments(message)))
+            found = alike.get((normalise_message(message), _details(message)))
             entry = found.pop() if found else SyntheticMessage(0, 0, message)
             entry = as_sent_back(message) if at in quotations else entry
             if entry.role != "assistant" or has_content(fit(entry, target).sent):
@@ -242,7 +259,10 @@ def _as_text(value: object) -> str:
     return value if isinstance(value, str) else encode(value).decode()
 
 
-def _arguments(message: Json) -> tuple[bytes, ...]:
+def _details(message: Json) -> object:
+    """What tells apart two messages that normalise alike, and that a model must get as it is."""
+    if message["role"] == "user":
+        return text_of(message).strip()
     functions = (call.get("function") for call in message.get("tool_calls") or ())
     return tuple(canonical(parsed(f.get("arguments"))) for f in functions if type(f) is dict)
 

@@ -4,11 +4,11 @@ The log holds only where each quotation is, so that erasing its source leaves no
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from chatledger.domain.events import Event, MessageAdded, ModelRequested, ProfileUpdated, TurnEnding
-from chatledger.domain.messages import text_of
+from chatledger.domain.messages import text_of, with_text
 from chatledger.domain.state import Entry, SyntheticMessage
 from chatledger.domain.values import Json, digest, encode
 
@@ -105,8 +105,8 @@ def without_quotes(part: Entry, quoted: Json) -> Entry:
         is_whole = digest({"role": "user", "content": block[0]}) == quoted["sha256"]
         return _PLACEHOLDER if is_whole else block[0]
 
-    marked = _rewritten(part.sent, lambda text: _BLOCK.sub(cut, text))
-    inside = _rewritten(marked, lambda text: _LINE.sub(_NOT_KEPT, text))
+    marked = with_text(part.sent, lambda text: _BLOCK.sub(cut, text))
+    inside = with_text(marked, lambda text: _LINE.sub(_NOT_KEPT, text))
     if inside == part.sent:
         return part
     is_exact = inside == marked and _PLACEHOLDER not in text_of(part.sent)
@@ -118,18 +118,7 @@ def without_quotes(part: Entry, quoted: Json) -> Entry:
 
 def with_quotes(inside: Json, quotations: Json) -> Json:
     """The message that `without_quotes` was given."""
-    return _rewritten(inside, lambda text: text.replace(_PLACEHOLDER, quotations["content"]))
-
-
-def _rewritten(message: Json, change: Callable[[str], str]) -> Json:
-    content = message.get("content")
-    if isinstance(content, list):
-        parts = [
-            part | {"text": change(part["text"])} if isinstance(part.get("text"), str) else part
-            for part in content
-        ]
-        return message | {"content": parts}
-    return message | {"content": change(content)} if content else message
+    return with_text(inside, lambda text: text.replace(_PLACEHOLDER, quotations["content"]))
 
 
 def quoted_keys(events: Iterable[Event]) -> Iterator[str]:

@@ -1,12 +1,14 @@
 """Recording a model request by reference, so that it can be shown again without being stored."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any, TypedDict
 
 from msgspec import Struct
 
 from chatledger.domain.attachments import detached
 from chatledger.domain.events import ModelRequested, Reference, RequestSource
+from chatledger.domain.placement import count_leading
 from chatledger.domain.prompt.shape import AdaptedMessage, JoinedMessage, ModelTarget
 from chatledger.domain.prompt.wire import body_of
 from chatledger.domain.state import Conversation, Entry, ShortenedMessage, SyntheticMessage
@@ -19,6 +21,9 @@ ASSEMBLER = 2
 Under 1, a stored message is sent as `Entry.sent`. Under 2, it goes through `shape.as_sent`, and
 neighbours through `shape.join`. Both use `quotes_message`.
 """
+_SHORTEST_PREFIX = 16
+_LATEST_ANSWERS = 3
+"""A prefix stops before these, since clients move a cache marker among their latest messages."""
 
 
 class LeftOut(TypedDict):
@@ -44,6 +49,8 @@ class Request(Struct, frozen=True):
     left_out: Sequence[LeftOut] = ()
     api: str | None = None
     """The API whose items its parts hold, unless it is for chat completions."""
+    is_resent: bool = False
+    """Whether it is a client's own history, most of which the next request will repeat."""
 
     @property
     def shortened(self) -> list[int]:
@@ -98,12 +105,27 @@ def request_hash(digests: Iterable[str]) -> str:
     return sha256(" ".join(digests).encode())
 
 
+def repeated_run(state: Conversation, parts: Sequence[Entry], start: int) -> range:
+    """The places from `start` on at which `parts` repeat the prefix of the request before."""
+    if prefix := state.prefix:
+        end = start + prefix.end - prefix.start
+        if request_hash([part.digest for part in parts[start:end]]) == prefix.sha256:
+            return range(start, end)
+    return range(0)
+
+
 def record(state: Conversation, request: Request, **fields: Any) -> ModelRequested:
     """The event for `request`. A value that the turn's request before it held is given by hash."""
     params_digest = digest(request.params)
     model = request.params.get("model")
-    references = _references(request.parts, state.literals)
-    reshaped = _is_reshaped(request.parts) or any(
+    parts, start = request.parts, count_leading(request.parts) if request.is_resent else 0
+    run = repeated_run(state, parts, start) if request.is_resent else range(0)
+    references = _references(parts[: run.start], state.literals)
+    if run and (prefix := state.prefix):
+        span = [prefix.start, prefix.end]
+        references.append({"request": prefix.version, "span": span, "sha256": prefix.sha256})
+    references += _references(parts[run.stop :], state.literals)
+    reshaped = _is_reshaped(parts) or any(
         isinstance(each, dict) and "in" in each and "role" not in each for each in references
     )
     return ModelRequested(
@@ -113,6 +135,7 @@ def record(state: Conversation, request: Request, **fields: Any) -> ModelRequest
         model=model if isinstance(model, str) else None,
         params=params_digest if params_digest in state.literals else request.params or None,
         messages=references,
+        prefix=_prefix(parts, start) if request.is_resent else None,
         tokens=request.tokens,
         anchor=request.anchor,
         target=request.target and request.target.name,
@@ -123,6 +146,14 @@ def record(state: Conversation, request: Request, **fields: Any) -> ModelRequest
         api=request.api,
         **fields,
     )
+
+
+def _prefix(parts: Sequence[Entry], start: int) -> tuple[int, int, str] | None:
+    answers = (at for at in reversed(range(start, len(parts))) if parts[at].role == "assistant")
+    end = next(islice(answers, _LATEST_ANSWERS - 1, None), start)
+    if end - start < _SHORTEST_PREFIX:
+        return None
+    return start, end, request_hash([part.digest for part in parts[start:end]])
 
 
 def _is_reshaped(parts: Sequence[Entry]) -> bool:

@@ -8,9 +8,10 @@ Replay runs `as_items` and each format's functions again, so a change to them ne
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from chatledger.domain.alignment import normalise_entry, normalise_message
+from chatledger.domain.alignment import normalise_entry
+from chatledger.domain.attachments import detached
 from chatledger.domain.prompt.shape import AdaptedMessage, JoinedMessage, ModelTarget
-from chatledger.domain.state import Conversation, Entry, SyntheticMessage
+from chatledger.domain.state import Conversation, Entry, ResentMessage, SyntheticMessage
 from chatledger.domain.values import Json
 from chatledger.domain.wire import anthropic, responses
 from chatledger.domain.wire.kept import filled, kept_items, outline, wire_of, with_wire
@@ -75,6 +76,21 @@ def as_items(entry: Entry, api: str, target: ModelTarget) -> Entry:
     return adapted
 
 
+def as_given(message: ResentMessage, api: str | None) -> Json:
+    """A message of a client's history as a part of its request."""
+    if api is None:
+        return message.original or message.message
+    return {"role": message.role, "items": items_of(message.message, api)}
+
+
+def as_part(message: ResentMessage, api: str | None) -> Entry:
+    """`as_given`, with references in place of large data. It is worked out and hashed once."""
+    if as_part not in message.memo:
+        message.memo[as_part] = SyntheticMessage(0, 0, detached(as_given(message, api)))
+    part: Entry = message.memo[as_part]
+    return part
+
+
 def window_as_items(
     state: Conversation, parts: Iterable[Entry], api: str, target: ModelTarget
 ) -> Iterator[Entry]:
@@ -87,14 +103,14 @@ def window_as_items(
 
 
 def with_respellings(
-    state: Conversation, parts: Sequence[Entry], history: Sequence[Json]
+    state: Conversation, parts: Sequence[Entry], history: Sequence[Entry]
 ) -> Iterator[Entry]:
     """Record a stored message that its client has respelled as an outline, and not as a copy."""
     stored, recorded = None, set(state.literals)
     for part, message in zip(parts, history, strict=True):
         if type(part) is SyntheticMessage and part.digest not in recorded:
             stored = stored or {normalise_entry(entry): entry for entry in state.memory.entries}
-            if entry := stored.get(normalise_message(message)):
+            if entry := stored.get(normalise_entry(message)):
                 items = outline(part.message["items"], entry.message)
                 reference = {"like": entry.id, "outline": items, "sha256": part.digest}
                 yield SyntheticMessage(0, 0, part.message, reference=reference)

@@ -29,21 +29,25 @@ _CALLERS_OWN = frozenset({"input", "input_schema", "input_examples", "schema", "
 
 def to_messages(body: Json) -> list[Json]:
     """The messages of a request's body, after its system prompt."""
-    given, system = body.get("messages"), body.get("system")
-    if not isinstance(given, list) or not given:
-        raise InvalidInput("`messages` must be a list that is not empty")
-    if not (system is None or _is_content(system)):
+    return system_of(body) + [each for some in split_messages(body["messages"]) for each in some]
+
+
+def system_of(body: Json) -> list[Json]:
+    """A request's system prompt as a message, if it has one."""
+    if not ((system := body.get("system")) is None or _is_content(system)):
         raise InvalidInput("`system` must be a string, or a list of blocks that each have a type")
-    messages, role = [], None
-    if system:
-        prompt = {"role": "system", "content": _content(system)}
-        messages.append(keeping(prompt, API, [{"system": system}]))
-    for number, each in enumerate(given):
+    prompt = {"role": "system", "content": _content(system)}
+    return [keeping(prompt, API, [{"system": system}])] if system else []
+
+
+def split_messages(given: list[Any], start: int = 0) -> Iterator[list[Json]]:
+    """The messages that each of a request's stands for. The first is at place `start`."""
+    role = None
+    for number, each in enumerate(given, start):
         if fault := _fault(each):
             raise InvalidInput(f"messages[{number}] {fault}")
-        messages += _split(each, follows_answer=role == "assistant")
+        yield list(_split(each, follows_answer=role == "assistant"))
         role = each["role"]
-    return messages
 
 
 def to_params(body: Json) -> Json:

@@ -27,13 +27,13 @@ _ANSWERING = ("reasoning", "compaction", "item_reference", "mcp_list_tools", "mc
 """With calls and its own messages, these are what a model's output is known to hold."""
 
 
-def input_items(given: object) -> list[Json]:
-    """The items of a request's `input`, which may be bare text."""
+def input_items(given: object, start: int = 0) -> list[Json]:
+    """The items of a request's `input` from place `start` on. It may be bare text."""
     if isinstance(given, str):
         return [{"role": "user", "content": given}]
     if not isinstance(given, list | None):
         raise InvalidInput("`input` must be a string or a list of items")
-    for number, item in enumerate(given or ()):
+    for number, item in enumerate(given or (), start):
         if fault := _fault(item):
             raise InvalidInput(f"input[{number}] {fault}")
     return given or []

@@ -28,7 +28,6 @@ from chatledger.views.sql.column_values import text_value, time_value
 
 TURN = "turn"
 """The purpose of a call that is not a background job."""
-SIDE = "side"
 
 CallEndEvent = MessageAdded | Ending | SummaryCreated | ProfileUpdated | ModelFailed | SideEnded
 _ALWAYS, _FOR_EVER = datetime(1000, 1, 1), datetime(9999, 12, 31)  # noqa: DTZ001 (as stored)
@@ -47,32 +46,34 @@ class CallRows:
     """
 
     account: Row
+    purpose: str = TURN
+    """That of its turns' calls. A side call's thread has its own."""
     open: dict[str, Row] = field(default_factory=dict)
-    """The latest call of each purpose, and each side call, while events may still add to it."""
+    """The calls that events may still add to, by their turn's id, or else their purpose."""
     unsaved: dict[int, Row] = field(default_factory=dict)
 
     def apply(self, event: Event, version: int, time: datetime) -> None:
         """Take in the conversation's next event."""
         match event.type:
+            case "thread.started" if event.side:
+                self.purpose = text_value(event.purpose, 32)
             case "model.requested":
-                call = self._begin(
-                    event.purpose or TURN, event.call or event.turn_id, version, time
-                )
+                call = self._begin(event.purpose, event.call or event.turn_id, version, time)
                 call.update(model_columns(event.model), pricing=event.pricing or 1)
                 if event.probe:  # It may be billed, and is broken off before any usage comes.
                     call.update(calls=1, status="cancelled", ended_version=version)
-                    self._close(TURN)
+                    self._close(slot_of(None, event.turn_id))
             case "message.added" if event.message.get("role") == "assistant":
                 self._note_answer(event, version, time)
             case "turn.completed" | "turn.cancelled" | "turn.failed":
                 self._note_answer(event, version, time)
-            case "side.delta" if side := self.open.get(slot_of(SIDE, event.call)):
+            case "side.delta" if side := self.open.get(slot_of(None, event.call)):
                 if not side["calls"]:  # It is billed, even if its process dies before the end.
                     side["calls"] = 1
                     self.unsaved[side["version"]] = side
-            case "side.ended" if side := self.open.get(slot_of(SIDE, event.call)):
+            case "side.ended" if side := self.open.get(slot_of(None, event.call)):
                 self._settle(side, event, event.status, version)
-                self._close(slot_of(SIDE, event.call))
+                self._close(slot_of(None, event.call))
             case "summary.created":
                 self._end_job("summary", event, version, time)
             case "profile.updated" if event.through is not None:  # Or a person has corrected it.
@@ -80,9 +81,9 @@ class CallRows:
             case "model.failed":
                 self._end_job(event.purpose, event, version, time)
 
-    def _begin(self, purpose: str, turn_id: str | None, version: int, time: datetime) -> Row:
+    def _begin(self, purpose: str | None, turn_id: str | None, version: int, time: datetime) -> Row:
         earlier = self.open.get(slot := slot_of(purpose, turn_id))
-        if earlier and not earlier["calls"] and earlier["turn_id"] == turn_id:
+        if earlier and not earlier["calls"]:
             call = earlier
         else:
             self._close(slot)
@@ -90,9 +91,9 @@ class CallRows:
                 **_UNKNOWN,
                 "version": version,
                 "turn_id": turn_id,
-                "purpose": purpose,
+                "purpose": purpose or self.purpose,
                 "pricing": PRICING,
-                "calls": int(purpose not in (TURN, SIDE)),
+                "calls": int(turn_id is None),
                 "is_open": True,
             }
         call["created_at"] = time
@@ -100,20 +101,19 @@ class CallRows:
         return call
 
     def _note_answer(self, event: MessageAdded | Ending, version: int, time: datetime) -> None:
-        call = self.open.get(TURN)
-        if call is None or call["turn_id"] != event.turn_id:
+        if (call := self.open.get(slot := slot_of(None, event.turn_id))) is None:
             if not (event.usage and event.turn_id):  # A turn's input, or a turn still queued.
                 return
-            call = self._begin(TURN, event.turn_id, version, time)
+            call = self._begin(None, event.turn_id, version, time)
         elif event.usage and any(call[name] is not None for name in TOKENS):  # With no new request.
             same = {name: call[name] for name in ("model", "undated_model", "pricing")}
-            call = self._begin(TURN, event.turn_id, version, time)
+            call = self._begin(None, event.turn_id, version, time)
             call.update(same)
         status = STATUS_OF.get(event.type, "completed")
         if event.usage or (not call["calls"] and (event.message or status != "completed")):
             self._settle(call, event, status, version)
         if event.type != "message.added":
-            self._close(TURN)
+            self._close(slot)
 
     def _end_job(self, purpose: str, event: CallEndEvent, version: int, time: datetime) -> None:
         call = self.open.get(purpose) or self._begin(purpose, None, version, time)
@@ -136,9 +136,9 @@ class CallRows:
             self.unsaved[call["version"]] = call
 
 
-def slot_of(purpose: str, call_id: str | None) -> str:
-    """A call's place among the open ones. Only side calls run side by side."""
-    return f"{SIDE} {call_id}" if purpose == SIDE else purpose
+def slot_of(purpose: str | None, turn_id: str | None) -> str:
+    """A call's place among the open ones."""
+    return f"{TURN} {turn_id}" if turn_id or not purpose else purpose
 
 
 def model_columns(model: str | None) -> Row:

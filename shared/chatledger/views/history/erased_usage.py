@@ -87,7 +87,8 @@ async def _turns_and_calls(log: Log, address: Address) -> tuple[list[Row], list[
         calls.apply(event, version, time)
     for call in calls.open.values():  # The erasure cuts it off.
         call["calls"] = 1
-    return [*turns.unsaved.values()], [call for call in calls.unsaved.values() if call["calls"]]
+    counted = [*turns.unsaved.values()] if calls.purpose == TURN else []
+    return counted, [call for call in calls.unsaved.values() if call["calls"]]
 
 
 def _counts(turns: list[Row], calls: list[Row]) -> Iterator[tuple[Group, dict[str, int]]]:

@@ -1,10 +1,10 @@
 """What an operator asks of the views: open turns, idle conversations, and quarantine."""
 
-from collections.abc import Set
+from collections.abc import Collection, Set
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, Self, TypedDict, cast
 
-from sqlalchemy import ColumnElement, Connection, false, or_, select, true
+from sqlalchemy import ColumnElement, Connection, false, or_, select
 
 from chatledger.domain.holds import HoldTarget, targets_covering
 from chatledger.domain.ids import (
@@ -18,10 +18,11 @@ from chatledger.domain.ids import (
 )
 from chatledger.domain.projects import Project
 from chatledger.log.commit import Damaged
-from chatledger.views.history.costs import SIDE
 from chatledger.views.sql.column_values import time_value
-from chatledger.views.sql.tables import aliases, calls, conversations, messages, quarantine, turns
+from chatledger.views.sql.tables import aliases, conversations, messages, quarantine, turns
 from chatledger.views.view import same_conversation
+
+_threads = conversations.alias("threads")
 
 
 class OpenTurnRow(NamedTuple):
@@ -46,20 +47,6 @@ def open_turns(sql: Connection, generation: int) -> list[OpenTurnRow]:
     return [OpenTurnRow(*row) for row in sql.execute(query)]
 
 
-def open_calls(sql: Connection, generation: int) -> list[OpenTurnRow]:
-    """Every open turn and side call. A side call's id is its lease."""
-    c, side = conversations.c, calls.c
-    query = select(c.conversation, side.turn_id).where(
-        side.generation == generation,
-        side.purpose == SIDE,
-        side.is_open == true(),
-        c.generation == generation,
-        c.conversation_key == side.conversation_key,
-    )
-    aside = [OpenTurnRow(conversation, call, call) for conversation, call in sql.execute(query)]
-    return open_turns(sql, generation) + aside
-
-
 class Cutoffs(NamedTuple):
     """A conversation is overdue if its last message is before `idle`, or its removal `removed`."""
 
@@ -73,23 +60,31 @@ class Cutoffs(NamedTuple):
         return cls(*(None if days is None else now - timedelta(days=days) for days in periods))
 
     def condition(self) -> ColumnElement[bool]:
-        """Selects the overdue conversations."""
+        """Selects the overdue conversations. One is in use while any of its threads is."""
         c, m, either = conversations.c, messages.c, list[ColumnElement[bool]]()
+        t = _threads.c
+        in_use = select(t.root_key).where(
+            t.generation == c.generation, t.root_key == c.conversation_key
+        )
         if self.idle is not None:
             # A write from a clock that is behind drags `updated_at` back, but no earlier message.
             lately = m.created_at.between(time_value(self.idle), time_value(datetime.now(UTC)))
             recent = select(m.id).where(same_conversation(messages, conversations), lately)
-            either.append((c.updated_at < time_value(self.idle)) & ~recent.exists())
+            active = in_use.where(t.updated_at >= time_value(self.idle))
+            either.append(
+                (c.updated_at < time_value(self.idle)) & ~recent.exists() & ~active.exists()
+            )
         if self.removed is not None:
             either.append(c.removed_at < time_value(self.removed))
-        return or_(false(), *either)
+        is_idle = ~in_use.where(t.open_turns > 0).exists()
+        return or_(false(), *either) & (c.root_key == c.conversation_key) & is_idle
 
 
 def is_overdue(sql: Connection, generation: int, key: str, cutoffs: Cutoffs) -> bool:
     """Whether a conversation is past a cutoff, and has no open turn."""
     c = conversations.c
     query = select(c.conversation_key).filter_by(generation=generation, conversation_key=key)
-    found = query.where(cutoffs.condition(), c.open_turns == 0)
+    found = query.where(cutoffs.condition())
     return sql.scalar(found) is not None
 
 
@@ -119,7 +114,7 @@ def conversations_under(
     """All that is recorded within `target`, corrections to profiles included."""
     c, within = conversations.c, list[ColumnElement[bool]]()
     if target.conversation is not None:
-        within = [c.conversation_key == target.conversation]
+        within = [c.root_key == target.conversation]
     elif target.user is not None:
         within = [c.user_key == target.user]
     elif target.project is not None:
@@ -133,6 +128,13 @@ def conversations_under(
     if target.user is not None and target.conversation is None:
         found += aliased_to(sql, generation, target.user)
     return found
+
+
+def threads_of(sql: Connection, generation: int, keys: Collection[str]) -> list[ConversationId]:
+    """The threads of the conversations with these keys."""
+    c = conversations.c
+    query = select(c.conversation).where(c.generation == generation, c.root_key.in_(keys))
+    return [*map(ConversationId.parse, sql.scalars(query.where(c.root_key != c.conversation_key)))]
 
 
 def marked_as_held(sql: Connection, generation: int) -> list[ConversationId]:
@@ -152,25 +154,20 @@ def _with_damaged(
 
 def aliases_among(sql: Connection, generation: int, user_keys: Set[str]) -> dict[str, str]:
     """The keys of the conversations that have one of these users as an alias, and that user's."""
-    a = aliases.c
-    query = select(a.conversation_key, a.user_key).where(a.generation == generation)
-    return {
-        row.conversation_key: row.user_key
-        for user_key in user_keys
-        for row in sql.execute(query.where(a.user_key == user_key))
-    }
+    return {each.key: key for key in user_keys for each in aliased_to(sql, generation, key)}
 
 
 def aliased_to(sql: Connection, generation: int, user_key: str) -> list[ConversationId]:
-    """The conversations that are stored under another id, but whose requests name this user."""
-    c, a = conversations.c, aliases.c
-    query = select(c.conversation).where(
+    """The conversations under another id whose requests name this user, with their threads."""
+    c, a, t = conversations.c, aliases.c, _threads.c
+    query = select(t.conversation).where(
         a.generation == generation,
         a.user_key.between(user_key, user_key),  # With `=`, SQLite scans the primary key.
-        c.generation == generation,
-        c.conversation_key == a.conversation_key,
+        same_conversation(aliases, conversations),
+        t.generation == generation,
+        t.root_key == c.root_key,
     )
-    return [*map(ConversationId.parse, sql.scalars(query.order_by(a.user_key)))]
+    return [*map(ConversationId.parse, dict.fromkeys(sql.scalars(query.order_by(a.user_key))))]
 
 
 class StoppedConversation(TypedDict):

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NotRequired, TypedDict
 
-from sqlalchemy import ColumnElement, Connection, and_, bindparam, case, exists, select
+from sqlalchemy import ColumnElement, Connection, Select, and_, bindparam, case, exists, select
 
 from chatledger.domain.events import ENDINGS, Status
-from chatledger.domain.ids import session_id
+from chatledger.domain.ids import ConversationId, parent_of, parse_conversation, session_id
 from chatledger.domain.tree import branch_ranges
 from chatledger.domain.values import Json, Timestamp
 from chatledger.domain.words import TextQuery
@@ -35,7 +35,8 @@ from chatledger.views.view import same_conversation
 class ConversationQuery:
     """`since` and `until` select the conversations that have a message in that period.
 
-    `text` is a search of messages and titles. `outcome` is how any one turn ended.
+    `text` is a search of messages and titles. `outcome` is how any one turn ended. Unless
+    `threads` are listed too, what is true of a thread selects its parent.
     """
 
     project: str | None = None
@@ -51,6 +52,9 @@ class ConversationQuery:
     removed: bool | None = None
     """Only those that are removed, only the others, or with None both."""
     shown_only: bool = False
+    threads: bool = False
+    parent: ConversationId | None = None
+    """Only this conversation's threads."""
 
     def conditions(
         self, sql: Connection, generation: int, keyring: Keyring | None
@@ -58,14 +62,20 @@ class ConversationQuery:
         """The query as SQL."""
         c = conversations.c
         text = TextQuery.parse(self.text or "", unfinished=True)
-        search = Search(text, self.project, self.user, self.removed, self.shown_only)
+        search = Search(text, self.project, self.user, self.removed, self.shown_only, self.threads)
         yield from search.scope()
+        if self.parent is not None:
+            yield (c.root_key == self.parent.key) & (c.conversation_key != self.parent.key)
+        elif not self.threads:
+            yield c.purpose.is_(None)
+        listed = select(c.conversation_key if self.threads else c.root_key).correlate(None)
+        listed = listed.where(c.generation == generation, *search.scope())
         if self.since is not None or self.until is not None:
-            yield _has_message_in(self.since, self.until)
+            yield c.conversation_key.in_(listed.where(_has_message_in(self.since, self.until)))
         if self.text:
             yield search.finds_conversation(sql, generation)
         if self.outcome is not None:
-            yield _has_turn(self.outcome)
+            yield c.conversation_key.in_(listed.where(_has_turn(self.outcome)))
         if self.session is not None:
             yield c.session_id == session_id(self.session)
         for label in label_keys(keyring, self.metadata):
@@ -85,6 +95,13 @@ class ConversationSummary(TypedDict):
     user: str
     project: str
     session: str
+    parent: str | None
+    purpose: str | None
+    """These two are set for a thread."""
+    follows: NotRequired[int]
+    """The message of the parent, or else of `source`, that a thread comes after."""
+    source: NotRequired[str]
+    """The conversation whose history a thread's one call began with."""
     title: str | None
     preview: str | None
     version: int
@@ -133,6 +150,8 @@ def conversation_item(row: Row, damage: str | None = None) -> ConversationSummar
         "user": row["user_id"],
         "project": row["project"],
         "session": row["session_id"],
+        "parent": parent_of(row["conversation"]),
+        "purpose": row["purpose"],
         "title": row["title"],
         "preview": row["preview"],
         "version": row["version"],
@@ -145,7 +164,22 @@ def conversation_item(row: Row, damage: str | None = None) -> ConversationSummar
         "created_at": time_text(row["created_at"]),
         "updated_at": time_text(row["updated_at"]),
     }
+    if row["follows"] is not None:
+        item["follows"] = row["follows"]
+    if row["source"]:
+        item["source"] = row["source"]
     return item | {"damage": damage} if damage else item
+
+
+def with_threads(generation: int, conversation: str) -> Select[str]:
+    """The keys of a conversation and of its threads."""
+    c, named = conversations.c, parse_conversation(conversation)
+    own = c.root_key if named.root == named else c.conversation_key
+    return (
+        select(c.conversation_key)
+        .where(c.generation == generation, own == named.key)
+        .correlate(None)
+    )
 
 
 def _has_message_in(since: datetime | None, until: datetime | None) -> ColumnElement[bool]:

@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 
 from sqlalchemy import ColumnElement, Connection, Select, exists, false, func, or_, select
 
-from chatledger.domain.ids import RESERVED_PROJECTS, check_project, key_of, user_id
+from chatledger.domain.ids import RESERVED_PROJECTS, check_project, key_of, parent_of, user_id
 from chatledger.domain.values import Timestamp
 from chatledger.domain.words import TextQuery, searched_text
 from chatledger.errors import InvalidInput
@@ -31,12 +31,15 @@ _LATEST_ROWS, _LATEST_CONVERSATIONS = 10_000, 100
 _USUAL_PAGE = 50
 _FEW = 2000
 """With more matches than this, going through the latest conversations soon fills a page."""
+_family, _parent_words = conversations.alias("family"), search_words.alias("parent_words")
 
 
 class SearchHit(TypedDict):
     """A message that matches. A highlight is a start and an end in `snippet`, in code points."""
 
     conversation: str
+    parent: str | None
+    """Set if `conversation` is a thread."""
     title: str | None
     message_id: int
     version: int
@@ -48,13 +51,18 @@ class SearchHit(TypedDict):
 
 @dataclass(frozen=True, slots=True)
 class Search:
-    """Some words, and where to look. `shown_only` leaves out what a user is not shown."""
+    """Some words, and where to look. `shown_only` leaves out what a user is not shown.
+
+    Side calls quote their conversation again and again. So without `threads`, one matches only if
+    its conversation does not.
+    """
 
     text: TextQuery
     project: str | None
     user: str | None
     removed: bool | None
     shown_only: bool
+    threads: bool = False
 
     def page(
         self,
@@ -75,6 +83,11 @@ class Search:
             w, until = search_words.c, period[1] and time_value(period[1])
             for found, _ in self._attempts(sql, generation, until):
                 wanted = found.where(w.message_id != TITLE, *within(w.created_at, *period))
+                wanted = (
+                    wanted
+                    if self.threads
+                    else wanted.where(~self._is_echo(sql, generation, period))
+                )
                 wanted = latest_first(sql, wanted, until).offset(passed).limit(limit + 1)
                 if len(hits := sql.execute(wanted).all()) > limit:
                     break
@@ -83,7 +96,7 @@ class Search:
         return Page([*map(self._item, latest)], str(passed + limit) if len(rows) > limit else None)
 
     def finds_conversation(self, sql: Connection, generation: int) -> ColumnElement[bool]:
-        """Whether a conversation's title, or one of its messages, matches."""
+        """Whether a conversation's title, or one of its messages or its threads', matches."""
         c, w = conversations.c, search_words.c
         if not self.text.phrases:
             return false()
@@ -92,14 +105,16 @@ class Search:
             titles = select(c.conversation_key, c.title).where(c.generation == generation)
             for key, title in sql.execute(titles.where(*self.scope())):
                 keys |= {key} if self.text.matches(title or "") else set()
-            return c.conversation_key.in_(keys)
+            return self._among(generation, keys)
         for matches, are_all in self._attempts(sql, generation, None):
             found = sql.scalars(matches.limit(_FEW)).all()
             if len(found) == _FEW or (not are_all and len(set(found)) > _USUAL_PAGE):
-                same = IS_SERVED, w.conversation_key == c.conversation_key
+                own = _family.c.conversation_key if self.threads else _family.c.root_key
+                listed = _family.c.generation == generation, own == c.conversation_key
+                same = IS_SERVED, w.conversation_key == _family.c.conversation_key, *listed
                 said = holds(sql, self.text, shown_only=self.shown_only, often=True)
                 return exists().where(*same, *said)
-        return c.conversation_key.in_(set(found))
+        return self._among(generation, set(found))
 
     def scope(self) -> Iterator[ColumnElement[bool]]:
         """Whether a conversation is one to look in."""
@@ -111,8 +126,31 @@ class Search:
             yield project == check_project(self.project)
         if self._user_key:
             yield c.user_key == self._user_key
+        if self.shown_only:
+            yield c.purpose.is_(None)
         if self.removed is not None:
             yield c.removed_at.is_not(None) if self.removed else c.removed_at.is_(None)
+
+    def _among(self, generation: int, keys: set[str]) -> ColumnElement[bool]:
+        f = _family.c
+        roots = select(f.root_key).where(f.generation == generation, f.conversation_key.in_(keys))
+        return conversations.c.conversation_key.in_(keys if self.threads else roots)
+
+    def _is_echo(
+        self, sql: Connection, generation: int, period: tuple[datetime | None, datetime | None]
+    ) -> ColumnElement[bool]:
+        """Whether a row of words is a side call's, whose conversation matches too."""
+        f, other = _family.c, _parent_words.c
+        return exists().where(
+            f.generation == generation,
+            f.conversation_key == search_words.c.conversation_key,
+            f.is_side,
+            other.generation == search_words.c.generation,
+            other.conversation_key == f.root_key,
+            other.message_id > TITLE,
+            *within(other.created_at, *period),
+            *holds(sql, self.text, shown_only=False, often=False, rows=_parent_words),
+        )
 
     @property
     def _user_key(self) -> str | None:
@@ -153,9 +191,13 @@ class Search:
         query = _with_conversation(generation).where(*self.scope(), *within(m.created_at, *period))
         query = query.order_by(m.created_at.desc(), m.conversation_key, m.id.desc())
         rows = (row._asdict() for row in sql.execute(query).all())
-        return (row for row in rows if self.text.matches(*self._texts(row)))
+        found = [row for row in rows if self.text.matches(*self._texts(row))]
+        keys = set() if self.threads else {row["conversation_key"] for row in found}
+        return (row for row in found if not (row["is_side"] and row["root_key"] in keys))
 
     def _texts(self, row: Row) -> tuple[str, ...]:
+        if row["id"] < 0 and self.shown_only:
+            return ()
         message = message_value(row["role"], row["text"], row["body"])
         return searched_text(message)[: 1 if self.shown_only else 2]
 
@@ -163,6 +205,7 @@ class Search:
         snippet, highlights = self.text.snippet("\n".join(filter(None, self._texts(row))))
         return {
             "conversation": row["conversation"],
+            "parent": parent_of(row["conversation"]),
             "title": row["title"],
             "message_id": row["id"],
             "version": row["version"],
@@ -177,8 +220,8 @@ def _with_conversation(generation: int) -> Select[Any]:
     c, m = conversations.c, messages.c
     same = same_conversation(conversations, messages)
     rows = select(c.conversation, c.title, *m["conversation_key", "id", "role", "created_at"])
-    rows = rows.add_columns(m.version, m.text, m.body).join_from(conversations, messages, same)
-    return rows.where(c.generation == generation)
+    rows = rows.add_columns(c.root_key, c.is_side, m.version, m.text, m.body)
+    return rows.join_from(conversations, messages, same).where(c.generation == generation)
 
 
 def _messages_at(sql: Connection, generation: int, places: list[tuple[str, int]]) -> list[Row]:

@@ -14,6 +14,7 @@ from typing import Any
 from sqlalchemy import (
     ColumnElement,
     Connection,
+    FromClause,
     Select,
     and_,
     bindparam,
@@ -26,6 +27,7 @@ from sqlalchemy import (
 
 from chatledger.domain.events import MessageAdded, TurnEnding
 from chatledger.domain.ids import ConversationId, key_of
+from chatledger.domain.side_calls import said_aside
 from chatledger.domain.words import Phrase, TextQuery, searched_text, words
 from chatledger.log.commit import Commit
 from chatledger.log.log import Log
@@ -61,6 +63,8 @@ class SearchProjection(Projection):
         for version, event in enumerate(() if log.keyring else commit.events, commit.first_version):
             if event.type == "title.set":
                 self._add(TITLE, commit.time, event.title, "")
+            elif said := said_aside(event):
+                self._add(-version, commit.time, "", "\n".join(searched_text(said)))
             elif isinstance(event, MessageAdded | TurnEnding) and event.message is not None:
                 if event.id is None or not self.row["last_id"] < event.id <= version:
                     raise commit.damaged(
@@ -144,10 +148,15 @@ def _first_place(time: datetime) -> int:
 
 
 def holds(
-    sql: Connection, query: TextQuery, *, shown_only: bool, often: bool
+    sql: Connection,
+    query: TextQuery,
+    *,
+    shown_only: bool,
+    often: bool,
+    rows: FromClause = search_words,
 ) -> list[ColumnElement[bool]]:
     """Whether a row matches, without the index. `often` is what the planner should expect."""
-    w = search_words.c
+    w = rows.c
     spelled = w.shown if shown_only else w.shown + w.hidden
     if often and sql.dialect.name == "postgresql":  # It expects `LIKE` to match next to nothing.
         return [func.strpos(spelled, phrase.spelling) > 0 for phrase in query.phrases]

@@ -9,6 +9,7 @@ from datetime import datetime
 import msgspec
 from sqlalchemy import Connection, select
 
+from chatledger.domain.clients import own_words, person_in
 from chatledger.domain.commands.application import label_text
 from chatledger.domain.events import (
     STATUS_OF,
@@ -19,16 +20,20 @@ from chatledger.domain.events import (
     HoldPlaced,
     HoldReleased,
     MessageAdded,
+    ThreadOpened,
+    ThreadStarted,
+    TurnEnding,
 )
 from chatledger.domain.holds import Hold
 from chatledger.domain.ids import ANONYMOUS, PROJECTS, ConversationId, key_of
 from chatledger.domain.messages import text_of
+from chatledger.domain.side_calls import said_aside
 from chatledger.domain.values import Json, decode, encode
 from chatledger.log.commit import Commit
 from chatledger.log.encryption import Keyring, blind
 from chatledger.log.log import Log
-from chatledger.views.history.branch_index import next_branch_key
-from chatledger.views.history.costs import SIDE, CallRows, reprice, slot_of
+from chatledger.views.history.costs import TURN, CallRows, reprice, slot_of
+from chatledger.views.history.exchanges import next_branch_key
 from chatledger.views.history.issued_ids import ids_in
 from chatledger.views.history.read_index import target_keys
 from chatledger.views.history.turn_rows import TurnRows
@@ -39,6 +44,7 @@ from chatledger.views.sql.tables import (
     calls,
     conversations,
     erased_usage,
+    exchanges,
     feedback,
     holds,
     issued_ids,
@@ -59,9 +65,14 @@ def _aliases_in(params: Json, user: str) -> set[str]:
 
     A `user` who is not the conversation's is the caller's own label, such as its product's name.
     """
-    given = (params.get("user"), params.get("safety_identifier"))
-    names = {str(name).replace("/", "%2F") for name in given if name}
-    return {key_of(name) for name in names - {user}} if user in {ANONYMOUS, *names} else set()
+    metadata = params.get("metadata")
+    person = person_in(str(metadata.get("user_id") or "")) if isinstance(metadata, dict) else None
+    label, *people = (
+        name and str(name).replace("/", "%2F")
+        for name in (params.get("user"), params.get("safety_identifier"), person)
+    )
+    names = {*people, label} if user in (ANONYMOUS, *people) else {*people}
+    return {key_of(name) for name in {*names, person_in(user)} - {user} if name}
 
 
 def label_keys(keyring: Keyring | None, values: Json) -> list[str]:
@@ -86,7 +97,8 @@ class HistoryProjection(Projection):
         """Every price that a project has had, if this is that project's record."""
         # A call's row repeats its project, so that usage needs no join to be priced.
         account = self.key | {"project": row["project"]}
-        self.turns, self.calls = TurnRows(account), CallRows(account)
+        purpose = row["purpose"] if row["is_side"] else TURN
+        self.turns, self.calls = TurnRows(account), CallRows(account, purpose)
 
     @property
     def weight(self) -> int:
@@ -98,17 +110,16 @@ class HistoryProjection(Projection):
         for name in ("created_at", "updated_at"):  # A later one was dated by a wrong clock.
             row[name] = min(row[name], time)
         for version, event in enumerate(commit.events, commit.first_version):
+            asked, row["branch_key"] = row["branch_key"], next_branch_key(row, event, log.keyring)
             if event.turn_id is not None:
-                self._note_turn(commit, event, version, time)
+                self._note_exchange(event, self._note_turn(commit, event, version, time), asked)
             self.calls.apply(event, version, time)
             self._index(commit, event, version)
-            row["branch_key"] = next_branch_key(row, event, log.keyring)
             match event.type:
                 case "message.added" | "turn.completed" | "turn.cancelled" | "turn.failed":
                     self._add_message(commit, event, version, time)
-                case "model.requested" if isinstance(event.params, dict):
-                    for alias in _aliases_in(event.params, row["user_id"]):
-                        self.changed[aliases][alias] = self.key | {"user_key": alias}
+                case "thread.opened" | "thread.started":
+                    self._note_thread(event, time)
                 case "head.moved":
                     self.row["head_id"] = event.to
                 case "title.set":
@@ -152,14 +163,51 @@ class HistoryProjection(Projection):
         for key in label_keys(keyring, values):
             self.add(labels, label_key=key)
 
-    def _note_turn(self, commit: Commit, event: Event, version: int, time: datetime) -> None:
+    def _note_thread(self, event: ThreadOpened | ThreadStarted, time: datetime) -> None:
+        """A conversation that only a side call has begun stays out of lists, as a thread does."""
+        row, purpose = self.row, text_value(event.purpose, 32)
+        row["updated_at"] = time
+        if event.type == "thread.started":
+            row.update(purpose=purpose, is_side=bool(event.side), follows=min(abs(event.at), 2**30))
+            row["source"] = event.source and text_value(event.source, 1000)
+        elif event.history and not row["message_count"]:
+            row["purpose"] = purpose
+
+    def _note_exchange(self, event: Event, turn: Row, asked: str | None) -> None:
+        """Index a proxied turn when it starts, and again with its answer."""
+        key, keys = self.row["branch_key"], None
+        if event.type == "turn.started" and key:
+            keys = {"asked_key": key, "answer_key": None, "message_id": None}
+        elif isinstance(event, TurnEnding) and event.message and asked:
+            keys = {"asked_key": asked, "answer_key": key, "message_id": event.id}
+        if keys:
+            place = {"version": turn["version"], "created_at": turn["created_at"]}
+            self.changed[exchanges][turn["version"]] = self.key | place | keys
+
+    def _note_turn(self, commit: Commit, event: Event, version: int, time: datetime) -> Row:
         if (turn := self.turns.apply(event, version, commit.actor, time)) is None:
             raise commit.damaged(f"is impossible: turn {event.turn_id!r} writes, but is not open")
         self._note_ids(event, turn["version"])
+        if self.row["is_side"] and turn["ended_at"]:  # Its call is a chore, and counts only once.
+            self.statements.append(turns.delete().filter_by(**self.key, version=turn["version"]))
+        return turn
 
     def _index(self, commit: Commit, event: Event, version: int) -> None:
-        """Note what is looked up later, of the events that belong to no turn."""
-        if (call := vars(event).get("call")) and (side := self.calls.open.get(slot_of(SIDE, call))):
+        """Note what is looked up later, beside turns and messages."""
+        params = event.params if event.type == "model.requested" else None
+        if version == 1 or isinstance(params, dict):
+            for alias in _aliases_in(
+                params if isinstance(params, dict) else {}, self.row["user_id"]
+            ):
+                self.changed[aliases][alias] = self.key | {"user_key": alias}
+        if said := said_aside(event):
+            time, text = time_value(commit.time), text_value(text_of(said))
+            self.row["updated_at"] = max(self.row["updated_at"], time)
+            place = {"id": -version, "parent_id": 0, "version": version, "created_at": time}
+            shown = {"role": said["role"], "text": text, "body": body_value(said, text)}
+            unset = dict.fromkeys(("turn_id", "finish_reason", "choices"))
+            self.add(messages, status="completed", **place, **shown, **unset)
+        if (call := vars(event).get("call")) and (side := self.calls.open.get(slot_of(None, call))):
             self._note_ids(event, side["version"])
         elif event.type == "response.deleted":
             self._note_ids(event, version)
@@ -190,8 +238,12 @@ class HistoryProjection(Projection):
         if time > row["updated_at"] or number == 1:
             row["updated_at"] = time
         text, finish = text_value(text_of(message)), event.finish_reason
-        if row["preview"] is None and message["role"] == "user":
-            row["preview"] = text[:_PREVIEW_LENGTH]
+        if row["root_key"] == row["conversation_key"]:
+            row["purpose"] = None
+        # A sub-agent may begin with a copy of its parent's history, and then its task comes last.
+        is_task = row["purpose"] is not None and commit.first_version == 1
+        if message["role"] == "user" and (not row["preview"] or is_task):
+            row["preview"] = text_value(own_words(message), _PREVIEW_LENGTH) or row["preview"] or ""
         self.add(
             messages,
             id=number,
@@ -233,6 +285,7 @@ class HistoryView(View[HistoryProjection]):
         turns,
         calls,
         erased_usage,
+        exchanges,
         messages,
         feedback,
         scores,
@@ -248,6 +301,7 @@ class HistoryView(View[HistoryProjection]):
         conversation, time = ConversationId.parse(first.conversation), time_value(first.time)
         return {
             "user_key": key_of(conversation.user),
+            "root_key": conversation.root.key,
             "user_id": conversation.user,
             "project": conversation.project,
             "session_id": conversation.session,

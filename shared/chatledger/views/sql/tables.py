@@ -205,12 +205,29 @@ conversations = head_table(
     Column("removed_at", Time),
     Column("labels", EncryptedText),
     Column("branch_key", Key),
+    Column("root_key", Key),
+    Column("purpose", Name),
+    Column("is_side", Boolean),
+    Column("source", Text),
+    Column("follows", Integer),
+    Index("history_conversations_by_root", "generation", "root_key"),
     Index("history_conversations_by_branch", "generation", "branch_key"),
     Index("history_conversations_by_removal", "generation", "removed_at"),
     Index("history_conversations_by_time", "generation", *_LIST_ORDER),
     Index("history_conversations_by_user", "generation", "user_key", *_LIST_ORDER),
     Index("history_conversations_by_project", "generation", "project", *_LIST_ORDER),
     Index("history_conversations_by_open_turns", "generation", "open_turns"),
+)
+"""`root_key` is a thread's parent's key, and any other's own. Lists skip what has a `purpose`."""
+
+exchanges = view_table(
+    "history_exchanges",
+    Column("version", BigInteger, primary_key=True),
+    Column("asked_key", Key, nullable=False),
+    Column("answer_key", Key),
+    Column("message_id", Integer),
+    Column("created_at", Time, nullable=False),
+    Index("history_exchanges_by_key", "generation", "asked_key", "answer_key"),
 )
 
 turns = view_table(
@@ -269,7 +286,10 @@ messages = view_table(
     Column("choices", EncryptedText),
     Column("finish_reason", Text),
 )
-"""`body` is the message as JSON: empty if `role` and `text` are all of it, null if too large."""
+"""`body` is the message as JSON: empty if `role` and `text` are all of it, null if too large.
+
+What a side call of format 2 said has its negated version as its `id`.
+"""
 
 feedback = view_table(
     "history_feedback",

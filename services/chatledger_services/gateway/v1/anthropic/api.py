@@ -1,12 +1,14 @@
 """Anthropic Messages, for the providers that speak it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
 from chatledger.domain.attachments import references
 from chatledger.domain.values import Json
-from chatledger.domain.wire.anthropic import API, stored_ids, to_messages, to_params
+from chatledger.domain.wire.anthropic import API, split_messages, stored_ids, system_of, to_params
 from chatledger.errors import InvalidInput
 from chatledger.models.sse import Frame
 from chatledger_services.gateway.dependencies import LedgerDep
@@ -18,6 +20,7 @@ from chatledger_services.gateway.v1.call import Call, whole_history
 from chatledger_services.gateway.v1.client_request import ClientRequest
 from chatledger_services.gateway.v1.headers import HeaderRules
 from chatledger_services.gateway.v1.placement import choose_conversation
+from chatledger_services.gateway.v1.resent import Group, resent
 from chatledger_services.gateway.v1.serving import serve_call
 from chatledger_services.gateway.v1.upstream import Upstream
 
@@ -50,12 +53,14 @@ class AnthropicMessages(Api):
     )
 
     async def prepare(self, asked: ClientRequest) -> Call:
-        body, messages = asked.body, to_messages(asked.body)
-        if references(body):
+        system = resent(system_of(asked.body))
+        if not (said := asked.history(_read)):
+            raise InvalidInput("`messages` must be a list that is not empty")
+        if references(asked.unchecked):
             raise InvalidInput("the request holds the ledger's reference to an attachment")
-        chat = await choose_conversation(asked, messages)
+        chat, client = await choose_conversation(asked, history := system + said)
         upstream = await _checked_upstream(asked, chat.conversation.project)
-        send = whole_history(upstream, messages, to_params(body), API)
+        send = whole_history(upstream, client, history, to_params(asked.body), API)
         return Call(chat, send, upstream, MessageReader, asked.raw)
 
     def is_native_to(self, provider: str | None, url: str) -> bool:
@@ -88,8 +93,13 @@ async def create_message(request: Request, ledger: LedgerDep) -> Response:
 async def count_tokens(request: Request, ledger: LedgerDep) -> Response:
     """The provider's count of a request's tokens. Nothing is recorded."""
     asked = await ClientRequest.read(request, ledger)
-    project = (await choose_conversation(asked, ())).conversation.project
+    project = (await choose_conversation(asked, ())).chat.conversation.project
     return await (await _checked_upstream(asked, project)).pass_on(asked.raw)
+
+
+def _read(given: list[Any], start: int) -> Iterator[Group]:
+    for item, messages in zip(given, split_messages(given, start), strict=True):
+        yield Group(1, resent(messages), any(stored_ids(item)))
 
 
 async def _checked_upstream(asked: ClientRequest, project: str) -> Upstream:
@@ -111,5 +121,5 @@ async def _checked_upstream(asked: ClientRequest, project: str) -> Upstream:
             remedy = "set CHATLEDGER_PROVIDERS__ANTHROPIC__API_KEY"
     if not upstream.speaks_api:
         raise InvalidInput(f"the provider of {project} does not speak Anthropic Messages: {remedy}")
-    await upstream.guard({*stored_ids(asked.body)})
+    await upstream.guard({*stored_ids(asked.unchecked)})
     return upstream

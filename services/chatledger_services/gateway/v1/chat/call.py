@@ -1,8 +1,10 @@
 """From a chat completions request to a turn."""
 
 import re
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
+from functools import partial
+from typing import Any
 
 from cachetools import TTLCache
 from msgspec.structs import replace
@@ -13,8 +15,10 @@ from chatledger.domain.attachments import references
 from chatledger.domain.commands.start_turn import Send
 from chatledger.domain.idempotency import fingerprint
 from chatledger.domain.messages import fault_in, leading_instructions, stand_in, text_of
+from chatledger.domain.state import ResentMessage
 from chatledger.domain.values import Json
 from chatledger.domain.wire.credentials import without_credentials
+from chatledger.domain.wire.provider_ids import stored_ids
 from chatledger.errors import InvalidInput
 from chatledger.models.completion_reader import CompletionReader
 from chatledger.models.errors import ProviderError
@@ -24,6 +28,7 @@ from chatledger_services.gateway.dependencies import require_own_files
 from chatledger_services.gateway.v1.call import Call, whole_history
 from chatledger_services.gateway.v1.client_request import ClientRequest
 from chatledger_services.gateway.v1.placement import choose_conversation, client_of
+from chatledger_services.gateway.v1.resent import Group
 from chatledger_services.gateway.v1.upstream import Upstream
 
 _USAGE_REFUSAL = re.compile(
@@ -39,18 +44,18 @@ _REFUSING_USAGE: TTLCache[tuple[object, str], bool] = TTLCache(1024, 3600)
 async def prepare(asked: ClientRequest) -> Call:
     """The call for a request. With ledger history, its messages are only the new ones."""
     has_memory = asked.http.headers.get("x-chatledger-history") == "ledger"
-    messages, originals = _messages(asked.body.get("messages"), may_be_unknown=not has_memory)
+    if not (history := asked.history(partial(_read, may_be_unknown=not has_memory))):
+        raise InvalidInput("`messages` must be a list that is not empty")
     params = {
         name: value for name, value in without_credentials(asked.body).items() if name != "messages"
     }
-    chat = await choose_conversation(asked, messages)
-    await require_own_files(asked.http, chat, asked.body["messages"])
+    chat, client = await choose_conversation(asked, history)
+    await require_own_files(asked.http, chat, asked.unchecked["messages"])
     upstream = await Upstream.of(asked, chat.conversation.project)
     if has_memory:
-        send = await _with_memory(chat, upstream, params, messages)
+        send = await _with_memory(chat, upstream, params, [each.message for each in history])
     else:
-        send = whole_history(upstream, messages, params)
-        send = replace(send, prompt=replace(send.prompt, originals=originals))
+        send = whole_history(upstream, client, history, params)
     params, served_by = send.prompt.params, (upstream.provider, str(params.get("model"))[:256])
     options = params.get("stream_options") or {}
     if (
@@ -63,20 +68,20 @@ async def prepare(asked: ClientRequest) -> Call:
     return Call(chat, send, upstream, CompletionReader, None if has_memory else asked.raw)
 
 
-def _messages(given: object, *, may_be_unknown: bool) -> tuple[list[Json], dict[int, Json]]:
-    """The messages to store, and by their places, those of unknown shape that they stand for."""
-    if not isinstance(given, list) or not given:
-        raise InvalidInput("`messages` must be a list that is not empty")
-    unknown = {}
-    for at, message in enumerate(given):
-        if fault := fault_in(message):
-            says_more = (
-                type(message) is dict and type(message.get("role")) is str and len(message) > 1
-            )
-            if not (may_be_unknown and says_more) or references(message):
-                raise InvalidInput(f"message {at + 1}: {fault}")
-            unknown[at] = message
-    return [stand_in(each) if at in unknown else each for at, each in enumerate(given)], unknown
+def _read(given: list[Any], start: int, *, may_be_unknown: bool) -> Iterator[Group]:
+    """Each message as it is stored. One of an unknown shape gets a stand-in."""
+    for number, message in enumerate(given, start + 1):
+        if (fault := fault_in(message)) is None:
+            read = ResentMessage(0, 0, message)
+        elif (
+            may_be_unknown
+            and (type(message) is dict and type(message.get("role")) is str and len(message) > 1)
+            and not references(message)
+        ):
+            read = ResentMessage(0, 0, stand_in(message), original=message)
+        else:
+            raise InvalidInput(f"message {number}: {fault}")
+        yield Group(1, [read], any(stored_ids(message)))
 
 
 async def _with_memory(chat: Chat, upstream: Upstream, params: Json, messages: list[Json]) -> Send:
@@ -96,7 +101,7 @@ async def _with_memory(chat: Chat, upstream: Upstream, params: Json, messages: l
         owner.send,
         prompt=replace(owner.send.prompt, source="sent", params=params),
         fingerprint=fingerprint([params, messages]),
-        client=client_of(upstream.asked.http),
+        client=client_of(upstream.asked),
     )
 
 
@@ -114,7 +119,7 @@ class _AskingForUsage(Call):
         options = self._params.get("stream_options") or {}
         usage = {"stream_options": options | {"include_usage": True}}
         send = replace(send, prompt=replace(send.prompt, params=self._params | usage))
-        raw = upstream.asked.with_fields(usage) if send.whole_history else None
+        raw = upstream.asked.with_fields(usage) if send.history else None
         super().__init__(chat, send, upstream, CompletionReader, raw)
 
     async def answer(self) -> AsyncGenerator[DeltaBatch]:

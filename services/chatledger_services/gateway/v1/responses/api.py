@@ -26,6 +26,7 @@ class Responses(Api):
         *("read_openai_conversation", "update_openai_conversation"),
         *("list_items", "read_item", "delete_item"),
     )
+    history_field = "input"
     paths = (routes.router.prefix, conversations.router.prefix)
     headers = HeaderRules(
         forwarded=("x-codex-*",), returned=("x-codex-turn-state", "x-reasoning-included")

@@ -95,7 +95,7 @@ class ResponseCall(Call):
             yield [Frame.body(self.builder.response | {"status": "queued", "output": []})]
             return
         stored = stored_responses(self.upstream.asked.http)
-        events = stored.follow(self.chat.conversation, self.turn_id, self.version)
+        events = stored.follow(self.owner.conversation, self.turn_id, self.version)
         async with aclosing(event_stream(events)) as groups:
             async for frames in groups:
                 yield frames

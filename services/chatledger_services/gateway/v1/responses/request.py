@@ -1,23 +1,28 @@
 """A Responses request, checked, with the response and the items that its ids stand for."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from functools import cached_property, partial
+from typing import Any, Self
 
 from chatledger.domain.ids import ConversationId
-from chatledger.domain.messages import MAX_MESSAGES
 from chatledger.domain.prompt.wire import items_of
+from chatledger.domain.state import ResentMessage
 from chatledger.domain.values import Json
 from chatledger.domain.wire.credentials import without_credentials
+from chatledger.domain.wire.kept import wire_of
 from chatledger.domain.wire.responses import (
     API,
     input_items,
     kind_of,
     messages_of,
+    references_in,
 )
-from chatledger.errors import InvalidInput, NotFound, TooLarge
+from chatledger.errors import InvalidInput, NotFound
 from chatledger.turns.issued_ids import Reach
+from chatledger_services.gateway.v1.client_request import ClientRequest
+from chatledger_services.gateway.v1.resent import Group, resent
 from chatledger_services.gateway.v1.responses.events import own_items, response_of
 from chatledger_services.gateway.v1.responses.stored import (
     StoredResponse,
@@ -42,10 +47,10 @@ class PreviousResponseNotFound(InvalidInput):
 
 @dataclass(frozen=True)
 class ResponseRequest:
-    """`params` and `items` are as the log keeps them."""
+    """`params` and `history` are as the log keeps them."""
 
     params: Json
-    items: list[Json]
+    history: list[ResentMessage]
     resolved: dict[str, list[Json]]
     """The earlier items that it gives only by id."""
     previous: StoredResponse | None
@@ -53,19 +58,27 @@ class ResponseRequest:
     """The conversation whose compaction it goes on from."""
 
     @classmethod
-    async def read(cls, body: Json, stored: StoredResponses, reach: Reach) -> Self:
+    async def read(cls, asked: ClientRequest, stored: StoredResponses, reach: Reach) -> Self:
         """An id that is out of the caller's `reach` stands for nothing."""
-        body = without_credentials(body)
-        params, items, previous = _params_of(body), input_items(body.get("input")), None
-        if len(items) > MAX_MESSAGES:
-            raise TooLarge(f"`input` has {len(items):,} items; the limit is {MAX_MESSAGES:,}")
+        body = without_credentials(asked.unchecked)
+        params, unchecked, previous = _params_of(body), body.get("input"), None
         if previous_id := params.get("previous_response_id"):
             with suppress(NotFound):  # The project may be allowed one that the provider holds.
                 previous = await stored.find(previous_id, reach)
         if previous and previous.ending is None:
             raise InvalidInput(f"the response {previous_id!r} is still in progress")
+        items = unchecked if isinstance(unchecked, list) else input_items(unchecked)
         resolved, compacted = await _resolve(items, stored, reach)
-        return cls(params, items, resolved, previous, compacted)
+
+        def read(given: list[Any], start: int) -> Iterator[Group]:
+            own = input_items(without_credentials(given, "input"), start)
+            for message in messages_of(own, partial(_meaning, resolved)):
+                held = wire_of(message)["items"]
+                names_any = any(map(_named_by, held)) or references_in({"input": held})
+                yield Group(len(held), resent([message]), bool(names_any))
+
+        history = asked.history(read) or resent(messages_of(items))
+        return cls(params, history, resolved, previous, compacted)
 
     @property
     def conversation(self) -> str | None:
@@ -78,14 +91,23 @@ class ResponseRequest:
         """Whether it goes on from a response or a conversation that the ledger holds."""
         return bool(self.previous or self.conversation)
 
-    @cached_property
+    @property
     def messages(self) -> list[Json]:
         """The messages that hold its items."""
-        return messages_of(self.items, self.meaning)
+        return [each.message for each in self.history]
+
+    @cached_property
+    def items(self) -> list[Json]:
+        """The items of its `input`."""
+        return [item for message in self.messages for item in wire_of(message)["items"]]
 
     def meaning(self, item: Json) -> list[Json]:
         """The earlier items that an item names, or else itself."""
-        return self.resolved.get(_named_by(item) or "", [item])
+        return _meaning(self.resolved, item)
+
+
+def _meaning(resolved: dict[str, list[Json]], item: Json) -> list[Json]:
+    return resolved.get(_named_by(item) or "", [item])
 
 
 def _params_of(body: Json) -> Json:
@@ -105,7 +127,7 @@ def _params_of(body: Json) -> Json:
 
 
 async def _resolve(
-    items: list[Json], stored: StoredResponses, reach: Reach
+    items: list[Any], stored: StoredResponses, reach: Reach
 ) -> tuple[dict[str, list[Json]], ConversationId | None]:
     kinds = {item_id: kind_of(item) for item in items if (item_id := _named_by(item))}
     indexed = {item_id: response_of(item_id) or item_id for item_id in kinds}
@@ -126,12 +148,14 @@ async def _resolve(
                 resolved[item_id] = same
         elif kind == "item_reference" or "compacts" in wire:
             resolved[item_id] = own_items(item_id, answer)
-        compacted = at.conversation if kind == "compaction" else compacted
+        compacted = await stored.line_of(at.conversation) if kind == "compaction" else compacted
     return resolved, compacted
 
 
-def _named_by(item: Json) -> str | None:
+def _named_by(item: Any) -> str | None:
     """Clients may drop a compaction's id, but not its `encrypted_content`."""
+    if not (isinstance(item, dict) and isinstance(item.get("id"), str | None)):
+        return None  # It is refused when it is read.
     kind, content = kind_of(item), item.get("encrypted_content")
     if kind == "compaction" and isinstance(content, str) and response_of(content):
         return content

@@ -41,7 +41,7 @@ async def count_input_tokens(request: Request, ledger: LedgerDep) -> Response:
     checked, _, upstream = await place(asked)
     if checked.conversation:
         raise InvalidInput("the provider does not hold the `conversation`: count its items instead")
-    await upstream.guard(references_in(asked.body), labels_in(asked.body))
+    await upstream.guard(references_in(asked.unchecked), labels_in(asked.unchecked))
     return await upstream.pass_on(asked.raw)
 
 

@@ -7,12 +7,13 @@ from typing import cast
 
 from cachetools import LRUCache
 
+from chatledger.audit.replay import read_prompts
 from chatledger.domain.commands.end_turn import DeleteResponse, EndTurn
-from chatledger.domain.commands.side_calls import as_turn_event
 from chatledger.domain.deltas import Delta
 from chatledger.domain.ids import ConversationId
 from chatledger.domain.prompt.wire import items_of
 from chatledger.domain.recorded import RecordedEvent
+from chatledger.domain.side_calls import as_turn_event
 from chatledger.domain.state import Entry
 from chatledger.domain.values import Json
 from chatledger.domain.wire.responses import API, as_listed
@@ -58,7 +59,7 @@ class StoredResponse:
 
     @property
     def is_side(self) -> bool:
-        """Whether it was a side call, whose messages are not among the conversation's."""
+        """Whether it was a side call of format 2, which added no message."""
         return "call" in self.events[0].data
 
     @property
@@ -157,9 +158,14 @@ class StoredResponses:
                 yield events
 
     def replay(self, stored: StoredResponse, after: int) -> AsyncGenerator[list[Json]]:
-        """As `follow`, for a side call too."""
+        """As `follow`, for a side call of format 2 too."""
+
+        async def read() -> AsyncGenerator[RecordedEvent]:
+            for event in stored.events:
+                yield event
+
         if stored.is_side:
-            return self._translate(stored.conversation, self._side_events(stored), after)
+            return self._translate(stored.conversation, read(), after)
         return self.follow(stored.conversation, stored.turn_id, stored.events[0].version, after)
 
     async def _translate(
@@ -176,17 +182,18 @@ class StoredResponses:
                 if events := [e for e in _feed(builder, event) if e["sequence_number"] > after]:
                     yield events
 
-    async def _side_events(self, stored: StoredResponse) -> AsyncGenerator[RecordedEvent]:
-        for event in stored.events:
-            yield event
-        if stored.ending is None:
-            self._turns.host.reaper.watch_side_call(stored.conversation, stored.turn_id)
-            rest = self._events.follow(stored.conversation, stored.events[-1].version)
-            async with aclosing(rest) as events:
-                while stored.ending is None:
-                    if _goes_on(stored, event := as_turn_event(await anext(events))):
-                        stored.events.append(event)
-                        yield event
+    async def sent_by(self, stored: StoredResponse) -> list[Json]:
+        """The messages that a response's request held, less its `instructions`."""
+        log, instructions = self._turns.host.log, (await self.read(stored)).get("instructions")
+        prompts = read_prompts(log, stored.conversation, stored.events[0].version, None)
+        async with aclosing(prompts):
+            messages = (await anext(prompts)).messages
+        return [each for each in messages if each != {"role": "system", "content": instructions}]
+
+    async def line_of(self, conversation: ConversationId) -> ConversationId:
+        """Where a response in this conversation is continued. One call's thread has a source."""
+        thread = (await self._turns.loader.state(conversation)).thread
+        return ConversationId.parse(thread.source) if thread and thread.source else conversation
 
     async def cancel(self, stored: StoredResponse, actor: str) -> None:
         """Stop it. Cancelling one that has ended is no error."""
@@ -203,10 +210,17 @@ class StoredResponses:
         """A page of the items that led up to the response, earlier responses included."""
         state = await self._turns.loader.whole_state(stored.conversation)
         ending = stored.ending
-        last = (ending.data.get("parent") if ending else None) or stored.last_message or state.head
+        last = ending.data.get("parent") if ending else None
+        last = (stored.last_message or state.head) if last is None else last
         entries = state.path_to(last)
+        if state.thread and state.thread.source:
+            source = await self._turns.loader.whole_state(ConversationId.parse(state.thread.source))
+            own = (Entry(-entry.id, 0, entry.message) for entry in entries)
+            entries = [*source.path_to(state.thread.at), *own]
         if stored.is_off_branch:
             entries = [Entry(-n, 0, m) for n, m in enumerate(stored.events[0].data["input"], 1)]
+        elif stored.wire.get("partial"):
+            entries = [Entry(-n, 0, m) for n, m in enumerate(await self.sent_by(stored), 1)]
         items = [
             as_listed(item, default_item_id(stored.conversation, entry.id, number))
             for entry in entries

@@ -1,11 +1,11 @@
 // A gateway in another language calls the model itself, and chatledger records the turn.
 //
-// OPENAI_BASE_URL=... OPENAI_API_KEY=... CHATLEDGER_MODEL=... CHATLEDGER_ADMIN_KEY=... \
-//   npx tsx examples/external_turn.ts ada:shop:first "Hello"
+// OPENAI_BASE_URL=... OPENAI_API_KEY=... CHATLEDGER_MODEL=... \
+//   KEY=$(cat .chatledger/app.key) npx tsx examples/external_turn.ts ada:shop:first "Hello"
 
 const {
   CHATLEDGER_URL = "http://127.0.0.1:8000",
-  CHATLEDGER_ADMIN_KEY,
+  KEY,
   CHATLEDGER_MODEL,
   OPENAI_BASE_URL = "https://api.openai.com/v1",
   OPENAI_API_KEY = "none",
@@ -29,7 +29,7 @@ async function post(url: string, key: string | undefined, body: object, signal?:
 
 async function record(path: string, body: object = {}) {
   const url = `${CHATLEDGER_URL}/api/conversations/${path}`;
-  const response = await post(url, CHATLEDGER_ADMIN_KEY, body);
+  const response = await post(url, KEY, body);
   return response.status === 204 ? null : response.json();
 }
 

@@ -49,7 +49,7 @@ async def test_a_limited_admin_makes_sees_and_revokes_only_keys_within_its_proje
         problem(await http.post("/api/keys", json=body, headers=shops), 403)
     problem(await http.delete(f"/api/keys/{wide['id']}", headers=shops), 404)
     [listed] = ok(await http.get("/api/keys", headers=shops))["items"]
-    assert listed.keys() == {"id", "name", "roles", "projects", "created_at", "last_used_at"}
+    assert {*listed} == {"id", "name", "roles", "projects", "user", "created_at", "last_used_at"}
 
 
 async def test_a_key_is_the_actor_and_gives_v1_its_project_with_no_database(start_gateway):
@@ -75,3 +75,15 @@ async def test_a_key_made_on_the_command_line_works_and_is_stored_hashed(http, l
 async def test_a_key_cannot_pass_for_one_of_the_ledgers_own_actors(http):
     for name in ("retention", "cli:root"):
         problem(await http.post("/api/keys", json={"name": name, "roles": ["admin"]}), 400)
+
+
+async def test_a_usage_key_scrapes_metrics_and_reads_no_text(http):
+    ok(await http.post(f"{CHAT}/turns", json={"content": "Hi"}))
+    prometheus = await key(http, "usage")
+
+    page = (await http.get("/metrics", headers=prometheus)).raise_for_status().text
+
+    assert "chatledger_turns_total" in page
+    assert "shop" not in page
+    for path in (f"{CHAT}/messages", "/api/status"):
+        problem(await http.get(path, headers=prometheus), 403)

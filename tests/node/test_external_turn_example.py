@@ -4,7 +4,8 @@ from subprocess import PIPE
 
 import pytest
 
-from tests.gateway.client import CHAT, KEY
+from tests.access.callers import make_key
+from tests.gateway.client import CHAT
 from tests.node.packages import FOLDER, installed
 from tests.rig.provider import Cut, Gate, Pause
 
@@ -14,7 +15,7 @@ EXAMPLE = FOLDER.parents[1] / "examples" / "external_turn.ts"
 async def start(http, provider):
     env = {
         "CHATLEDGER_URL": str(http.base_url).rstrip("/"),
-        "CHATLEDGER_ADMIN_KEY": KEY,
+        "KEY": (await make_key(http, "producer"))["key"],
         "CHATLEDGER_MODEL": "scripted",
         "OPENAI_BASE_URL": provider.url,
     }

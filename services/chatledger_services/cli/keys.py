@@ -29,12 +29,15 @@ def create(
     project: Annotated[
         list[str] | None, Option(help="Limit the key to this project. Repeatable.")
     ] = None,
+    user: Annotated[
+        str | None, Option(help="Make it one person's: it speaks as them, and reaches nobody else.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a key, and print it. It cannot be shown again."""
     roles, projects = role or ["producer"], project or None
     made = with_access(
-        lambda access, by: access.keys.create(name, roles, projects, by=_operator(by))
+        lambda access, by: access.keys.create(name, roles, projects, user, by=_operator(by))
     )
     if as_json:
         print_json(made)
@@ -44,14 +47,15 @@ def create(
 
 
 def list_(as_json: AsJson = False) -> None:
-    """Show each key's id, roles, projects and name."""
+    """Show each key's id, roles, projects and name, and whose it is."""
     keys = with_access(lambda access, by: access.keys.all(by=_operator(by)))
     if as_json:
         print_json(keys)
         return
     for key in keys:
         roles, projects = ",".join(key["roles"]), ",".join(key["projects"] or "*")
-        say(f"{key['id']}  {roles:<10}  {projects:<16}  {key['name']}")
+        whose = f"  (user {key['user']})" if key["user"] else ""
+        say(f"{key['id']}  {roles:<10}  {projects:<16}  {key['name']}{whose}")
 
 
 def revoke(key_id: Annotated[str, Argument(metavar="ID")]) -> None:

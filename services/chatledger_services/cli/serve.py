@@ -105,8 +105,7 @@ def _welcome(settings: "Settings", url: str, codes: list[str]) -> None:
     from chatledger.support.files import make_data_dir
 
     data_dir = make_data_dir(settings.data_dir)
-    key_file = shlex.quote(str(data_dir / "admin.key"))
-    key = "$CHATLEDGER_ADMIN_KEY" if settings.admin_key else f"$(cat {key_file})"
+    key = f"$(cat {shlex.quote(str(data_dir / 'app.key'))})"
     model = _ECHO if settings.model == "echo" else settings.model or "none: set CHATLEDGER_MODEL"
     usual = settings.data_dir == type(settings).model_fields["data_dir"].default
     flags = "" if usual else f" --data-dir {shlex.quote(str(data_dir))}"

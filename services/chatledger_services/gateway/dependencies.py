@@ -12,6 +12,7 @@ from chatledger.access.grant import Grant
 from chatledger.api.internals import parts_of
 from chatledger.domain.values import Json
 from chatledger.domain.wire.provider_ids import stored_ids
+from chatledger.turns.issued_ids import IdOwner
 from chatledger.views.pages import MAX_PAGE
 from chatledger_services.gateway.auth.rate_limits import RequestLimits
 from chatledger_services.gateway.auth.scope import require_conversation_scope
@@ -41,11 +42,12 @@ async def scoped_chat(request: Request, chat: Chat, *, produces: bool = True) ->
 async def require_own_files(request: Request, chat: Chat, said: Iterable[Json]) -> None:
     """Projects share a provider's key, so only the operator may name any of its files."""
     state, project = request.app.state, chat.conversation.project
-    if request.auth.projects is not None or await state.authenticator.ownership.is_owned(project):
+    if request.auth.is_limited or await state.authenticator.ownership.is_owned(project):
         parts = [each.get(name) for each in said for name in ("content", "output")]
         if ids := set(stored_ids(parts)):
             ledger = parts_of(chat)
-            await ledger.issued_ids.require_own(ids, project, await ledger.projects.get(project))
+            owner = IdOwner(project, await ledger.projects.get(project), request.auth.user)
+            await ledger.issued_ids.require_own(ids, owner)
 
 
 async def _ledger(request: Request) -> Ledger:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from pydantic import SecretStr
 
 from chatledger import Settings, connect
+from chatledger.access.authenticator import Authenticator
 from chatledger.access.sessions import issue_code
 from chatledger.api.internals import parts_of
 from chatledger.api.ledger import migrate_database
@@ -57,11 +58,12 @@ async def run_everything(
         listening.set()
         ready(url, codes)
 
-    with claim(make_data_dir(settings.data_dir)) as record_url:
+    with claim(data_dir := make_data_dir(settings.data_dir)) as record_url:
         # This connection outlasts the others, so the embedded server stops last, and only once.
         async with connect(settings, actor="up") as ledger:
             await migrate_database(settings)
             parts, views = parts_of(ledger), ledger.view_names()
+            await Authenticator(ledger).keys.ensure_app_key(data_dir / "app.key")
             codes = [await issue_code(parts.vault) for _ in ("chat", "console")]
             children = map(consume, plan_children(views))
             starting = announce_starting(  # `status` then waits for the consumers.

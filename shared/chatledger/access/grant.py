@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from chatledger.domain.ids import USER
+from chatledger.domain.ids import ANONYMOUS, USER
 from chatledger.errors import LedgerError
 
 
@@ -45,6 +45,7 @@ class Grant:
     projects: frozenset[str] | None = None
     """None is all of them."""
     user: str | None = None
+    """The one user whom a browser token or a person's key reaches."""
     account: str | None = None
     """The account that this is, or that made it. They share one allowance."""
     session: str | None = None
@@ -63,12 +64,17 @@ class Grant:
     @property
     def own_user(self) -> str:
         """The user id under which this key or account chats on the chat page."""
-        return f"~{self.holder}"
+        return self.user or f"~{self.holder}"
 
     @property
     def is_browser(self) -> bool:
         """Whether an end user holds it, who must not see or steer the model's instructions."""
         return self.kind == "token"
+
+    @property
+    def is_limited(self) -> bool:
+        """Whether it reaches only some projects, or only one user."""
+        return self.projects is not None or self.user is not None
 
     @property
     def only_project(self) -> str | None:
@@ -84,9 +90,17 @@ class Grant:
         """Whether all of `projects` are in its scope."""
         return self.projects is None or (projects is not None and projects <= self.projects)
 
-    def require(self, project: str, user: str | None = None) -> None:
-        """Refuse unless it reaches this user of this project. No user stands for all of them."""
-        if not self.covers(frozenset({project})) or self.user not in (None, user):
+    def speaker(self, named: str | None) -> str:
+        """The user of a turn that names this one. A person's key always speaks as its person."""
+        return (named or self.user if self.is_browser else self.user or named) or ANONYMOUS
+
+    def reaches(self, project: str, user: str | None) -> bool:
+        """Whether this user of this project is in its scope. No user stands for all of them."""
+        return self.covers(frozenset({project})) and self.user in (None, user)
+
+    def require(self, project: str, user: str | None) -> None:
+        """Refuse unless it `reaches` them."""
+        if not self.reaches(project, user):
             raise out_of_scope()
 
 

@@ -9,6 +9,7 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TypedDict
 
 import msgspec
@@ -19,9 +20,10 @@ from chatledger.access.vault_cache import VaultCache
 from chatledger.api.internals import parts_of
 from chatledger.api.ledger import Ledger
 from chatledger.custody.restore_list import KeyRevoked, revoking
-from chatledger.domain.ids import USER, check_name, check_project, new_id
+from chatledger.domain.ids import ANONYMOUS, USER, check_name, check_project, new_id, user_id
 from chatledger.domain.values import Json, Timestamp
 from chatledger.errors import InvalidInput, LedgerError, NotFound
+from chatledger.support.files import atomic_write, data_dir_errors
 
 MAX_KEYS_OF_AN_ACCOUNT = 50
 MAX_PROJECTS_OF_A_KEY = 100
@@ -34,12 +36,13 @@ _ACTORS = re.compile(rf"{ADMIN.name}|{USER}|ledger|library|retention|cli:.*")
 
 
 class Key(TypedDict):
-    """An API key. Null `projects` are all of them."""
+    """An API key. Null `projects` are all of them. With a `user`, it is that person's alone."""
 
     id: str
     name: str
     roles: list[KeyRole]
     projects: list[str] | None
+    user: str | None
     created_at: Timestamp
 
 
@@ -66,10 +69,16 @@ class Keys:
         self._next_note: dict[str, float] = {}
 
     async def create(
-        self, name: str, roles: Collection[str], projects: Collection[str] | None, *, by: Grant
+        self,
+        name: str,
+        roles: Collection[str],
+        projects: Collection[str] | None,
+        user: str | None = None,
+        *,
+        by: Grant,
     ) -> NewKey:
         """The new key's description, with the `key` itself, which is never shown again."""
-        item = _describe(name, roles, projects)
+        item = _describe(name, roles, projects, user)
         if not by.covers(_scope(item)):
             raise Forbidden("a key cannot reach further than its maker: name your own `projects`")
         if by.account is not None:
@@ -80,18 +89,28 @@ class Keys:
             await self._ownership.require_no_stranger(by, project)
         for project in projects or ():
             await self._ownership.reserve(project)
-        key = f"clk_{item['id']}_{secrets.token_hex(24)}"
-        await self._parts.record_act(by.actor, "key.created", dict(item), done=False)
-        await self._vault_cache.add(
-            item["id"], {**item, "hash": digest(key), "account": by.account}
-        )
-        return {**item, "key": key}
+        await self._parts.record_act(by.actor, "key.created", _for_the_log(item), done=False)
+        return {**item, "key": await self._store(item, by.account)}
+
+    async def ensure_app_key(self, path: Path) -> None:
+        """Write a new producer's key to the file, unless it holds one that works.
+
+        Like the admin key, it is no event: a log that nobody has used must still take a restore.
+        """
+        with data_dir_errors(path):
+            with suppress(FileNotFoundError):
+                held = await asyncio.to_thread(path.read_text, errors="replace")
+                if await self._find(held.strip()):
+                    return
+            with atomic_write(path) as file:
+                key = await self._store(_describe("app", ["producer"], None, None), None)
+                file.write(f"{key}\n".encode())
 
     async def all(self, *, by: Grant) -> list[ListedKey]:
         """Their descriptions, oldest first. `last_used_at` may be ten minutes early."""
         items = [item for item in await self._vault_cache.all() if by.covers(_scope(item))]
         used = {use["id"]: use["at"] async for use, _ in self._parts.vault.items(_USES)}
-        listed = [item | {"last_used_at": used.get(item["id"])} for item in items]
+        listed = [{"user": None, **each, "last_used_at": used.get(each["id"])} for each in items]
         return msgspec.convert(listed, list[ListedKey])  # It leaves out the hash and the account.
 
     async def revoke(self, key_id: str, *, by: Grant) -> None:
@@ -109,9 +128,7 @@ class Keys:
 
     async def verify(self, key: str) -> Grant | None:
         """What this key allows, if it is one."""
-        parts = _KEY.fullmatch(key)
-        item = await self._vault_cache.get(parts["id"]) if parts else None
-        if item is None or not hmac.compare_digest(item["hash"], digest(key)):
+        if (item := await self._find(key)) is None:
             return None
         await self._note_use(item["id"])
         return await self._grant(item)
@@ -119,6 +136,16 @@ class Keys:
     async def grant(self, key_id: str) -> Grant | None:
         """What the key with this id allows, unless it has been revoked."""
         return await self._grant(item) if (item := await self._vault_cache.get(key_id)) else None
+
+    async def _store(self, item: Key, account: str | None) -> str:
+        key = f"clk_{item['id']}_{secrets.token_hex(24)}"
+        await self._vault_cache.add(item["id"], {**item, "hash": digest(key), "account": account})
+        return key
+
+    async def _find(self, key: str) -> Json | None:
+        parts = _KEY.fullmatch(key)
+        item = await self._vault_cache.get(parts["id"]) if parts else None
+        return item if item and hmac.compare_digest(item["hash"], digest(key)) else None
 
     async def _note_use(self, key_id: str) -> None:
         if time.monotonic() < self._next_note.get(key_id, 0):
@@ -133,8 +160,7 @@ class Keys:
     async def _end(self, item: Json, actor: str) -> None:
         async with revoking(self._parts.settings, KeyRevoked(item["id"])):
             await self._vault_cache.remove(item["id"])
-            details = {"id": item["id"], "name": item["name"]}
-            await self._parts.record_act(actor, "key.revoked", details)
+            await self._parts.record_act(actor, "key.revoked", _for_the_log(item))
         await self._parts.vault.delete(_USES, item["id"])
 
     async def _grant(self, item: Json) -> Grant:
@@ -143,7 +169,7 @@ class Keys:
             account = await self._accounts.get(owner) or {}
             projects = frozenset(item["projects"]).intersection(account.get("projects", ()))
         roles = frozenset(item["roles"])
-        return Grant("key", item["id"], item["name"], roles, projects, account=owner)
+        return Grant("key", item["id"], item["name"], roles, projects, item.get("user"), owner)
 
 
 def digest(key: str) -> str:
@@ -159,17 +185,30 @@ def _scope(item: Key | Json) -> frozenset[str] | None:
     return None if item["projects"] is None else frozenset(item["projects"])
 
 
-def _describe(name: str, roles: Collection[str], projects: Collection[str] | None) -> Key:
+def _for_the_log(item: Key | Json) -> Json:
+    """Describe a key in an event. A person's key goes unnamed, since acts outlive an erasure."""
+    named = {"personal": True} if item.get("user") else {"name": item["name"]}
+    return {"id": item["id"], **named, "roles": item["roles"], "projects": item["projects"]}
+
+
+def _describe(
+    name: str, roles: Collection[str], projects: Collection[str] | None, user: str | None
+) -> Key:
     if _ACTORS.fullmatch(check_name(name, "a key's name")):
         raise InvalidInput(f"events already use `{name}` as an actor: give the key another name")
     if not roles or not set(roles) <= set(KEY_ROLES):
         raise InvalidInput(f"a key needs one or more of the roles {', '.join(KEY_ROLES)}")
     if projects is not None and not 0 < len(projects) <= MAX_PROJECTS_OF_A_KEY:
         raise InvalidInput(f"name from 1 to {MAX_PROJECTS_OF_A_KEY} projects, or null for all")
+    if user is not None and set(roles) != {"producer"}:
+        raise InvalidInput("a key with a `user` has the role producer, and no other")
+    if user == ANONYMOUS:
+        raise InvalidInput(f"`{ANONYMOUS}` is everyone who names no user: give one person's id")
     return {
         "id": new_id(),
         "name": name,
         "roles": [role for role in sorted(KEY_ROLES) if role in roles],
         "projects": None if projects is None else sorted(set(map(check_project, projects))),
+        "user": None if user is None else user_id(user),
         "created_at": _now(),
     }

@@ -21,7 +21,7 @@ class ScopeSource(Enum):
     ROUTE = auto()
     """In the body, a header or the answer. The route or the library checks it."""
     LEDGER = auto()
-    """Everything, so the credential must not be limited to projects."""
+    """Everything, so the credential must not be limited to projects or to a user."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,7 +143,7 @@ _TABLE = {
     "DELETE /api/session": AccessRule(frozenset(KEY_ROLES)),
     "PUT /api/session/password": AccessRule(_ADMINS),
     "GET /api/status": AccessRule(_STAFF, ScopeSource.LEDGER),
-    "GET /metrics": AccessRule(_STAFF, ScopeSource.LEDGER),
+    "GET /metrics": AccessRule(_STAFF | {"usage"}, ScopeSource.LEDGER),
     "GET /healthz": _PUBLIC,
     "GET /readyz": _PUBLIC,
     "GET /docs": _PUBLIC,

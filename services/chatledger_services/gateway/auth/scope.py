@@ -8,7 +8,7 @@ from chatledger import Project
 from chatledger.access.authenticator import Authenticator
 from chatledger.access.grant import Forbidden, Grant, out_of_scope
 from chatledger.api.internals import parts_of
-from chatledger.domain.ids import ConversationId, parse_conversation
+from chatledger.domain.ids import ConversationId, parse_conversation, user_id
 from chatledger.errors import NotFound
 from chatledger_services.gateway.auth.reads import note_named
 from chatledger_services.gateway.auth.rules import AccessRule, ScopeSource
@@ -45,7 +45,7 @@ async def require_url_scope(request: Request, rule: AccessRule, path: dict[str, 
             named = parse_conversation(path["id"])
             await require_conversation_scope(request, named, produces=rule.produces)
         case ScopeSource.PROJECT:
-            await require_scope(request, path["project"], None, produces=rule.produces)
+            await require_scope(request, path["project"], request.auth.user, produces=rule.produces)
         case ScopeSource.QUERY:
             await _scope_query(request, rule)
         case ScopeSource.LEDGER:
@@ -53,15 +53,15 @@ async def require_url_scope(request: Request, rule: AccessRule, path: dict[str, 
 
 
 def require_all_projects(grant: Grant) -> None:
-    """Refuse a credential that reaches only some projects."""
-    if grant.projects is not None:
-        raise Forbidden("this needs a credential that is not limited to projects")
+    """Refuse a credential that reaches only some projects, or only one user."""
+    if grant.is_limited:
+        raise Forbidden("this needs a credential that is not limited to projects or a user")
 
 
 async def _scope_query(request: Request, rule: AccessRule) -> None:
     grant: Grant = request.auth
     query = dict(request.query_params)
-    if grant.projects is not None:
+    if grant.is_limited:
         query = _narrowed(grant, query, request.query_params.getlist("conversation"))
         # The route sees one project and one user, whatever the caller repeated or left out.
         scoped = {name: query[name] for name in ("project", "user") if name in query}
@@ -77,9 +77,13 @@ def _narrowed(grant: Grant, query: dict[str, str], conversations: list[str]) -> 
         query = {"project": named.project} | query
     if grant.is_browser and any(name.startswith("metadata.") for name in query):
         raise Forbidden("a browser token cannot search by metadata")
-    own = {"project": grant.only_project, "user": grant.user}
-    query = {name: value for name, value in own.items() if value is not None} | query
-    if "project" not in query:
+    if grant.user is not None:
+        if user_id(query.get("user", grant.user)) != grant.user:
+            raise out_of_scope()
+        query = query | {"user": grant.user}
+    if grant.only_project is not None:
+        query = {"project": grant.only_project} | query
+    if grant.projects is not None and "project" not in query:
         raise Forbidden("name one of this credential's projects, as `project`")
     return query
 

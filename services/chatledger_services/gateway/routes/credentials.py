@@ -45,6 +45,8 @@ class KeyBody(RequestBody):
     roles: list[KeyRole]
     projects: list[str] | None = None
     """By default, all of them."""
+    user: str | None = None
+    """Makes a producer's key one person's: it speaks as this user, and reaches no other."""
 
 
 @router.get("/keys")
@@ -61,7 +63,9 @@ async def list_keys(
 async def create_key(request: Request, authenticator: AuthenticatorDep, grant: GrantDep) -> NewKey:
     """Make a key. This answer is the only place where `key` is ever shown."""
     body = await KeyBody.read(request)
-    return await authenticator.keys.create(body.name, body.roles, body.projects, by=grant)
+    return await authenticator.keys.create(
+        body.name, body.roles, body.projects, body.user, by=grant
+    )
 
 
 @router.delete("/keys/{id}", status_code=204)

@@ -59,6 +59,7 @@ class Session(TypedDict):
     name: str | None
     roles: list[str]
     projects: list[str] | None
+    user: str | None
     csrf: str | None
     registration: bool
 
@@ -153,11 +154,18 @@ def _describe(request: Request, grant: Grant | None, cookie: str | None) -> Sess
     registration = request.app.state.settings.open_registration
     if grant is None or grant.is_browser:
         return Session(
-            kind="none", name=None, roles=[], projects=[], csrf=None, registration=registration
+            kind="none",
+            name=None,
+            roles=[],
+            projects=[],
+            user=None,
+            csrf=None,
+            registration=registration,
         )
     return {
         "kind": grant.kind,
         "name": grant.name,
+        "user": grant.user,
         "roles": sorted(grant.roles),
         "projects": None if grant.projects is None else sorted(grant.projects),
         "csrf": cookies.csrf_token(cookie) if cookie and grant.session else None,

@@ -11,6 +11,7 @@ from chatledger import Project
 from chatledger.domain.values import Json
 from chatledger.errors import LedgerError
 from chatledger.models.provider import Provider, ProviderRequest
+from chatledger.turns.issued_ids import IdOwner
 from chatledger.wiring import Parts
 from chatledger_services.gateway.http.sse import while_connected
 from chatledger_services.gateway.v1.client_request import ClientRequest
@@ -46,11 +47,10 @@ class Upstream:
         )
 
     async def guard(self, references: Collection[str], labels: Collection[str] = ()) -> None:
-        """Refuse `references` that are not the project's, and `labels` that are another's."""
-        await self.asked.parts.issued_ids.require_own(references, self.project_name, self.project)
-        await self.asked.parts.issued_ids.require_not_anothers(
-            labels, self.project_name, self.project
-        )
+        """Refuse `references` that are not the caller's, and `labels` that are another's."""
+        owner = IdOwner(self.project_name, self.project, self.asked.http.auth.user)
+        await self.asked.parts.issued_ids.require_own(references, owner)
+        await self.asked.parts.issued_ids.require_not_anothers(labels, owner)
 
     def relayed(self, body: Json | bytes | None, *, streams: bool = False) -> ProviderRequest:
         """A request for the path and the query that the client asked for."""

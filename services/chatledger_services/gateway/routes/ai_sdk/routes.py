@@ -94,7 +94,7 @@ def conversation_of(
     """A chat's id is a whole conversation id if it has two colons, and else a session."""
     if chat_id.count(":") >= 2:
         return ledger.conversation(chat_id)
-    user, project = user or grant.user or "anonymous", project or grant.home
+    user, project = grant.speaker(user), project or grant.home
     return ledger.conversation(user=user, project=project, session=chat_id)
 
 

@@ -3,9 +3,7 @@
 from fastapi import Request
 
 from chatledger import Chat, Ledger
-from chatledger.access.grant import Grant
 from chatledger.api.internals import load, parts_of
-from chatledger.domain.ids import ConversationId
 from chatledger.errors import NotFound
 from chatledger.turns.issued_ids import Reach
 from chatledger_services.gateway.dependencies import scoped_chat
@@ -25,13 +23,7 @@ def stored_responses(request: Request) -> StoredResponses:
 
 def reach_of(request: Request) -> Reach:
     """An id out of the caller's reach is answered as an unknown one, so that it proves nothing."""
-    grant: Grant = request.auth
-
-    def reaches(conversation: ConversationId) -> bool:
-        in_project = grant.covers(frozenset({conversation.project}))
-        return in_project and grant.user in (None, conversation.user)
-
-    return reaches
+    return lambda conversation: request.auth.reaches(conversation.project, conversation.user)
 
 
 async def existing_response(request: Request, ledger: Ledger, response_id: str) -> StoredResponse:
@@ -45,7 +37,7 @@ async def existing_conversation(request: Request, ledger: Ledger, api_id: str) -
     """The conversation with this id of the Conversations API, unless it has been removed."""
     named = conversation_of(api_id)
     # A `conv_` id out of reach is an unknown one, as at OpenAI. A whole id is refused as ever.
-    if named is not None and (":" in api_id or request.auth.covers(frozenset({named.project}))):
+    if named is not None and (":" in api_id or reach_of(request)(named)):
         chat = await scoped_chat(request, ledger.conversation(str(named)))
         state = await load(chat)
         if state.version and not (state.removed or state.erased):

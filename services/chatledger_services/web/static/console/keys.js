@@ -44,6 +44,7 @@ export function Keys({ api, may }) {
       `,
     ],
     [t("Projects"), (key) => key.projects?.join(", ") ?? t("All projects")],
+    [t("User"), (key) => key.user ?? t("All users")],
     [t("Created"), (key) => time(key.created_at)],
     [t("Last used"), (key) => (key.last_used_at ? time(key.last_used_at) : t("No use recorded"))],
     [
@@ -104,7 +105,7 @@ export function Keys({ api, may }) {
 
 function NewKey({ api, may, create, onClose }) {
   const [doubted, setDoubted] = useState(null);
-  async function action({ name, projects }, data) {
+  async function action({ name, projects, user }, data) {
     const named = projects.match(/[^\s,，]+/g);
     const names = named && (await unknownProjects(api, named)).join(", ");
     if (names && names !== doubted) {
@@ -115,7 +116,8 @@ function NewKey({ api, may, create, onClose }) {
         }),
       );
     }
-    await create({ name, roles: data.getAll("roles"), projects: named ?? may.projects });
+    const roles = data.getAll("roles");
+    await create({ name, roles, projects: named ?? may.projects, user: user.trim() || null });
   }
   return html`
     <${FormDialog} title=${t("New key")} verb=${t("Create")} action=${action} onClose=${onClose}>
@@ -132,6 +134,12 @@ function NewKey({ api, may, create, onClose }) {
         label=${t("Projects")}
         name="projects"
         hint=${t("Separated by commas. Leave empty for all.")}
+      />
+      <${Field}
+        label=${t("User")}
+        name="user"
+        autocomplete="off"
+        hint=${t("Makes a producer's key one person's. It then reaches nobody else.")}
       />
     <//>
   `;

@@ -32,6 +32,7 @@ MOST_SECONDS = {
     "recall": 420,
     "streams": 240,
     "footprint": 900,
+    "soak": 3600,
     "responses": 240,
     "cluster": 180,
     # These share one large ledger. The first builds its views, and the last erases from it.

@@ -57,6 +57,7 @@ TARGETS = {
     "responses.answer": at_most(1.2),
     "responses.step": at_most(1.2),
     "footprint": at_most(400),
+    "soak.growth": at_most(10),
     "streams.complete": at_least(100),
     "streams.cancel": at_most(200),
 }

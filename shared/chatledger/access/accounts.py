@@ -60,7 +60,9 @@ class Accounts:
 
     async def get(self, name: str, *, fresh: bool = False) -> Json | None:
         """The account with this name."""
-        return await (self._vault_cache.fresh if fresh else self._vault_cache.get)(name.lower())
+        if not _NAME.fullmatch(name := name.lower()):
+            return None  # The cache would keep whatever anyone tries to log in as.
+        return await (self._vault_cache.fresh if fresh else self._vault_cache.get)(name)
 
     async def require(self, name: str) -> Json:
         """The account with this name, as the vault has it now."""

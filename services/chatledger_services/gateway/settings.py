@@ -13,6 +13,7 @@ class GatewaySettings(BaseSettings):
     model_config = Settings.model_config
 
     heartbeat_seconds: PositiveFloat = 5
+    upload_idle_seconds: PositiveFloat = 30
     max_body_bytes: PositiveInt = MAX_BYTES
     user_body_bytes: PositiveInt = 8 * 2**20
 

@@ -23,7 +23,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from chatledger.domain.values import MAX_DEPTH, Json, decode
 from chatledger.errors import InvalidInput, TooLarge, Unavailable
 from chatledger_services.gateway.http.compression import inflated
-from chatledger_services.gateway.http.errors import invalid
+from chatledger_services.gateway.http.errors import UploadStalled, invalid
 
 T = TypeVar("T")
 Parser = Callable[[bytes | str], Any]
@@ -39,6 +39,7 @@ CAPACITY_BYTES = 56 * 2**20
 """The larger bodies that are worked on together. Each takes a few times its size meanwhile."""
 _HUGE_BYTES = 8 * 2**20
 _WAIT_SECONDS = 300
+_SLOWEST_BYTES_PER_SECOND = 500
 
 _encode_response = msgspec.json.Encoder(enc_hook=lambda model: msgspec.Raw(to_json(model))).encode
 
@@ -244,9 +245,24 @@ def check_json_token_count(data: bytes, most: int = _MOST_TOKENS) -> None:
 def _limited(request: Request, most: int) -> AsyncIterator[bytes]:
     """The body's bytes. The limit holds for what is sent, and for what that inflates to."""
     _require_within(int(request.headers.get("content-length", 0)), most)
-    sent = _at_most(request.stream(), most)
+    sent = _at_most(_in_time(request), most)
     encoding = request.headers.get("content-encoding", "identity").lower()
     return sent if encoding == "identity" else _at_most(inflated(sent, encoding), most)
+
+
+async def _in_time(request: Request) -> AsyncIterator[bytes]:
+    """The bytes as they come. Each puts off the deadline a little, so a trickle misses it too."""
+    seconds, now = request.app.state.settings.upload_idle_seconds, asyncio.get_running_loop().time
+    chunks, deadline = request.stream(), now() + seconds
+    try:
+        while True:
+            async with asyncio.timeout_at(deadline):
+                if (chunk := await anext(chunks, None)) is None:
+                    return
+            yield chunk
+            deadline = min(deadline + len(chunk) / _SLOWEST_BYTES_PER_SECOND, now() + seconds)
+    except TimeoutError:
+        raise UploadStalled(f"the body has stalled for {seconds:g} s: send it again") from None
 
 
 async def _at_most(chunks: AsyncIterator[bytes], most: int) -> AsyncIterator[bytes]:

@@ -26,11 +26,18 @@ class ShuttingDown(errors.Unavailable):
     code = "shutting_down"
 
 
+class UploadStalled(errors.LedgerError):
+    """A request's body stopped coming, or only trickles."""
+
+    code = "upload_stalled"
+
+
 _STATUS: Mapping[type, int] = {
     errors.InvalidInput: 400,
     Unauthorized: 401,
     Forbidden: 403,
     errors.NotFound: 404,
+    UploadStalled: 408,
     errors.Conflict: 409,
     errors.Erased: 410,
     errors.TooLarge: 413,

@@ -93,6 +93,8 @@ class RequestLog:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
+                if status == 408:  # The server would go on waiting for the rest of the body.
+                    message["headers"] = [*message["headers"], (b"connection", b"close")]
                 own = dict(message["headers"])
                 added = (pair for pair in _added_headers(scope, request_id) if pair[0] not in own)
                 message["headers"] = [*message["headers"], *added]

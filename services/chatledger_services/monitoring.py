@@ -12,22 +12,24 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from chatledger import Ledger
-from chatledger.api.status import LedgerStatus
+from chatledger.api.internals import parts_of
+from chatledger.api.status import LedgerStatus, read_health
 
 
 def consumer_probes(ledger: Ledger, views: Sequence[str]) -> Starlette:
     """The HTTP application of a consumer of these views."""
+    parts = parts_of(ledger)
 
     async def healthz(_: Request) -> Response:
         return JSONResponse({"status": "ok"})
 
     async def readyz(_: Request) -> Response:
-        if _is_connected(status := await ledger.status()):
+        if _is_connected(status := await read_health(parts.store, parts.views)):
             return JSONResponse({"status": "ok"})
         return JSONResponse({"status": "unavailable", "log": bool(status["log"])}, 503)
 
     async def metrics(_: Request) -> Response:
-        is_connected = _is_connected(status := await ledger.status())
+        is_connected = _is_connected(status := await read_health(parts.store, parts.views))
         gauges = _view_gauges(status, views if is_connected else ())
         gauges.add("consumer_connected", "1 if the log and the database answer.").set(is_connected)
         return Response(generate_latest(gauges), media_type=CONTENT_TYPE_LATEST)
@@ -43,7 +45,7 @@ def gateway_gauges(status: LedgerStatus) -> CollectorRegistry:
     for name, job in status["jobs"].items():
         failing.labels(name).set(job["failing"])
     if disk := status["disk"]:
-        gauges.add("log_used_bytes", "What the log stores.").set(disk["used_bytes"])
+        gauges.add("log_used_bytes", "What the log stores.").set(disk["log_bytes"])
         if disk["free_bytes"] is not None:
             gauges.add("log_free_bytes", "The room left for new turns.").set(disk["free_bytes"])
     if (open_turns := status["open_turns"]) is not None:

@@ -67,6 +67,10 @@ def _outcomes(job: "JobStatus") -> str:
     return f"{said}; last failed at {error['time']} ({error['error']})" if error else said
 
 
+def _megabytes(size: int | None) -> str:
+    return "not measured" if size is None else f"{size / 1e6:,.1f} MB"
+
+
 def _rows(found: "LedgerStatus") -> Iterator[tuple[str, object]]:
     yield "health", "healthy" if found["healthy"] else "unhealthy"
     if log := found["log"]:
@@ -75,7 +79,10 @@ def _rows(found: "LedgerStatus") -> Iterator[tuple[str, object]]:
     if disk := found["disk"]:
         free = disk["free_bytes"]
         room = "no known limit" if free is None else f"{free / 1e6:,.0f} MB free"
-        yield "disk", f"{disk['used_bytes'] / 1e6:,.1f} MB used, {room}"
+        yield "disk", f"{_megabytes(disk['used_bytes'])} used, {room}"
+        yield "  log", _megabytes(disk["log_bytes"])
+        yield "  views", _megabytes(disk["view_bytes"])
+        yield "  archives", _megabytes(disk["archive_bytes"])
     if found["encrypted"] is not None:
         yield "encryption", "on" if found["encrypted"] else "off"
     for name, view in found["views"].items():

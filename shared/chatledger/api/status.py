@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 from typing import TypedDict
 
+from chatledger.api.disk_use import archive_bytes, database_bytes
 from chatledger.errors import LedgerError, LogFull, LogUnavailable
 from chatledger.log.connection import Connection
 from chatledger.log.notices import ask_consumer, progress_subject, starting_subject
@@ -15,6 +16,7 @@ from chatledger.views.runner.loss import REMEDY
 from chatledger.views.runner.store import ViewStore
 
 _SECONDS = 5
+_SIZE_SECONDS = 3
 _ASK_SECONDS = 0.5
 _ASK_AGAIN_SECONDS = 0.1
 _STARTING_SECONDS = 3
@@ -29,14 +31,20 @@ class LogStatus(TypedDict):
 
 
 class DiskStatus(TypedDict):
-    """What the log stores, and the room left for new turns, which is null with no known limit."""
+    """The bytes used in all and by each store, and the log's room for new turns.
+
+    A store that could not be measured is null, and so is the room if no limit is known.
+    """
 
     used_bytes: int
+    log_bytes: int
+    view_bytes: int | None
+    archive_bytes: int | None
     free_bytes: int | None
 
 
 class ViewStatus(TypedDict):
-    """`lag` is the commits that a view has yet to take in."""
+    """`lag` is the commits that a view has yet to take in. One not in use has generation 0."""
 
     generation: int
     lag: int
@@ -74,10 +82,19 @@ def unknown_status() -> LedgerStatus:
 
 
 async def read_status(store: ViewStore, views: ViewReader) -> LedgerStatus:
-    """A view's `lag` is the commits it has yet to take in, and one not in use has generation 0.
+    """`read_health`, with the sizes of the views and the archives."""
+    status = await read_health(store, views)
+    if (disk := status["disk"]) and status["open_turns"] is not None:  # Both stores answer.
+        sizes = store.database.read(database_bytes), archive_bytes(store.log.segments.home)
+        in_time = (asyncio.wait_for(size, _SIZE_SECONDS) for size in sizes)
+        found = await asyncio.gather(*in_time, return_exceptions=True)
+        disk["view_bytes"], disk["archive_bytes"] = (n if type(n) is int else None for n in found)
+        disk["used_bytes"] += (disk["view_bytes"] or 0) + (disk["archive_bytes"] or 0)
+    return status
 
-    `problems` says what is unhealthy.
-    """
+
+async def read_health(store: ViewStore, views: ViewReader) -> LedgerStatus:
+    """A status that is cheap enough for probes. `problems` says what is unhealthy."""
     status = unknown_status()
     try:
         async with asyncio.timeout(_SECONDS):
@@ -108,7 +125,9 @@ async def _fill(status: LedgerStatus, store: ViewStore, views: ViewReader) -> No
     except LogFull as error:
         status["problems"].append(str(error))
     used, free = await log.capacity.disk_use()
-    status["disk"] = {"used_bytes": used, "free_bytes": free}
+    status["disk"] = DiskStatus(
+        used_bytes=used, log_bytes=used, view_bytes=None, archive_bytes=None, free_bytes=free
+    )
     status["jobs"] = await read_jobs(log.connection)
     stopped: dict[str, StoppedConversation] = {}
     subjects: dict[tuple[str, int], str] = {}

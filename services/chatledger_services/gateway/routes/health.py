@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from chatledger.api.internals import parts_of
-from chatledger.api.status import LedgerStatus
+from chatledger.api.status import LedgerStatus, read_health
 from chatledger_services.gateway.dependencies import LedgerDep, lifecycle_of
 from chatledger_services.gateway.http.bodies import JsonRoute, openapi_text
 from chatledger_services.monitoring import gateway_gauges
@@ -24,7 +24,8 @@ class Health(TypedDict):
 @router.get("/metrics", responses=openapi_text("text/plain"))
 async def metrics(ledger: LedgerDep) -> Response:
     """Prometheus's text format. What an outage keeps from being measured is left out."""
-    registries = (parts_of(ledger).metrics.registry, gateway_gauges(await ledger.status()))
+    parts = parts_of(ledger)
+    registries = parts.metrics.registry, gateway_gauges(await read_health(parts.store, parts.views))
     return Response(b"".join(map(generate_latest, registries)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 

@@ -49,7 +49,7 @@ class Network:
             name = own_name if match[1][0].isdigit() else match[1]
             return f"{HOST}:{self.ports[name, int(match[2])]}"
 
-        text = self._address.sub(address, text).replace("0.0.0.0", HOST)
+        text = re.sub(r"\b0\.0\.0\.0", HOST, self._address.sub(address, text))
         return re.sub(r"(?<=--port=)\d+", lambda m: str(self.ports[own_name, int(m[0])]), text)
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.access.callers import make_key, make_token, ok, register
 from tests.anthropic_api.conftest import PROVIDER_KEY
-from tests.gateway.client import CHAT, KEY, client_of, streaming
+from tests.gateway.client import prompts_with_threads, CHAT, KEY, client_of, streaming
 from tests.rig.anthropic_provider import Answer
 from tests.rig.provider import Cut, Gate, Reasoning, Status, ToolCall
 from tests.rig.responses_provider import event_stream, events_in
@@ -41,7 +41,7 @@ async def items(http, what, chat=CHAT):
 
 
 async def assert_replays(http, provider, chat=CHAT):
-    recorded = [prompt["body"] for prompt in await items(http, "prompts", chat)]
+    recorded = [prompt["body"] for prompt in await prompts_with_threads(http, chat)]
     assert recorded == [request.body for request in provider.requests]
     assert ok(await http.get(f"{chat}/verify"))["ok"]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.gateway.client import KEY, client_of
+from tests.gateway.client import client_of
 from tests.node.packages import installed
 from tests.rig.commands import PROGRAM, Service
 from tests.rig.provider import ScriptedProvider
@@ -42,7 +42,6 @@ def site(tmp_path_factory):
                 patch.delenv(name)
         settings = {
             "CHATLEDGER_DATA_DIR": str(folder / ".chatledger"),
-            "CHATLEDGER_ADMIN_KEY": KEY,
             "CHATLEDGER_MODEL": "scripted",
             "CHATLEDGER_PROVIDERS__QWEN__BASE_URL": qwen.url,
             "CHATLEDGER_PROVIDERS__QWEN__MODEL": "qwen-plus",
@@ -52,7 +51,8 @@ def site(tmp_path_factory):
             "PATH": f"{PROGRAM.parent}{os.pathsep}{os.environ['PATH']}",
         }
         with Service("up", env=settings) as up:
-            yield up.env | {"LEDGER": up.url, "KEY": KEY}, qwen
+            key = (folder / ".chatledger/app.key").read_text().strip()
+            yield up.env | {"LEDGER": up.url, "KEY": key}, qwen
 
 
 @pytest.mark.parametrize(
@@ -61,9 +61,10 @@ def site(tmp_path_factory):
 @pytest.mark.needs("curl", "node")
 async def test_a_snippet_records_its_conversation(language, code, site):
     env, qwen = site
-    folder = installed() if language == "js" else None
+    folder = installed() if language == "js" else Path(env["CHATLEDGER_DATA_DIR"]).parent
     subprocess.run([*RUNNERS[language], code], env=env, cwd=folder, check=True, timeout=60)
     async with client_of(env["LEDGER"]) as http:
+        http.headers["Authorization"] = f"Bearer {env['KEY']}"
         history = await http.get(f"/api/conversations/{conversation_in(code)}/messages")
     said = [item["content"] for item in history.json()["items"]]
     assert said == ["Hello", "Hi there", *(["And then?", "Hi there"] * ("And then?" in code))]

@@ -367,6 +367,20 @@ def test_the_editor_warns_before_input_is_lost(console, admin, new_project):
     assert (saved["erase_removed_after_days"], saved["prices"]["a"]["input"]) == (30, 1)
 
 
+def test_a_key_is_made_for_one_person(console, admin):
+    console.follow("Keys")
+    console.button("New key").click()
+    console.field("Name").fill("laptop")
+    console.page.get_by_role("checkbox", name="producer").check()
+    console.field("User").fill("<b>ada")
+    console.confirm("Create")
+    headers = {"Authorization": f"Bearer {console.dialog.locator('code').inner_text()}"}
+    console.confirm("Done")
+
+    expect(console.page.get_by_role("row").filter(has_text="laptop")).to_contain_text("<b>ada")
+    assert admin.get("/api/conversations?user=bob", headers=headers).status_code == 403
+
+
 def test_keys_show_their_id_and_last_use_and_a_misspelt_project_is_doubted(console, admin):
     twin = admin.post("/api/keys", json={"name": "twin", "roles": ["analyst"]}).json()
     console.follow("Keys")

@@ -25,7 +25,7 @@ from chatledger.custody.orders import (
     unfinished,
 )
 from chatledger.custody.receipts import Erasure, ErasureReceipt, usage_on
-from chatledger.custody.restore_list import UsageKept, add_to_list
+from chatledger.custody.restore_list import KeyRevoked, UsageKept, add_to_list, revoking
 from chatledger.custody.shredder import Tombstones
 from chatledger.custody.targets import nothing_matched, resolve
 from chatledger.domain.events import ConversationErased
@@ -69,6 +69,7 @@ class Eraser:
             await self._holds.require_none(chosen, "erasing")
         if user is not None and not dry_run:
             await _revoke_user_tokens(self._core.vault, user_id(user))
+            await _revoke_user_keys(self._core, user_id(user), actor)
             _, chosen = await resolve(self._core, None, user)  # The tokens may have begun more.
         if dry_run:
             log = self._core.log
@@ -262,6 +263,14 @@ async def _revoke_user_tokens(vault: Vault, user: str) -> None:
     while item := await vault.get(USER_STAMPS, user):
         if await vault.put(USER_STAMPS, user, {"stamp": new_id()}, item.revision):
             return
+
+
+async def _revoke_user_keys(core: Core, user: str, actor: str) -> None:
+    """Shred the person's own API keys, which hold their id."""
+    for key in [key async for key, _ in core.vault.items("apikey") if key.get("user") == user]:
+        async with revoking(core.settings, KeyRevoked(key["id"])):
+            await core.vault.delete("apikey", key["id"])
+            await core.record_act(actor, "key.revoked", {"id": key["id"], "personal": True})
 
 
 def _erasure(inventory: Inventory) -> Erasure:

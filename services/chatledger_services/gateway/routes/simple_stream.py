@@ -39,7 +39,7 @@ async def simple_stream(
     """Ask `q`. Sends `delta` events of plain text, then `done`. A reconnect resumes."""
     if request.method == "HEAD":  # FastAPI sends it here, and a link checker must start no turn.
         raise HTTPException(405, headers={"Allow": "GET"})
-    named = ledger.conversation(user=user, project=project, session=session)
+    named = ledger.conversation(user=request.auth.speaker(user), project=project, session=session)
     chat = await scoped_chat(request, named, produces=not last_event_id)
     require_browser_options(grant := request.auth, [("systemPrompt", system_prompt)])
     if last_event_id:

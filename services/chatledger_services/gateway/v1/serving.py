@@ -86,5 +86,5 @@ async def _models(
 ) -> Response:
     api: Api = request.scope["api"]
     project = project or request.auth.home
-    await require_scope(request, project, None, produces=False)
+    await require_scope(request, project, request.auth.user, produces=False)
     return await api.models(ClientRequest(request, ledger), project, model)

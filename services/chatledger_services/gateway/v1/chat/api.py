@@ -61,6 +61,6 @@ async def moderations(request: Request, ledger: LedgerDep, project: str | None =
 
 
 async def _pass_on(request: Request, ledger: Ledger, project: str) -> Response:
-    await require_scope(request, project, None, produces=True)
+    await require_scope(request, project, request.auth.user, produces=True)
     asked = await ClientRequest.read(request, ledger)
     return await (await Upstream.of(asked, project)).pass_on(asked.raw)

@@ -172,6 +172,7 @@ async def place(asked: ClientRequest) -> tuple[ResponseRequest, Placement, Upstr
     unknown = None if request.previous else request.params.get("previous_response_id")
     if unknown and not (upstream.speaks_api and is_allowed(unknown, upstream.project)):
         raise PreviousResponseNotFound(f"there is no stored response {unknown[:256]!r}")
+    await upstream.guard((), [unknown] if unknown else ())
     return request, placement, upstream
 
 

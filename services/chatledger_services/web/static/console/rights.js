@@ -1,5 +1,5 @@
 /** What to offer a login. The gateway decides what it may do: this only hides dead ends. */
-export function rightsOf({ roles, projects }) {
+export function rightsOf({ roles, projects, user }) {
   const has = (...wanted) => wanted.some((role) => roles.includes(role));
   const hasProjects = projects?.length !== 0;
   const isStaff = has("admin", "auditor", "analyst", "producer");
@@ -11,6 +11,6 @@ export function rightsOf({ roles, projects }) {
     analyse: hasProjects && has("admin", "auditor", "analyst", "usage"),
     seeProjects: isStaff,
     seeReads: projects === null && has("admin", "auditor"),
-    seeStatus: projects === null && isStaff,
+    seeStatus: projects === null && !user && isStaff,
   };
 }

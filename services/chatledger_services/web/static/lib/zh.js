@@ -199,6 +199,9 @@ export default {
   "Reads usage, exports and the feed": "读取用量、导出和事件流",
   "Does everything, erasure and keys included": "全部权限，包括抹除和管理密钥",
   "Separated by commas. Leave empty for all.": "用逗号分隔，留空表示全部。",
+  "All users": "所有用户",
+  "Makes a producer's key one person's. It then reaches nobody else.":
+    "让 producer 密钥只属于一个人，无法访问其他人的对话。",
   "Copy the key now": "请立即复制密钥",
   "Only its hash is stored, so it cannot be shown again.": "系统只保存它的哈希，之后无法再次显示。",
   "Revoke": "吊销",

@@ -57,22 +57,36 @@ def with_pin(state: Conversation, message_id: int, *, pinned: bool) -> Memory:
 def with_withdrawn(memory: Memory, ids: Collection[int], reason: str | None) -> Memory:
     """Keep messages from the model, or with no `reason`, let it have them again.
 
-    Id 0 is the summary, which is dropped, so that its messages come back.
+    Id 0 is the summary, which is dropped, so that its messages come back. A deletion is final,
+    and also drops a summary that tells of the message.
     """
     if reason and 0 in ids:
         return replace(memory, summary=None, anchor=None)
+    summary = memory.summary
+    if reason == "deleted" and summary and any(summary.first <= n <= summary.reach for n in ids):
+        summary = None
     withdrawn = {number: why for number, why in memory.withdrawn.items() if number not in ids}
-    if reason is None:
-        return replace(memory, withdrawn=withdrawn)
-    latest = sorted((withdrawn | dict.fromkeys(ids, reason)).items())[-MAX_RECENT:]
+    withdrawn |= (dict.fromkeys(ids, reason) if reason else {}) | deletions(memory)
+    old = set(sorted(withdrawn)[:-MAX_RECENT])
+    withdrawn = {n: why for n, why in sorted(withdrawn.items()) if why == "deleted" or n not in old}
     # They may be what pushed older messages out, and those now have room again.
-    anchor = memory.anchor if reason == "retried" else None
-    return replace(memory, withdrawn=dict(latest), anchor=anchor)
+    anchor = memory.anchor if reason in (None, "retried") else None
+    return replace(memory, withdrawn=withdrawn, summary=summary, anchor=anchor)
+
+
+def deletions(memory: Memory) -> dict[int, str]:
+    """The part of `withdrawn` that a user has deleted."""
+    return {number: why for number, why in memory.withdrawn.items() if why == "deleted"}
+
+
+def undeleted(memory: Memory, entries: Iterable[Entry]) -> list[Entry]:
+    """Those of the entries that no user has deleted."""
+    return [entry for entry in entries if memory.withdrawn.get(entry.id) != "deleted"]
 
 
 def forget(state: Conversation) -> Memory:
     """A memory that holds none of the messages so far."""
-    return Memory(cleared_through=state.last_id)
+    return Memory(cleared_through=state.last_id, withdrawn=deletions(state.memory))
 
 
 def memory_at(state: Conversation, head: int) -> Memory:

@@ -3,6 +3,7 @@
 Text is stored as JSON, which every database keeps exactly, so a quotation equals its source.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -38,6 +39,7 @@ from chatledger.views.sql.tables import (
     table,
     view_table,
 )
+from chatledger.views.view import same_conversation
 
 _CHANGES_READ = 500
 """Of the model's changes to a profile, and again of people's: the newest this many count."""
@@ -180,16 +182,23 @@ def changes_of(
     query = select(profile_changes).where(c.generation == generation, c.scope_key == scope_key)
     query = query.order_by(c.created_at.desc(), c.version.desc()).limit(_CHANGES_READ)
     by_person = c.conversation.startswith(first_record, autoescape=True)
-    return [
-        ProfileChange(
-            row.created_at,
-            ConversationId.parse(row.conversation),
-            row.version,
-            ProfileUpdated.model_validate_json(row.body),
-        )
-        for kind in (by_person, ~by_person)
-        for row in sql.execute(query.where(kind)).all()
-    ]
+    remembered, changes = _ids_left_by_withdrawals(sql, generation, scope_key), []
+    for row in (row for kind in (by_person, ~by_person) for row in sql.execute(query.where(kind))):
+        where, left = ConversationId.parse(row.conversation), remembered.get(row.conversation_key)
+        event = ProfileUpdated.model_validate_json(row.body)
+        changes.append(ProfileChange(row.created_at, where, row.version, event, left))
+    return changes
+
+
+def _ids_left_by_withdrawals(sql: Connection, generation: int, scope: str) -> dict[str, set[int]]:
+    """The ids of the messages that remain, in each conversation that has forgotten some."""
+    c, left = conversations.c, defaultdict[str, set[int]](set)
+    joined = conversations.outerjoin(messages, same_conversation(messages, conversations))
+    query = select(c.conversation_key, messages.c.id).select_from(joined)
+    query = query.where(c.generation == generation, c.scope_key == scope, c.withdrawals > 0)
+    for key, number in sql.execute(query):
+        left[key].add(number)
+    return left
 
 
 def _messages(

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Self
 
+from sqlalchemy import ColumnElement
+
 from chatledger.domain.events import Ending, MessageAdded, ProfileUpdated
 from chatledger.domain.ids import (
     PROFILES,
@@ -66,16 +68,18 @@ class RecallProjection(Projection):
                 case "profile.updated" if event.facts or event.retracts:
                     self._add_change(commit, event, version)
                 case "memory.cleared" if event.reason == "requested":
-                    self._withdraw_after(0, version)
+                    self._withdraw(messages.c.id > 0, version)
                 case "conversation.removed":
-                    self._withdraw_after(0, version)
+                    self._withdraw(messages.c.id > 0, version)
                     self.statements.append(profile_changes.delete().filter_by(**self.key))
                 case "head.moved" if event.reason in ("pop", "rollback"):
-                    self._withdraw_after(event.to, version)
+                    self._withdraw(messages.c.id > event.to, version)
+                case "messages.withdrawn" if event.reason == "deleted" and any(event.ids):
+                    self._withdraw(messages.c.id.in_(event.ids), version)
 
-    def _withdraw_after(self, message_id: int, version: int) -> None:
-        """What the model was told to forget must not come back by way of another conversation."""
-        withdrawn = (messages.c.id > message_id) & (messages.c.version < version)
+    def _withdraw(self, which: ColumnElement[bool], version: int) -> None:
+        """Drop messages that the model was told to forget. Facts last only while their rows do."""
+        withdrawn = which & (messages.c.version < version)
         self.statements.append(messages.delete().filter_by(**self.key).where(withdrawn))
         self.row["withdrawals"] += 1
 

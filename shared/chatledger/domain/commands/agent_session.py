@@ -7,13 +7,14 @@ from datetime import datetime
 from chatledger.domain.alignment import normalise_entry, normalise_message
 from chatledger.domain.commands.branches import move_head
 from chatledger.domain.commands.writes import (
-    Clear,
     append_message,
     expire_if_idle,
     require_idle,
     require_open,
 )
 from chatledger.domain.decide import Decision
+from chatledger.domain.events import MemoryCleared
+from chatledger.domain.memory import undeleted
 from chatledger.domain.messages import as_messages
 from chatledger.domain.projects import Project
 from chatledger.domain.prompt.assembly import PromptBuilder
@@ -42,8 +43,8 @@ class AddSessionItems:
         require_open(decision.state)
         require_idle(decision.state)
         expire_if_idle(decision, self.project)
-        if self.replaces:
-            Clear().decide(decision)
+        if self.replaces and decision.state.remembers:
+            decision.emit(MemoryCleared(reason="compacted"))
         state = decision.state
         items = without_quotations(self.items)
         is_cleared = state.last_id > 0 and not state.remembers
@@ -59,7 +60,7 @@ class PopSessionItem:
 
     def decide(self, decision: Decision) -> Json | None:
         require_idle(decision.state)
-        for entry in reversed(decision.state.memory.entries):
+        for entry in reversed(undeleted(decision.state.memory, decision.state.memory.entries)):
             if items := _items_in(entry.message):
                 compacts = entry.message.get("content") == _COMPACTION["content"]
                 move_head(decision, entry.parent, "pop")
@@ -83,7 +84,8 @@ def window_items(state: Conversation, prompt: PromptBuilder, now: datetime) -> l
         if entry.id in shortened
         or not any(run["first"] <= entry.id <= run["last"] for run in request.left_out)
     ]
-    items = latest_items([*memory.preamble, *summary, *window, *quotations], None)
+    shown = undeleted(memory, [*memory.preamble, *summary, *window, *quotations])
+    items = latest_items(shown, None)
     return [*items, dict(NOTED)] if quotations else items
 
 

@@ -10,6 +10,7 @@ from chatledger.domain.commands.jobs import UnusableAnswer
 from chatledger.domain.commands.profiles import MAX_FACT_CHARS, fact_id, normalise_fact
 from chatledger.domain.deltas import CallMetadata
 from chatledger.domain.events import Fact, ProfileUpdated
+from chatledger.domain.memory import undeleted
 from chatledger.domain.messages import text_of
 from chatledger.domain.prompt.quotes import Quote, quoting
 from chatledger.domain.prompt.requests import Request
@@ -104,7 +105,7 @@ class ExtractFacts:
         """As many as one call may read. The rest are the next job."""
         room = left = min(self.room // 2, _MOST_TOKENS)
         lines: dict[int, str] = {}
-        for entry in state.memory.recent:
+        for entry in undeleted(state.memory, state.memory.recent):
             if entry.id > state.profiled_through and entry.role == "user" and left > 0:
                 short = self.counter.shortened(entry, room // 2)
                 if (text := text_of(short.sent)).strip():

@@ -4,7 +4,7 @@ A fact is stored in the conversation that it came from, so erasing that conversa
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple, Self, TypedDict
@@ -29,6 +29,8 @@ class ProfileChange(NamedTuple):
     conversation: ConversationId
     version: int
     event: ProfileUpdated
+    remembered: Container[int] | None = None
+    """The ids of the messages that its conversation still has, if it has forgotten any."""
 
     @property
     def by_person(self) -> bool:
@@ -58,9 +60,15 @@ class KnownFact(NamedTuple):
         return self.change.event.facts[self.number].text
 
     @property
+    def is_forgotten(self) -> bool:
+        """Whether a message that it was drawn from was deleted, popped, cleared or rolled back."""
+        left, sources = self.change.remembered, self.change.event.facts[self.number].sources
+        return left is not None and any(source not in left for source in sources)
+
+    @property
     def quote(self) -> Quote:
         """The fact as it enters a prompt."""
-        time, where, version, _ = self.change
+        time, where, version, *_ = self.change
         date = time.date().isoformat()
         source = QuoteSource(where.project, where.key, version, "fact", date, self.number, None)
         return Quote(source, self.text)
@@ -120,7 +128,9 @@ def compose(changes: Iterable[ProfileChange]) -> list[KnownFact]:
     for change in ordered:
         facts = stated if change.by_person else drawn
         retracted = [normalised[each] for each in change.event.retracts if each in normalised]
-        added = {normalise_fact(fact.text): fact for fact in facts_in(change)}
+        added = {normalised[fact.id]: fact for fact in facts_in(change) if not fact.is_forgotten}
+        if change.event.facts and not added:
+            continue  # What its facts had superseded holds again.
         for said in (*retracted, *added):
             facts.pop(said, None)
         facts |= added

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from chatledger.domain.commands.jobs import UnusableAnswer
 from chatledger.domain.deltas import CallMetadata
 from chatledger.domain.events import SummaryCreated
-from chatledger.domain.memory import MIN_RECENT, index_of, step_around
+from chatledger.domain.memory import MIN_RECENT, deletions, index_of, step_around
 from chatledger.domain.messages import attachments, described
 from chatledger.domain.projects import DEFAULT_TOKENS, SummaryPolicy
 from chatledger.domain.prompt.requests import Request
@@ -46,12 +46,16 @@ class SummaryJob:
     reading: tuple[int, int] | None
     counter: TokenCounter
     most_tokens: int
+    deleted: dict[int, str]
+    """The deletions that its request already heeds."""
 
     def result(self, state: Conversation, text: str, call: CallMetadata) -> SummaryCreated:
         ids, before = [entry.id for entry in self.entries], self.summary
         read = [*ids, self.reading[0]] if self.reading else ids
         if state.memory.summary != before or not step_around(_unsummarised(state), read[-1]):
             # A clear or a move has taken its messages out of memory.
+            raise UnusableAnswer("outdated")
+        if not (deletions(state.memory).keys() - self.deleted.keys()).isdisjoint(read):
             raise UnusableAnswer("outdated")
         if self.counter.count(text) > self.most_tokens:
             raise UnusableAnswer("too_long")
@@ -146,8 +150,8 @@ class Summarise:
         instructions = _INSTRUCTIONS.format(words=max(min(room // 12, 1000), 20))
         parts = [_synthetic("system", instructions), *_as_messages([*pieces, f"\n{_ASK}"])]
         request = Request("sent", self.params, arrange(parts, _READER, asking=True), target=_READER)
-        most = min(room // 2, _MOST_SUMMARY_TOKENS)
-        return SummaryJob(request, summary, folded[:count], reading, self.counter, most)
+        most, deleted = min(room // 2, _MOST_SUMMARY_TOKENS), deletions(state.memory)
+        return SummaryJob(request, summary, folded[:count], reading, self.counter, most, deleted)
 
 
 def _unsummarised(state: Conversation) -> Sequence[Entry]:

@@ -11,12 +11,14 @@ from chatledger.domain.commands.application import SetMetadata, check_labels
 from chatledger.domain.commands.branches import move_head
 from chatledger.domain.commands.writes import (
     AddMessages,
+    Clear,
     append_message,
     require_idle,
     require_open,
 )
 from chatledger.domain.decide import Decision
 from chatledger.domain.events import MessagesWithdrawn
+from chatledger.domain.memory import undeleted
 from chatledger.domain.messages import as_messages
 from chatledger.domain.projects import Project
 from chatledger.domain.prompt.wire import for_log, items_of
@@ -81,7 +83,7 @@ class ConversationItems:
         return (await self._whole([(await self._find(item_id)).item]))[0]
 
     async def delete(self, item_id: str) -> None:
-        """Take an item out of the list, and out of what the model gets. The record keeps it."""
+        """Take an item out of the list, and out of all the model's memory. The record keeps it."""
         _, message_id, place = await self._find(item_id)
         turns = await self._answering_turns()
         command = _DeleteItem(message_id, place, lambda entry: self._ids(entry, turns))
@@ -141,8 +143,7 @@ def _stored_form(items: Sequence[Json]) -> list[Json]:
 
 def _listed_entries(state: Conversation) -> list[Entry]:
     """The active branch, without the messages whose item was deleted."""
-    withdrawn = state.memory.withdrawn
-    return [entry for entry in state.path_to(state.head) if withdrawn.get(entry.id) != "deleted"]
+    return undeleted(state.memory, state.path_to(state.head))
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,18 +180,22 @@ class _DeleteItem:
             raise NotFound(f"{state.id} no longer has that item")
         entry, *later = branch
         rest = [item for at, item in enumerate(items_of(entry.message, API)) if at != self.place]
+        decision.emit(MessagesWithdrawn(ids=[entry.id], reason="deleted"))
         if later and not rest:
-            decision.emit(MessagesWithdrawn(ids=[entry.id], reason="deleted"))
             return
-        # A message never changes, so what is left of it begins a branch.
-        move_head(decision, entry.parent, "edit" if rest else "pop")
+        # A message never changes, so what is left of it begins a branch. Recall keeps only that.
+        move_head(decision, entry.parent, "pop")
         ids = (each for at, each in enumerate(self.ids_of(entry)) if at != self.place)
         for message in messages_of(rest):
             own = [next(ids) for _ in wire_of(message)["items"]]
             append_message(decision, _with_ids(for_log(message), own))
-        for each in later:
-            copy = _with_ids(each.message, self.ids_of(each))
-            append_message(decision, copy, generated=each.generated or None)
+        cleared = [each for each in branch if each.id <= state.memory.cleared_through]
+        for each in branch if rest else ():
+            if each is not entry:
+                copy = _with_ids(each.message, self.ids_of(each))
+                append_message(decision, copy, generated=each.generated or None)
+            if cleared and each is cleared[-1]:  # A copy must not bring back what was cleared.
+                Clear().decide(decision)
 
 
 def _with_ids(message: Json, ids: list[str]) -> Json:

@@ -12,7 +12,15 @@ from chatledger_services.cli.terminal import print_error, print_json, say
 
 if TYPE_CHECKING:
     from chatledger import Ledger
-    from chatledger.audit.reads import ReadRange
+    from chatledger.audit.reads import Action, ReadRange
+
+_ACTIONS: dict[str, "Action"] = {
+    "conversations": "listed",
+    "search": "searched",
+    "replay": "opened",
+    "export": "exported",
+    "tail": "followed",
+}
 
 
 def parse_time(text: str) -> datetime:
@@ -63,7 +71,8 @@ def reads(
         who = f"{each.actor} ({each.credential})" if each.credential else each.actor
         what = ", ".join(read.id or read.key for read in each.conversations)
         limits = " ".join(f"{k}={v}" for k, v in to_builtins(each.range or {}).items())
-        say(f"{each.time:%Y-%m-%d %H:%M:%SZ}  {who}  {each.via}  {what or limits or 'everything'}")
+        did = f"{each.action}  {each.via}  {what or limits or 'everything'}"
+        say(f"{each.time:%Y-%m-%d %H:%M:%SZ}  {who}  {did}")
     if page.next:
         print_error(f"there are more: give --cursor {page.next}")
 
@@ -73,4 +82,5 @@ async def record_read(ledger: "Ledger", command: str, what: "Iterable[str] | Rea
     from chatledger.api.internals import parts_of
     from chatledger.audit.reads import Reader
 
-    await parts_of(ledger).read_log.record(Reader(ledger.actor, f"chatledger {command}"), what)
+    reader = Reader(ledger.actor, f"chatledger {command}", action=_ACTIONS[command])
+    await parts_of(ledger).read_log.record(reader, what)

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Hashable, Iterable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Self
+from typing import Literal, Self
 
 import msgspec
 from cachetools import LRUCache
@@ -18,13 +18,16 @@ from chatledger.domain.ids import ConversationId, admin_record, key_of, user_id
 from chatledger.domain.values import Json
 from chatledger.errors import LedgerError, Unavailable
 from chatledger.log.commit import Commit
-from chatledger.views.history.monitoring import aliased_to
+from chatledger.log.erased_owners import erased_of
 from chatledger.views.history.read_index import ANYONE, by_reader, indexed_through, latest_reads
 from chatledger.views.pages import Page, check_limit, number_in
 from chatledger.views.runner.verify import known_ids
 
+Action = Literal["listed", "searched", "opened", "exported", "followed", "read"]
+"""What a reader did. Release 0.2.0 did not tell, and its records are shown as `read`."""
+
 QUIET_SECONDS = 60
-"""For how long one record stands for a caller's further reads of the same thing."""
+"""For how long one record stands for the same action on the same thing, except for an export."""
 
 _RECORD_SECONDS = 10
 _REMEMBERED = 100_000
@@ -88,6 +91,7 @@ class Read(msgspec.Struct, frozen=True):
     actor: str
     credential: str | None
     """The key or account, by its id. Names need not be unique."""
+    action: Action
     via: str
     conversations: list[ReadConversation]
     range: ReadRange | None
@@ -95,11 +99,12 @@ class Read(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True, slots=True)
 class Reader:
-    """Who reads, and by which route or command."""
+    """Who reads, by which route or command, and what they do there."""
 
     actor: str
     via: str
     credential: str | None = None
+    action: Action = "opened"
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,13 +166,13 @@ class ReadLog:
         return Page(items, found[limit][0] if len(found) > limit else None)
 
     def _unrecorded(self, reader: Reader, wanted: Iterable[str | ReadRange]) -> list[object]:
-        oldest = time.monotonic() - QUIET_SECONDS
+        oldest = time.monotonic() - (0 if reader.action == "exported" else QUIET_SECONDS)
         return [e for e in wanted if self._recorded_at.get(_cache_key(reader, e), oldest) <= oldest]
 
     async def _append(self, reader: Reader, new: list[object]) -> None:
         what = {"range": new[0]} if isinstance(new[0], ReadRange) else {"conversations": new}
-        details = {"via": reader.via, "credential": reader.credential} | what
-        stored = msgspec.json.decode(msgspec.json.encode(details))
+        details = {"action": reader.action, "via": reader.via, "credential": reader.credential}
+        stored = msgspec.json.decode(msgspec.json.encode(details | what))
         await self._core.record_act(reader.actor, "ledger.read", stored, done=False)
         self._recorded_at.update((_cache_key(reader, each), time.monotonic()) for each in new)
 
@@ -175,10 +180,9 @@ class ReadLog:
         keys = None if query.conversation is None else {query.conversation.key}
         if query.user is None:
             return keys
-        owned = await self._core.views.read_fresh("history", aliased_to, key_of(query.user))
         if (listed := await self._core.views.conversations_of(query.user)) is None:
             raise Unavailable("the history view cannot say now which conversations a user has")
-        theirs = {each.key for each in (*owned, *listed)}
+        theirs = {each.key for each in listed} | {*await erased_of(self._core.vault, query.user)}
         return theirs if keys is None else keys & theirs
 
     async def _newest_first(
@@ -228,14 +232,15 @@ class ReadLog:
 
 
 def _cache_key(reader: Reader, what: object) -> Hashable:
-    return reader.actor, reader.credential, what
+    return reader.actor, reader.credential, reader.action, what
 
 
 def _read_of(commit: Commit, event: AdminEvent) -> Read:
     details: Json = event.details
     listed = [ReadConversation(key, None) for key in details.get("conversations", ())]
     opened = msgspec.convert(details.get("range"), ReadRange | None)
-    return Read(commit.time, commit.actor, details["credential"], details["via"], listed, opened)
+    how = details["credential"], details.get("action", "read"), details["via"]
+    return Read(commit.time, commit.actor, *how, listed, opened)
 
 
 def _targets(query: ReadQuery, keys: set[str] | None) -> set[str] | None:

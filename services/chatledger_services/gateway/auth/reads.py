@@ -6,10 +6,18 @@ from starlette.requests import Request
 
 from chatledger.access.grant import Grant
 from chatledger.api.internals import parts_of
-from chatledger.audit.reads import Reader, ReadLog, ReadRange
+from chatledger.audit.reads import Action, Reader, ReadLog, ReadRange
 from chatledger.domain.ids import ConversationId, key_of
 
 _RECORDED_ROLES = frozenset({"admin", "auditor", "analyst"})
+_ACTIONS: dict[str, Action] = {
+    "GET /api/conversations": "listed",
+    **dict.fromkeys(("GET /api/search", "GET /api/recall"), "searched"),
+    **dict.fromkeys(("GET /api/export", "GET /api/report"), "exported"),
+    "GET /api/conversations/{id}/bundle": "exported",
+    "GET /api/events": "followed",
+}
+"""Every other route that shows text opens it."""
 
 
 async def note_named(request: Request, named: ConversationId) -> None:
@@ -53,4 +61,7 @@ def _reads(request: Request) -> ReadLog:
 
 
 def _reader(request: Request) -> Reader:
-    return Reader(request.auth.actor, request.scope["rule"].route, request.auth.holder)
+    action = _ACTIONS.get(route := request.scope["rule"].route, "opened")
+    if action == "listed" and request.query_params.get("text"):
+        action = "searched"
+    return Reader(request.auth.actor, route, request.auth.holder, action)

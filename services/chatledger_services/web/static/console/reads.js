@@ -43,7 +43,13 @@ function Found({ api, query }) {
         <small>${credential}</small>
       `,
     ],
-    [t("Through"), ({ via }) => via],
+    [
+      t("Action"),
+      ({ action, via }) => html`
+        ${actions()[action]}
+        <small>${via}</small>
+      `,
+    ],
     [t("Time"), ({ time }) => stamp(time)],
   ];
   return html`
@@ -62,6 +68,15 @@ function Found({ api, query }) {
     <//>
   `;
 }
+
+const actions = () => ({
+  listed: t("Listed"),
+  searched: t("Searched"),
+  opened: t("Opened"),
+  exported: t("Exported"),
+  followed: t("Followed"),
+  read: t("Read"),
+});
 
 const rangeOf = (range) =>
   Object.entries(range)

@@ -61,8 +61,8 @@ def flipped(line, field):
 
 def test_it_verifies_with_no_server_and_leaves_no_data_dir(exported, command):
     path, key = exported
-    assert command("verify", str(path), "--public-key", key) == (
-        "ok: verified 3 conversations and 8 commits\n"
+    assert command("verify", str(path), "--public-key", key).endswith(
+        f"erased: {key_of('eve:shop:gone')}\nok: verified 3 conversations and 8 commits\n"
     )
     assert "not the expected key" in command("verify", str(path), "--public-key", "00", code=1)
     assert list(Path().iterdir()) == []

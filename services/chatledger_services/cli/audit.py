@@ -4,12 +4,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from msgspec import to_builtins
 from typer import Argument, BadParameter, Exit, Option
 
 from chatledger_services.cli.options import with_ledger
 from chatledger_services.cli.terminal import pluralise, progress_bar, say
 
 if TYPE_CHECKING:
+    from chatledger.audit.selection import Selection
     from chatledger.views.runner.verify import Verdict
 
 Bundle = Annotated[
@@ -42,7 +44,7 @@ def verify(
     receipts: Receipts = None,
 ) -> None:
     """Check that every chain holds, and that the views equal the log."""
-    from chatledger.audit.bundle_reader import verify_bundle
+    from chatledger.audit.bundle_reader import BundleVerdict, verify_bundle
     from chatledger.audit.seal import Seal
 
     if public_key is not None and bundle is seal_file is None:
@@ -56,12 +58,15 @@ def verify(
         return
     seal = Seal.read(seal_file) if seal_file else None
     with progress_bar("Verifying") as advance:
+        verdict: Verdict
         if bundle:
             verdict = verify_bundle(bundle, seal=seal, public_key=public_key, on_progress=advance)
         else:
             verdict = with_ledger(
                 lambda ledger: ledger.verify(advance, seal=seal, public_key=public_key)
             )
+    if isinstance(verdict, BundleVerdict):
+        _print_selection(verdict.selection)
     if bundle and public_key is None and seal is None:
         say("note: to learn who signed this bundle, give --public-key or --seal")
     _report(verdict)
@@ -84,6 +89,17 @@ def schema(output: Folder = Path("schemas")) -> None:
     for name, text in documents().items():
         (output / name).write_text(text, encoding="utf-8")
         say(str(output / name))
+
+
+def _print_selection(selection: "Selection | None") -> None:
+    if selection is None:
+        say("note: this bundle states no selection, so it may hold only some of what was asked for")
+        return
+    asked = {k: v for k, v in to_builtins(selection).items() if v and k not in ("as_of", "erased")}
+    say(f"selection: {', '.join(f'{k} {v!r}' for k, v in asked.items()) or 'the whole ledger'}")
+    say(f"as of: {', '.join(f'{stream} at {seq}' for stream, seq in selection.as_of.items())}")
+    for key in selection.erased:
+        say(f"erased: {key}")
 
 
 def _report(verdict: "Verdict") -> None:

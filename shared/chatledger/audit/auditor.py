@@ -1,25 +1,21 @@
 """Verifying, sealing and exporting the whole ledger."""
 
 import asyncio
-from collections.abc import Sequence
-from contextlib import AsyncExitStack, suppress
-from dataclasses import replace
+from contextlib import AsyncExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
-from chatledger.audit.bundle import ConversationFilter, write_bundle
+from chatledger.audit.bundle import write_bundle
 from chatledger.audit.report import write_report
 from chatledger.audit.seal import Seal, changes_since, make_seal, redactions, signer_fault
+from chatledger.audit.selection import ConversationFilter, select
 from chatledger.core import Core
-from chatledger.domain.ids import key_of, parse_conversation
+from chatledger.domain.ids import key_of
 from chatledger.domain.values import Json
-from chatledger.errors import InvalidInput, NotFound
-from chatledger.log.address import Address
-from chatledger.log.commit import Damaged
+from chatledger.errors import InvalidInput
 from chatledger.log.signing import public_keys
 from chatledger.support.files import make_data_dir
-from chatledger.views.history.monitoring import aliased_to
 from chatledger.views.runner.rebuild import OnProgress
 from chatledger.views.runner.verify import Verdict, known_ids, verify
 
@@ -78,17 +74,14 @@ async def export_evidence(
     if kind == "html" and selection.user is selection.conversation is None:
         raise InvalidInput("a report is about one person: name a user or a conversation")
     log, signer = core.log, await core.log.signers.signer()
-    candidates = [*filter(selection.may_admit, await _undamaged(core, selection))]
-    if selection.user is not None:
-        aliased = await core.views.read_fresh("history", aliased_to, key_of(selection.user))
-        selection = replace(selection, aliased=frozenset(each.key for each in aliased))
-    async with core.trimmer.all_settled(candidates), AsyncExitStack() as stack:
+    chosen, stated = await select(core, selection)
+    async with core.trimmer.all_settled(chosen), AsyncExitStack() as stack:
         bundle = path
         if kind == "html":
             bundle = Path(
                 stack.enter_context(TemporaryDirectory(prefix="chatledger-")), "bundle.zip"
             )
-        manifest = await write_bundle(log, signer, bundle, candidates, selection, on_progress)
+        manifest = await write_bundle(log, signer, bundle, chosen, stated, on_progress)
         listed = manifest.conversations
         counts = {"conversations": len(listed), "commits": sum(each.commits for each in listed)}
         details: Json = {"format": kind, "project": selection.project, **counts}
@@ -100,23 +93,3 @@ async def export_evidence(
         # It waits for nothing, so on this loop it would hold up every turn.
         await asyncio.to_thread(asyncio.run, write_report(bundle, path, selection))
         return {"conversations": len(listed)}
-
-
-async def _undamaged(core: Core, selection: ConversationFilter) -> Sequence[Address]:
-    """The conversations to choose from. It raises if damage may touch a chosen one."""
-    log, losses, user = core.log, core.store.losses, selection.user
-    if selection.conversation is not None:
-        await core.views.require_whole(named := parse_conversation(selection.conversation))
-        if await log.head(log.address(named)) is None:
-            raise NotFound(f"there is no conversation {selection.conversation}")
-        return [log.address(named)]
-    if user is None or (owned := await core.views.conversations_of(user)) is None:
-        survey = await losses.start_survey()
-        damage, found = await survey.finish(), survey.conversations
-    else:
-        for each in owned:
-            with suppress(Damaged):  # It is then among the known losses.
-                await core.views.require_whole(each)
-        damage, found = await losses.known(), list(map(log.address, owned))
-    damage.within(selection.project, user).require_none("no bundle was written")
-    return found

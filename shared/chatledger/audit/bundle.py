@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,27 +10,16 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import msgspec
 
-from chatledger.audit.past import in_zone
 from chatledger.audit.prompts import DanglingReference, read_quote
 from chatledger.audit.seal import Key
+from chatledger.audit.selection import Selection
 from chatledger.domain.attachments import hash_of
-from chatledger.domain.events import MessageAdded, TurnEnding
-from chatledger.domain.ids import (
-    ADMIN_EVENTS,
-    PROFILES,
-    PROJECTS,
-    RESERVED_PROJECTS,
-    ConversationId,
-    check_project,
-    corrected_project,
-    user_id,
-)
 from chatledger.domain.prompt.quotes import QuoteSource
 from chatledger.domain.values import encode, sha256
 from chatledger.errors import Conflict
 from chatledger.log.address import Address
 from chatledger.log.attachments import AttachmentStore
-from chatledger.log.commit import Commit, Record
+from chatledger.log.commit import Commit
 from chatledger.log.log import Log
 from chatledger.log.signing import Signer
 from chatledger.support.files import atomic_write
@@ -73,6 +61,8 @@ class BundleManifest(msgspec.Struct, frozen=True):
     time: datetime
     public_key: str
     conversations: list[ManifestEntry]
+    selection: Selection | None = None
+    """Releases 0.1.0 and 0.2.0 stated none."""
 
 
 def chain_name(key: str) -> str:
@@ -90,87 +80,22 @@ def recalled_name(key: str) -> str:
     return f"recalled/{key}.json"
 
 
-@dataclass(frozen=True, slots=True)
-class ConversationFilter:
-    """A conversation must meet every condition that is given. It is then taken whole."""
-
-    project: str | None = None
-    user: str | None = None
-    conversation: str | None = None
-    since: datetime | None = None
-    until: datetime | None = None
-    aliased: frozenset[str] = frozenset()
-    """The keys of the user's conversations that are stored under another id."""
-
-    def __post_init__(self) -> None:
-        if self.project is not None:
-            check_project(self.project)
-        if self.user is not None:
-            object.__setattr__(self, "user", user_id(self.user))
-
-    def may_admit(self, address: Address) -> bool:
-        """Whether its subject allows it. A user's corrections to a profile are in no project."""
-        if self.project in (None, address.project):
-            return True
-        return self.user is not None and address.project == PROFILES
-
-    async def admits(self, log: Log, address: Address) -> bool:
-        """Whether a candidate is the user's, and has a message in the period."""
-        if self.user is not None and address.key not in self.aliased:
-            head = await log.head(address)
-            if head is None or self.user != await _user_of(log, address, head):
-                return False
-            if self.project not in (None, address.project):
-                record = ConversationId.parse((await log.open(head)).conversation)
-                if corrected_project(record) != self.project:
-                    return False
-        if self.since is self.until is None:
-            return True
-        async with aclosing(log.read_versions(address)) as commits:
-            async for commit in commits:
-                if any(map(self.is_in_period, _times(address, commit))):
-                    return True
-        return False
-
-    def is_in_period(self, time: datetime) -> bool:
-        """`since` is inclusive, and `until` is not."""
-        has_begun = self.since is None or in_zone(self.since) <= in_zone(time)
-        return has_begun and (self.until is None or in_zone(time) < in_zone(self.until))
-
-
-def _times(address: Address, commit: Commit) -> Iterator[datetime]:
-    """When each message was written. What can hold no message goes by the time of its commit."""
-    if commit.is_tombstone or address.project in RESERVED_PROJECTS:
-        yield commit.time
-    for event in commit.events:
-        if isinstance(event, MessageAdded):
-            yield event.created_at or commit.time
-        elif isinstance(event, TurnEnding) and event.message is not None:
-            yield commit.time
-
-
-async def _user_of(log: Log, address: Address, record: Record) -> str | None:
-    if record.is_tombstone or address.project in (PROJECTS, ADMIN_EVENTS):
-        return None
-    return ConversationId.parse((await log.open(record)).conversation).user
-
-
 async def write_bundle(
     log: Log,
     signer: Signer,
     path: Path,
-    candidates: Sequence[Address],
-    selection: ConversationFilter,
+    chosen: Sequence[Address],
+    selection: Selection,
     on_progress: OnProgress | None,
 ) -> BundleManifest:
     """Write it whole or not at all. A damaged conversation stops it, since it is signed."""
-    manifest = BundleManifest("chatledger-bundle/1", datetime.now(UTC), signer.public_key, [])
+    now = datetime.now(UTC)
+    manifest = BundleManifest("chatledger-bundle/1", now, signer.public_key, [], selection)
     with atomic_write(path) as file, ZipFile(file, "w", ZIP_DEFLATED) as bundle:
-        for done, address in enumerate(candidates, 1):
-            if await selection.admits(log, address):
-                manifest.conversations.append(await _add(bundle, log, address))
+        for done, address in enumerate(chosen, 1):
+            manifest.conversations.append(await _add(bundle, log, address))
             if on_progress:
-                on_progress(done, len(candidates))
+                on_progress(done, len(chosen))
         bundle.writestr(MANIFEST, data := encode(manifest))
         bundle.writestr(SIGNATURE, signer.sign(data))
     return manifest

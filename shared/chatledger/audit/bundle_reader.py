@@ -4,6 +4,7 @@ import zlib
 from collections import Counter
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -25,6 +26,7 @@ from chatledger.audit.bundle import (
 from chatledger.audit.past import Moment, PastState, as_moment, last_version_by
 from chatledger.audit.prompts import ERASED, RecordedPrompt, RequestResolver
 from chatledger.audit.seal import REWRITTEN, Finding, Seal, change_at_end, redaction_note
+from chatledger.audit.selection import Selection
 from chatledger.domain.attachments import attached_again, hash_of, references
 from chatledger.domain.ids import ConversationId, key_of
 from chatledger.domain.prompt.quotes import Quote, QuoteSource, quote_from
@@ -54,13 +56,20 @@ class _Fault(Exception):
     """What is wrong with a member."""
 
 
+@dataclass(frozen=True, slots=True)
+class BundleVerdict(Verdict):
+    """What `verify_bundle` found, and what the manifest says was selected, if it says."""
+
+    selection: Selection | None = None
+
+
 def verify_bundle(
     path: str | Path,
     *,
     seal: Seal | None = None,
     public_key: str | None = None,
     on_progress: OnProgress | None = None,
-) -> Verdict:
+) -> BundleVerdict:
     """Check the signature and every chain, and hold each conversation to `seal` if it is in it.
 
     If the two were signed by different keys, `public_key` names both, with a comma between.
@@ -114,10 +123,11 @@ class Bundle:
 
     def verify(
         self, seal: Seal | None, trusted: set[str] | None, on_progress: OnProgress | None
-    ) -> Verdict:
+    ) -> BundleVerdict:
         """See `verify_bundle`."""
         listed, signer = self.manifest.conversations, self.manifest.public_key
-        verdict = Verdict(len(listed), sum(each.commits for each in listed), [])
+        commits = sum(each.commits for each in listed)
+        verdict = BundleVerdict(len(listed), commits, [], selection=self.manifest.selection)
         if fault := signature_fault(self._signed, self._signature, signer, trusted):
             verdict.add("the manifest", fault)
         if seal and (fault := seal.fault(trusted or [signer])):

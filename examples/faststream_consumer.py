@@ -1,22 +1,25 @@
-"""Read the log with plain FastStream, and print a line for each turn that ends.
+"""Read the log with plain FastStream, and print a line for each turn that ends and each erasure.
 
     NATS_URL=nats://127.0.0.1:4222 python examples/faststream_consumer.py
 
 It reads what is on the streams as it is, so it needs a ledger without encryption, and it does
-not see archived commits. Delivery is at least once: a conversation and a version name an event.
+not see archived commits. A line may come again, as after a redaction: store it by conversation
+and version, in place of the earlier one. An erasure names its conversation by the key.
 """
 
 import asyncio
 import json
 import os
+import re
+from base64 import b64decode
 
 from faststream import AckPolicy, FastStream
 from faststream.nats import ConsumerConfig, JStream, NatsBroker, NatsMessage, PullSub
 
-PARTITIONS = int(os.environ.get("PARTITIONS", "4"))
 ENDINGS = ("turn.completed", "turn.cancelled", "turn.failed")
 
 broker = NatsBroker(os.environ.get("NATS_URL", "nats://127.0.0.1:4222"), logger=None)
+app = FastStream(broker, logger=None)
 
 
 async def read_blob(key: str, pointer: dict) -> bytes:
@@ -26,28 +29,42 @@ async def read_blob(key: str, pointer: dict) -> bytes:
     return b"".join([(await jetstream.get_last_msg("CHAT_BLOBS", s)).data for s in subjects])
 
 
+def show(header: str, commit: dict) -> None:
+    # A redaction deletes its conversation's commits, and carries them as they now read.
+    for earlier in commit.get("restates", ()):
+        show(earlier["header"], json.loads(b64decode(earlier.get("blob") or earlier["body"])))
+    first_version = int(header.split()[2])
+    first_version += len(commit.get("deltas", {}).get("items", ()))  # Packed deltas come first.
+    for version, event in enumerate(commit["events"], first_version):
+        line = [commit["conversation"], version, event["type"]]
+        if event["type"] in ENDINGS:
+            print(json.dumps([*line, event.get("usage")]), flush=True)
+        elif event["type"] == "conversation.erased":
+            print(json.dumps([*line, None]), flush=True)
+
+
 async def handle(message: NatsMessage) -> None:
     commit = json.loads(message.body)
     if "blob" in commit:
         commit = json.loads(await read_blob(message.raw_message.subject.split(".")[3], commit))
-    first_version = int(message.headers["Chatledger"].split()[2])
-    first_version += len(commit.get("deltas", {}).get("items", ()))  # Packed deltas come first.
-    for version, event in enumerate(commit["events"], first_version):
-        if event["type"] in ENDINGS:
-            line = [commit["conversation"], version, event["type"], event.get("usage")]
-            print(json.dumps(line), flush=True)
+    show(message.headers["Chatledger"], commit)
 
 
-for partition in range(PARTITIONS):
-    broker.subscriber(
-        f"chat.{partition}.>",
-        stream=JStream(f"CHAT_{partition}", declare=False),  # Declaring would reconfigure it.
-        durable="billing",
-        pull_sub=PullSub(batch_size=1),
-        config=ConsumerConfig(max_ack_pending=1),  # So a redelivery cannot change the order.
-        ack_policy=AckPolicy.NACK_ON_ERROR,
-        no_reply=True,
-    )(handle)
+@app.on_startup
+async def subscribe_to_every_partition() -> None:
+    jetstream = (await broker.connect()).jetstream()
+    for stream in await jetstream.streams_info():
+        if re.fullmatch(r"CHAT_[0-9]+", stream.config.name):
+            broker.subscriber(
+                stream.config.subjects[0],
+                stream=JStream(stream.config.name, declare=False),  # Declaring reconfigures it.
+                durable="billing",
+                pull_sub=PullSub(batch_size=1),
+                config=ConsumerConfig(max_ack_pending=1),  # So a redelivery keeps the order.
+                ack_policy=AckPolicy.NACK_ON_ERROR,
+                no_reply=True,
+            )(handle)
+
 
 if __name__ == "__main__":
-    asyncio.run(FastStream(broker, logger=None).run())
+    asyncio.run(app.run())

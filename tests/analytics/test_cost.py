@@ -44,7 +44,7 @@ async def test_cost_is_the_same_in_usage_turns_and_sql_and_after_a_rebuild(nats_
 
         await ledger.rebuild(["history"])
         assert await ledger.usage(project="shop", bucket="hour") == usage
-        _, daily, complaints = re.findall(r"```sql\n(.*?)```", GUIDE.read_text(), re.DOTALL)
+        *_, daily, complaints = re.findall(r"```sql\n(.*?)```", GUIDE.read_text(), re.DOTALL)
         days = {str(day): [*map(float, figures)] for day, _, *figures in await select(daily)}
         assert days.pop("2030-01-01") == pytest.approx([2, BIG, 0.5, 0.5])
         assert [*days.values()] == [pytest.approx([2, BIG + MINI, 0, 0])]

@@ -141,6 +141,9 @@ def export(
         print_error(f"exported {pluralise(done.rows, 'conversation')}")
     else:
         rows = pluralise(done.rows, "row")
+        if done.erased:
+            gone = pluralise(done.erased, "erased conversation")
+            print_error(f"the last rows name {gone}: delete those from your earlier exports")
         print_error(f"exported {rows}; the next export can start --after this cursor:")
         tell(done.cursor)
     for subject, cause in done.damaged.items():

@@ -20,6 +20,7 @@ from chatledger.domain.recorded import AfterDeltas, RecordedEvent
 from chatledger.domain.values import Json, encode
 from chatledger.errors import InvalidInput, ViewUnavailable
 from chatledger.log.commit import Damaged
+from chatledger.log.erased_owners import erased_of
 from chatledger.support.files import atomic_write
 from chatledger.support.tasks import map_concurrently
 from chatledger.views.history.monitoring import aliased_to, quarantined
@@ -57,6 +58,8 @@ class ExportResult:
     rows: int
     cursor: str
     damaged: dict[str, str]
+    erased: int
+    """How many more rows, at its end, name a conversation that was erased since `after`."""
 
 
 class Export:
@@ -71,31 +74,35 @@ class Export:
         if not is_whole and (query.scores or query.metadata):
             raise InvalidInput("scores and metadata choose only in the table `conversations`")
         self._table = Conversations() if is_whole else table_named(query.table, core.views)
-        self._selection = EventFilter.of(query.project, self._table.types, key, query.user)
-        self._selection = replace(
-            self._selection, attachments="cost" not in self._table.columns, bulk_deltas=True
-        )
+        wanted = EventFilter.of(query.project, self._table.types, key, query.user)
+        has_text = "cost" not in self._table.columns
+        restates = has_text and query.after is not None
+        self._selection = replace(wanted, attachments=has_text, restates=restates, bulk_deltas=True)
         self._reader = EventReader(core.log, self._selection, query.after)
         self._format = format_named(query.format, self._table.columns)
         self.media_type = self._format.media_type
         self._ends: list[int] = []
         self._rows = 0
         self._damaged: dict[str, str] = {}
+        self._erasures: list[RecordedEvent] = []
 
     @property
     def result(self) -> ExportResult:
         """What has been written so far."""
-        return ExportResult(self._rows, str(self._reader.cursor), self._damaged)
+        return ExportResult(
+            self._rows, str(self._reader.cursor), self._damaged, len(self._erasures)
+        )
 
     async def start(self, actor: str) -> Self:
         """Fix where the export ends, and record it in a way that names no user."""
         query = self._query
-        if (user := self._selection.user) is not None:
-            aliased = await self._core.views.read_fresh("history", aliased_to, key_of(user))
-            self._selection = replace(self._selection, aliased=frozenset(map(str, aliased)))
-            self._reader = EventReader(self._core.log, self._selection, query.after)
         owned = await self._choose(self._table) if isinstance(self._table, Conversations) else None
         self._ends = await self._reader.ends()
+        if (user := self._selection.user) is not None:
+            aliased = await self._core.views.read_fresh("history", aliased_to, key_of(user))
+            theirs = frozenset([*map(str, aliased), *await erased_of(self._core.vault, user)])
+            self._selection = replace(self._selection, aliased=theirs)
+            self._reader = EventReader(self._core.log, self._selection, query.after)
         if owned is None and user is not None and query.after is query.conversation is None:
             owned = await self._core.views.conversations_of(user)
         if owned is not None:
@@ -127,6 +134,8 @@ class Export:
                 if rows := self._in_period(await self._table.rows(events)):
                     self._rows += len(rows)
                     yield await asyncio.to_thread(self._format.write, rows)
+        if self._erasures:
+            yield self._format.write(await self._erasure_rows())
         yield self._format.finish()
 
     async def write(
@@ -195,9 +204,19 @@ class Export:
         """Damage to a stream, which has no dots in its name, may touch any conversation."""
         return "." not in subject or self._selection.has_subject(subject)
 
+    async def _erasure_rows(self) -> list[Row]:
+        """A row for each erasure since the cursor, whatever the table and the period."""
+        if self._table.types is None:
+            return await self._table.rows(self._erasures)
+        blank = dict.fromkeys(self._table.columns) | {"status": "erased"}
+        return [blank | {"conversation": e.key, "created_at": e.time} for e in self._erasures]
+
     def _takes(self, event: RecordedEvent) -> bool:
         if event.type == DAMAGED:
             self._damaged.setdefault(event.data["subject"], event.data["cause"])
+        if event.type == "conversation.erased" and self._query.after:
+            self._erasures.append(event)
+            return False
         if (types := self._table.types) is not None and event.type not in types:
             return False
         return self._selection.has_conversation(event.conversation)

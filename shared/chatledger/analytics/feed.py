@@ -3,16 +3,21 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
+from dataclasses import replace
+from inspect import isawaitable
 from typing import Any, Self
 
 from chatledger.analytics.cursor import Cursor
-from chatledger.analytics.reader import EventFilter, EventReader
+from chatledger.analytics.reader import DAMAGED, EventFilter, EventReader
 from chatledger.core import Core
 from chatledger.domain.ids import key_of
 from chatledger.domain.recorded import RecordedEvent
-from chatledger.errors import LogUnavailable
+from chatledger.errors import LogUnavailable, Quarantined
 from chatledger.log.connection import Connection
 from chatledger.log.latest import LatestValues
+
+OnErased = Callable[[str], object]
+"""A function or coroutine function that deletes a copy of the conversation with this key."""
 
 _SAVE_SECONDS = 1
 
@@ -30,13 +35,20 @@ class Feed(AsyncGenerator[RecordedEvent]):
     """
 
     def __init__(
-        self, core: Core, name: str, selection: EventFilter, *, follow: bool, restart: bool
+        self,
+        core: Core,
+        name: str,
+        selection: EventFilter,
+        on_erased: OnErased | None,
+        *,
+        follow: bool,
+        restart: bool,
     ) -> None:
-        self._core = core
+        self._core, self._on_erased = core, on_erased
         self._cursors = saved_cursors(core.log.connection)
         self._key = key_of(name)
         self._closing = f"closing feed {name}"
-        self._events = self._read(selection, follow, restart)
+        self._events = self._read(replace(selection, restates=bool(on_erased)), follow, restart)
         self._given: Cursor | None = None
         self._done: Cursor | None = None
         self._saver: asyncio.Task[None] | None = None
@@ -72,7 +84,7 @@ class Feed(AsyncGenerator[RecordedEvent]):
         try:
             async with aclosing(reader.follow() if follow else reader.read()) as steps:
                 async for event, self._given in steps:
-                    if event is not None:
+                    if event is not None and await self._is_for_the_loop(event, selection):
                         yield event
                     self._done = self._given
                     if self._saver is None or self._saver.done():
@@ -81,6 +93,18 @@ class Feed(AsyncGenerator[RecordedEvent]):
             if self._saver is not None:
                 self._saver.cancel()
             await self._save()
+
+    async def _is_for_the_loop(self, event: RecordedEvent, selection: EventFilter) -> bool:
+        """With `on_erased`, act on a notice here, so that the loop gets only what it asked for."""
+        if self._on_erased is None:
+            return True
+        if event.type == "conversation.erased" and isawaitable(work := self._on_erased(event.key)):
+            await work
+        is_asked_for = selection.types is None or event.type in selection.types
+        if event.type == DAMAGED and not is_asked_for:
+            damage = f"a commit of {event.data['subject']} {event.data['cause']}"
+            raise Quarantined(f"{damage}: run `chatledger verify`, or add {DAMAGED} to the types")
+        return is_asked_for
 
     async def _save_soon(self) -> None:
         saved = None

@@ -56,7 +56,9 @@ class EventFilter:
     attachments: bool = True
     """False if nobody will look at the messages."""
     aliased: frozenset[str] = frozenset()
-    """The ids of the user's conversations that are stored under another user's id."""
+    """The ids of the user's conversations that are stored under another user's id, or erased."""
+    restates: bool = False
+    """Whether a redaction gives all of its conversation's events again, as they now read."""
     bulk_deltas: bool = False
     """Whether packed deltas come inside the next event, as `AfterDeltas`. That needs every type."""
 
@@ -253,6 +255,10 @@ class EventReader:
             earlier = await _missed_commits(self._log, partition_address(partition), commit, mark)
             if mark.seq != record.seq:
                 mark = mark._replace(holes=max(mark.holes - len(earlier), 0))
+        if self._selection.restates and any(each.restated for each in (*earlier, commit)):
+            address = self._log.address(ConversationId.parse(commit.conversation))
+            whole = self._log.read_versions(address, last=commit.position.version)
+            earlier = [each async for each in whole if each.first_version < commit.first_version]
         commits = [
             await self._whole(each) if each.attachments else each for each in (*earlier, commit)
         ]

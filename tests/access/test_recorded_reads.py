@@ -91,7 +91,7 @@ async def test_a_caller_and_a_conversation_are_recorded_once_a_minute(http, monk
 
     found = await recorded(http)
     assert [[each["id"][:3] for each in read["conversations"]] for read in found] == [
-        *(["ada"], ["ada"], ["bob"], ["ada"])
+        *(["ada"], ["ada"], ["bob", "ada"], ["ada"])
     ]
     assert await recorded(http, user="bob") == found[2:3]
     assert await recorded(http, since=found[1]["time"], until=found[0]["time"]) == found[1:2]
@@ -100,7 +100,7 @@ async def test_a_caller_and_a_conversation_are_recorded_once_a_minute(http, monk
     problem(await http.get("/api/reads?cursor=x"), 400)
     ok(await http.delete("/api/users/bob"))
     (erased,) = await recorded(http, conversation="bob:shop:first")
-    assert erased["conversations"] == [{"key": key_of("bob:shop:first"), "id": None}]
+    assert erased["conversations"][0] == {"key": key_of("bob:shop:first"), "id": None}
 
 
 async def test_a_feed_is_recorded_as_a_range_and_again_if_it_goes_back(http):

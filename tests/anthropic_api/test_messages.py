@@ -9,7 +9,7 @@ import pytest
 
 from tests.access.callers import make_key, make_token, ok, register
 from tests.anthropic_api.conftest import PROVIDER_KEY
-from tests.gateway.client import prompts_with_threads, CHAT, KEY, client_of, streaming
+from tests.gateway.client import CHAT, KEY, client_of, prompts_with_threads, streaming
 from tests.rig.anthropic_provider import Answer
 from tests.rig.provider import Cut, Gate, Reasoning, Status, ToolCall
 from tests.rig.responses_provider import event_stream, events_in

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from fastapi import Request
 
 from chatledger.api.internals import external_turn, parts_of
+from chatledger.domain.placement import Client
 from chatledger.domain.values import encode
 from chatledger.models.completion_reader import CompletionReader
 from chatledger.turns.external import start_external
@@ -12,6 +13,7 @@ from chatledger_services.gateway.v1.call import Call, whole_history
 from chatledger_services.gateway.v1.chat.api import ChatCompletions
 from chatledger_services.gateway.v1.client_request import ClientRequest
 from chatledger_services.gateway.v1.headers import HeaderRules
+from chatledger_services.gateway.v1.resent import resent
 from chatledger_services.gateway.v1.upstream import Upstream
 
 
@@ -34,7 +36,7 @@ async def proxy(chat, body):
     asked = ClientRequest(request, chat, encode(body), body)
     upstream = await Upstream.of(asked, chat.conversation.project)
     params = {name: value for name, value in body.items() if name != "messages"}
-    send = whole_history(upstream, body["messages"], params)
+    send = whole_history(upstream, Client("test"), resent(body["messages"]), params)
     call = Call(chat, send, upstream, CompletionReader, asked.raw)
     await call.start()
     return call

@@ -208,6 +208,8 @@ def test_a_conversation_is_found_replayed_exported_held_and_erased(
     console.confirm("Done")
     console.follow("Who read this")
     expect(console.page.locator("[data-label=Reader]").first).to_contain_text("admin")
+    done = console.page.locator("[data-label=Action]")
+    expect(done).to_contain_text(["Exported", "Exported", "Opened"])
     console.page.get_by_role("link", name=f"ada:{project}:1").first.click()
 
     console.button("Hold").click()

@@ -23,6 +23,7 @@ from chatledger.log.commit import Damaged
 from chatledger.log.erased_owners import erased_of
 from chatledger.support.files import atomic_write
 from chatledger.support.tasks import map_concurrently
+from chatledger.turns.threads import opened_in
 from chatledger.views.history.monitoring import aliased_to, quarantined
 from chatledger.views.history.queries import ConversationQuery
 from chatledger.views.runner.rebuild import OnProgress
@@ -103,6 +104,11 @@ class Export:
             theirs = frozenset([*map(str, aliased), *await erased_of(self._core.vault, user)])
             self._selection = replace(self._selection, aliased=theirs)
             self._reader = EventReader(self._core.log, self._selection, query.after)
+        if query.conversation is not None and owned is None:
+            log = self._core.log
+            threads = await opened_in(log, log.address(parse_conversation(query.conversation)))
+            self._selection = replace(self._selection, threads=frozenset(t.key for t in threads))
+            self._reader = EventReader(log, self._selection, query.after)
         if owned is None and user is not None and query.after is query.conversation is None:
             owned = await self._core.views.conversations_of(user)
         if owned is not None:
@@ -153,6 +159,7 @@ class Export:
         bounds, labels = [*map(ScoreBound.parse, query.scores)], check_labels(query.metadata)
         period = query.since, query.until
         which = ConversationQuery(query.project, None, *period, metadata=labels, removed=False)
+        which = replace(which, threads=query.conversation is not None)  # Only if one is named.
         keys = None if self._selection.key is None else [self._selection.key]
         if keys is None and (user := self._selection.user) is not None:
             theirs = await self._core.views.conversations_of(user)

@@ -57,6 +57,8 @@ class EventFilter:
     """False if nobody will look at the messages."""
     aliased: frozenset[str] = frozenset()
     """The ids of the user's conversations that are stored under another user's id, or erased."""
+    threads: frozenset[str] = frozenset()
+    """The keys of the threads of the conversation with `key`."""
     restates: bool = False
     """Whether a redaction gives all of its conversation's events again, as they now read."""
     bulk_deltas: bool = False
@@ -80,14 +82,17 @@ class EventFilter:
     def address(self, partition: int) -> Address | None:
         """The part of a partition that the server can pick out, unless all of it is wanted."""
         project = self.project if self.user is None else None  # Their profile is elsewhere.
-        if project is self.key is None:
+        key = None if self.threads else self.key
+        if project is key is None:
             return None
-        subject = f"chat.{partition}.{project or '*'}.{self.key or '*'}"
+        subject = f"chat.{partition}.{project or '*'}.{key or '*'}"
         return partition_address(partition)._replace(subject=subject)
 
     def has_subject(self, subject: str) -> bool:
         """Whether commits on this subject are worth opening."""
-        if self.key is not None and not subject.endswith(self.key):
+        if self.key is not None and not (
+            subject.endswith(self.key) or subject[-32:] in self.threads
+        ):
             return False
         project = subject.split(".")[2]
         if project == PROFILES and self.user is not None:  # Corrections are that user's data too.

@@ -28,6 +28,7 @@ from chatledger.domain.decide import Command, require_not_removed
 from chatledger.domain.deltas import CallMetadata, as_message
 from chatledger.domain.events import STATUS_OF, Status
 from chatledger.domain.ids import ConversationId, check_name, new_id, session_id
+from chatledger.domain.memory import undeleted
 from chatledger.domain.messages import (
     HistoryMessage,
     MessageLike,
@@ -258,6 +259,8 @@ class Chat:
         state = await self._parts.loader.whole_state(source)
         require_not_removed(state)
         path = state.path_to(require_message(state, state.head if at is None else at))
+        if not (path := undeleted(state.memory, path)):
+            raise InvalidInput(f"every message of {source} up to there has been deleted")
         forked = Chat(self._parts, target, self.actor)
         await forked._execute(Fork(source.key, path, state.slots))
         return forked

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from chatledger.analytics.export import Export, ExportQuery, ExportResult
-from chatledger.analytics.feed import Feed
+from chatledger.analytics.feed import Feed, OnErased
 from chatledger.analytics.formats import format_for
 from chatledger.analytics.reader import EventFilter, EventReader
 from chatledger.analytics.usage import (
@@ -24,9 +24,9 @@ from chatledger.api.chat import Chat
 from chatledger.api.projects import Projects
 from chatledger.api.status import LedgerStatus, read_status
 from chatledger.audit.auditor import export_evidence, verify_ledger, write_seal
-from chatledger.audit.bundle import ConversationFilter
 from chatledger.audit.reads import Read, ReadQuery
 from chatledger.audit.seal import Seal
+from chatledger.audit.selection import ConversationFilter
 from chatledger.custody.archiving import archive
 from chatledger.custody.backup import BackupManifest, back_up
 from chatledger.custody.receipts import (
@@ -454,14 +454,17 @@ class Ledger:
         types: Types = None,
         follow: bool = True,
         restart: bool = False,
+        on_erased: OnErased | None = None,
     ) -> Feed:
         """Every conversation's events, from where the feed of this name stopped.
 
         An event is done once the next is asked for, or an `async with` around the feed ends well.
-        `restart` goes back to the start of the log.
+        `restart` goes back to the start of the log. With `on_erased`, which is called with the key
+        of each erased conversation, the loop gets only its `types`, and a redacted conversation's
+        events come again. Without it, notices of erasure, redaction and damage pass every filter.
         """
         name, selection = check_name(name, "a feed's name"), EventFilter.of(project, types)
-        return Feed(self._parts, name, selection, follow=follow, restart=restart)
+        return Feed(self._parts, name, selection, on_erased, follow=follow, restart=restart)
 
     def reader(
         self, *, cursor: str | None = None, project: str | None = None, types: Types = None

@@ -9,11 +9,11 @@ from datetime import UTC, datetime
 from html import escape
 from pathlib import Path
 
-from chatledger.audit.bundle import ConversationFilter
 from chatledger.audit.bundle_reader import Bundle, BundledChat, open_bundle
 from chatledger.audit.narration import heading_of, prompt_heading, texts_of, texts_of_message
 from chatledger.audit.past import in_zone
 from chatledger.audit.prompts import RecordedPrompt
+from chatledger.audit.selection import ConversationFilter
 from chatledger.domain.attachments import attachment_of, part_with_data
 from chatledger.domain.ids import PROFILES, ConversationId, corrected_project
 from chatledger.domain.recorded import RecordedEvent

@@ -20,17 +20,19 @@ from chatledger.domain.ids import (
     parse_conversation,
     user_id,
 )
+from chatledger.domain.side_calls import said_aside
 from chatledger.errors import NotFound
 from chatledger.log.address import Address, partition_address
 from chatledger.log.commit import Commit, Damaged
 from chatledger.log.erased_owners import erased_of
 from chatledger.log.log import Log
+from chatledger.turns.threads import opened_in
 from chatledger.views.history.monitoring import aliased_to
 
 
 @dataclass(frozen=True, slots=True)
 class ConversationFilter:
-    """A conversation must meet every condition that is given. It is then taken whole."""
+    """A conversation must meet every condition that is given. It is taken whole, with its threads."""
 
     project: str | None = None
     user: str | None = None
@@ -104,8 +106,25 @@ async def select(core: Core, asked: ConversationFilter) -> tuple[list[Address], 
             owned = (await erased_of(core.vault, asked.user)).items()
             maybe_erased = [log.address_by_key(project, key) for key, project in owned]
     chosen = [each for each in found if await asked.admits(log, each, aliased)]
+    if asked.conversation or asked.since or asked.until:  # Any other choice has whole families.
+        chosen = await _with_families(core, chosen)
     erased = [each.key for each in maybe_erased if await asked.admitted_once(log, each)]
     return chosen, Selection(**asdict(asked), as_of=as_of, erased=sorted(erased))
+
+
+async def _with_families(core: Core, chosen: Sequence[Address]) -> list[Address]:
+    """The conversations with their parents and all those parents' threads, each parent first."""
+    log, families = core.log, dict[Address, None]()
+    for address in chosen:
+        head = await log.head(address)
+        if head and not head.is_tombstone and address not in families:
+            root = ConversationId.parse((await log.open(head)).conversation).root
+            for each in (root, *await opened_in(log, log.address(root))):
+                await core.views.require_whole(each)
+                if await log.head(log.address(each)):
+                    families[log.address(each)] = None
+        families[address] = None
+    return [*families]
 
 
 async def _undamaged(core: Core, selection: ConversationFilter) -> Sequence[Address]:
@@ -135,5 +154,5 @@ def _times(address: Address, commit: Commit) -> Iterator[datetime]:
     for event in commit.events:
         if isinstance(event, MessageAdded):
             yield event.created_at or commit.time
-        elif isinstance(event, TurnEnding) and event.message is not None:
+        elif (isinstance(event, TurnEnding) and event.message is not None) or said_aside(event):
             yield commit.time

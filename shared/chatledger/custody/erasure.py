@@ -36,6 +36,7 @@ from chatledger.domain.values import Json
 from chatledger.errors import Held, InvalidInput, Unavailable
 from chatledger.log.address import Address
 from chatledger.log.commit import Damaged, Record
+from chatledger.log.erased_owners import note_owners
 from chatledger.log.inventory import Inventory, take_inventory
 from chatledger.log.vault import Vault
 from chatledger.store.maintenance import MaintenanceRun
@@ -144,6 +145,7 @@ class Eraser:
             for start in range(0, len(targets), _CONVERSATIONS_PER_ORDER)
         ]
         erased: list[Erasure] = []
+        await note_owners(self._core.vault, conversations, user_key)
         with ExitStack() as leases:  # An order that waits its turn is not abandoned.
             for order in orders:
                 leases.enter_context(self._core.leases.hold(order.id))

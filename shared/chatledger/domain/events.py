@@ -300,7 +300,7 @@ class MemoryCleared(BaseEvent):
     """The model forgets every message so far. History keeps them."""
 
     type: Literal["memory.cleared"] = "memory.cleared"
-    reason: Literal["requested", "expired"] = "requested"
+    reason: Literal["requested", "expired", "compacted"] = "requested"
 
 
 class MessagesWithdrawn(BaseEvent):

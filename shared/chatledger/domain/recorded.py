@@ -6,6 +6,7 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from chatledger.domain.events import STATUS_OF, Event, Status
+from chatledger.domain.ids import key_of
 from chatledger.domain.values import Json
 
 _ALWAYS_IN_AN_ENDING = {"message": None, "usage": None, "reason": None}
@@ -28,6 +29,11 @@ class RecordedEvent(BaseModel):
     def of(cls, event: Event, conversation: str, version: int, time: datetime, actor: str) -> Self:
         """Put `event` in its envelope."""
         return cls(**envelope(event, conversation, version, time, actor))
+
+    @property
+    def key(self) -> str:
+        """Its conversation's key, which is all that a tombstone names."""
+        return key_of(self.conversation) if ":" in self.conversation else self.conversation
 
     @property
     def text(self) -> str:

@@ -18,6 +18,7 @@ from chatledger.domain.commands.agent_session import (
     latest_items,
     window_items,
 )
+from chatledger.domain.memory import undeleted
 from chatledger.domain.prompt.quotes import quotations_among, without_quotations
 from chatledger.domain.values import Json, storable
 from chatledger.domain.wire.responses import messages_of
@@ -99,11 +100,12 @@ async def _latest(chat: Chat, most: int | None) -> list[Json]:
     """The last `most` items since memory was cleared, or all, whatever the policy."""
     loader = parts_of(chat).loader
     memory = (await loader.state(chat.conversation)).memory
-    items = latest_items(memory.recent if memory.truncated else memory.entries, most)
+    held = memory.recent if memory.truncated else memory.entries
+    items = latest_items(undeleted(memory, held), most)
     if memory.truncated and len(items) != most:
         state = await loader.whole_state(chat.conversation)
         path, cleared = state.path_to(state.head), state.memory.cleared_through
-        items = latest_items([entry for entry in path if entry.id > cleared], most)
+        items = latest_items([each for each in undeleted(memory, path) if each.id > cleared], most)
     return await loader.with_attachments(chat.conversation, items)
 
 

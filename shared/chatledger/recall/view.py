@@ -14,6 +14,7 @@ from chatledger.domain.ids import (
     check_project,
     corrected_project,
     key_of,
+    parent_of,
 )
 from chatledger.domain.messages import text_of
 from chatledger.domain.values import encode
@@ -61,6 +62,8 @@ class RecallProjection(Projection):
 
     async def apply(self, commit: Commit, log: Log) -> None:
         """Note the commit's messages, withdrawals and changes to the profile."""
+        if parent_of(self.conversation):  # What a sub-agent or a title call says is no memory.
+            return
         for version, event in enumerate(commit.events, commit.first_version):
             match event.type:
                 case "message.added" | "turn.completed" | "turn.cancelled" | "turn.failed":

@@ -28,11 +28,11 @@ async def require_scope(
 async def require_conversation_scope(
     request: Request, named: ConversationId, *, produces: bool
 ) -> None:
-    """As `require_scope`. To a user's own token, what they have removed is not there."""
+    """As `require_scope`. To a user's own token, threads and removed chats are not there."""
     await require_scope(request, named.project, named.user, produces=produces)
-    if (
-        request.auth.is_browser
-        and (await parts_of(request.app.state.ledger).loader.state(named)).removed
+    if request.auth.is_browser and (
+        named.root != named
+        or (await parts_of(request.app.state.ledger).loader.state(named)).removed
     ):
         raise NotFound(f"there is no conversation {named}")
     await note_named(request, named)

@@ -11,7 +11,7 @@ from chatledger.domain.commands.writes import (
 )
 from chatledger.domain.decide import Decision
 from chatledger.domain.events import Forked, HeadMoved, MoveReason, StateSet
-from chatledger.domain.memory import index_of
+from chatledger.domain.memory import index_of, undeleted
 from chatledger.domain.state import Conversation, Entry
 from chatledger.domain.values import Json, clone
 from chatledger.errors import Conflict, InvalidInput
@@ -23,7 +23,7 @@ class Pop:
 
     def decide(self, decision: Decision) -> Json | None:
         require_idle(decision.state)
-        if not (entries := decision.state.memory.entries):
+        if not (entries := undeleted(decision.state.memory, decision.state.memory.entries)):
             return None
         move_head(decision, entries[-1].parent, "pop")
         message: Json = clone(entries[-1].message)
@@ -77,9 +77,9 @@ def question_above(state: Conversation, message_id: int) -> int:
     entries: Sequence[Entry] = state.memory.recent
     at = index_of(entries, message_id)
     entries = entries[: at + 1] if at < len(entries) and entries[at].id == message_id else ()
-    if all(entry.role != "user" for entry in entries):
+    if all(entry.role != "user" for entry in undeleted(state.memory, entries)):
         entries = state.path_to(message_id)
-    for entry in reversed(entries):
+    for entry in reversed(undeleted(state.memory, entries)):
         if entry.role == "user" and entry.id > state.memory.cleared_through:
             return entry.id
     raise InvalidInput(f"{state.id} remembers no question to answer again")

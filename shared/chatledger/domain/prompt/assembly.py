@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from chatledger.domain.alignment import normalise_entry, normalise_message
 from chatledger.domain.attachments import detached
 from chatledger.domain.events import RequestSource
-from chatledger.domain.memory import step_around
+from chatledger.domain.memory import step_around, undeleted
 from chatledger.domain.messages import has_content, text_of
 from chatledger.domain.placement import count_leading
 from chatledger.domain.projects import DEFAULT_TOKENS, Project
@@ -94,7 +94,8 @@ class PromptBuilder(Struct, frozen=True):
         if text is None and self.project.system_prompt:
             text = render(self.project.system_prompt, state.slots | self.variables)
         given = [SyntheticMessage(0, 0, {"role": "system", "content": text})] if text else []
-        return [fit(entry, ModelTarget()) for entry in (*given, *state.memory.preamble)]
+        stored = undeleted(state.memory, state.memory.preamble)
+        return [fit(entry, ModelTarget()) for entry in (*given, *stored)]
 
     def assemble(self, state: Conversation) -> Request:
         """The request that a model would get in `state`."""

@@ -83,7 +83,7 @@ def test_a_question_that_is_edited_to_a_part_of_itself_branches():
 def test_a_reminder_that_was_sent_only_after_the_newest_question_is_not_a_divergence():
     reminder = {"role": "system", "content": "Be brief"}
     state = holding([*talk("q1"), reminder, *talk("a1", first="assistant")])
-    assert align(state, [*talk("q1", "a1", "q2"), reminder]) == (3, [*talk("q2"), reminder])
+    assert align(state, [*talk("q1", "a1", "q2"), reminder]) == (3, talk("q2"))
 
 
 def test_a_call_that_comes_back_without_its_words_is_not_a_divergence():

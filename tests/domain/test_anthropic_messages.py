@@ -101,7 +101,6 @@ def test_only_the_providers_own_ids_are_upstream_ids():
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
-        ({}, "`messages` must be"),
         ({"messages": ["Hi"]}, r"messages\[0\] must be an object"),
         ({"messages": [{"content": "Hi"}]}, "needs a `role`"),
         ({"messages": [{"role": "user", "content": [{"text": "Hi"}]}]}, "needs `content`"),

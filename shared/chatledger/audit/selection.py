@@ -32,7 +32,7 @@ from chatledger.views.history.monitoring import aliased_to
 
 @dataclass(frozen=True, slots=True)
 class ConversationFilter:
-    """A conversation must meet every condition that is given. It is taken whole, with its threads."""
+    """A conversation must meet every given condition. It is taken whole, with its threads."""
 
     project: str | None = None
     user: str | None = None

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import chatledger
+from tests.rig.commands import SIGNING_KEY
 from tests.rig.provider import ScriptedProvider
 from tests.rig.servers import MariaDB, NatsServer, PostgreSQL, Redis
 
@@ -24,12 +25,20 @@ settings.load_profile("quick")
 
 
 @pytest.fixture(autouse=True)
-def clean_environment(monkeypatch, tmp_path):
+def clean_environment(monkeypatch, tmp_path, request):
     """Keep the developer's settings, `.env` and data dir out of every test."""
     for name in list(os.environ):
         if name.upper().startswith(("CHATLEDGER_", "OPENAI_")):
             monkeypatch.delenv(name)
+    if {"nats_server", "nats_url"} & {*request.fixturenames}:  # One's own NATS needs a key.
+        monkeypatch.setenv("CHATLEDGER_SIGNING_KEY", SIGNING_KEY)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def no_signing_key(clean_environment, monkeypatch):
+    """None, even on `nats_url`. The variable is empty, so that commands are given none either."""
+    monkeypatch.setenv("CHATLEDGER_SIGNING_KEY", "")
 
 
 @pytest.fixture(scope="session", autouse=True)

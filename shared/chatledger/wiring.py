@@ -112,6 +112,8 @@ async def open_parts(
         keyring = await Keyring.open(vault, settings)
         log = Log(connection, settings, layout, keyring)
         await log.signers.load(layout)
+        if serving:
+            log.signers.require_key()
         connection.retry_for = RETRY_FOR_SECONDS
         database = Database(database_url(settings), keyring)
         providers = Providers(settings, provider)

@@ -24,13 +24,22 @@ from tests.rig.waiting import eventually_sync
 
 PROGRAM = Path(sys.executable).with_name("chatledger")
 SECONDS = 60
+SIGNING_KEY = "the-signing-key-of-the-tests-on-loopback"
+
+
+def environment(env):
+    """This process's and `env`, with the signing key that one's own NATS needs."""
+    merged = os.environ | (env or {})
+    if merged.get("CHATLEDGER_NATS_URL") and "CHATLEDGER_SIGNING_KEY_FILE" not in merged:
+        merged.setdefault("CHATLEDGER_SIGNING_KEY", SIGNING_KEY)
+    return merged
 
 
 def run(*arguments, env=None, stdin="", code=0):
     """Run a command to its end. It must exit with `code`, unless that is None."""
     done = subprocess.run(
         [PROGRAM, *map(str, arguments)],
-        env=os.environ | (env or {}),
+        env=environment(env),
         input=stdin,
         capture_output=True,
         encoding="utf-8",
@@ -46,7 +55,7 @@ class Command:
 
     def __init__(self, *arguments, env=None):
         self.arguments = [str(argument) for argument in arguments]
-        self.env = os.environ | (env or {})
+        self.env = environment(env)
         self.process = None
         self._folder = tempfile.TemporaryDirectory(prefix="chatledger-command-")
 

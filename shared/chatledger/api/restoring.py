@@ -43,7 +43,7 @@ from chatledger.log.commit import Record
 from chatledger.log.encryption import KEYS, MASTERS, unlock
 from chatledger.log.log import Log
 from chatledger.log.restore import BackupRecord, begin_restore, end_restore, publish_all
-from chatledger.log.signers import ROSTER, require_key_not_retired
+from chatledger.log.signers import ROSTER, require_key_to_restore
 from chatledger.log.vault import item_subject
 from chatledger.settings import Settings, load_settings
 from chatledger.support.tasks import until_all_end
@@ -97,7 +97,7 @@ async def restore(
         masters = vault.get(item_subject(*MASTERS))
         await unlock(settings, decode(masters.body) if masters else None)
         roster = vault.get(item_subject(*ROSTER))
-        require_key_not_retired(settings, roster.body if roster else None)
+        require_key_to_restore(settings, roster.body if roster else None)
 
         settings = settings.model_copy(update={"partitions": partitions})
         connection = await open_connection(settings, stack)

@@ -1,8 +1,7 @@
 """This process's signing key, and the roster of public keys whose signatures the ledger accepts.
 
-The roster is in the vault, and no private key is. It is closed if all processes share a key: that
-key signs it, so nobody else can add to it. It is open if each machine has its own key, since a new
-machine must be able to join. Each data dir pins a copy, which a change to the vault cannot reach.
+The roster is in the vault, and no private key is. The ledger's key signs it, so nobody else can
+add to it. Each data dir pins a copy, which a change to the vault cannot reach.
 """
 
 import os
@@ -29,6 +28,11 @@ EXPOSED_KEY = ("signing", "seal")
 
 _KEY_FILE = "signing.key"
 _PIN_FILE = "signers.json"
+_NO_KEY = (
+    "with your own NATS, every service and every command that signs needs the same signing key. "
+    "Give this process the ledger's, or if it has none yet, make one and keep it: "
+    "export CHATLEDGER_SIGNING_KEY=$(openssl rand -hex 32)"
+)
 
 
 class Roster(msgspec.Struct, frozen=True):
@@ -41,7 +45,7 @@ class Roster(msgspec.Struct, frozen=True):
     retired: dict[str, dict[str, int]] = {}
     """Keys that count only up to these sequences: the exposed one, and any that was replaced."""
     signer: str | None = None
-    """The shared key that has closed the roster. An open one has none."""
+    """The key that has closed the roster. None until a process with the ledger's key starts."""
     signature: str | None = None
 
     def is_closed_by(self, key: Signer | None) -> bool:
@@ -72,22 +76,22 @@ class Signers:
         self._settings = settings
         self._data_dir = settings.data_dir.expanduser()
         self._is_embedded = settings.nats_url is None
-        is_given = bool(settings.signing_key or settings.signing_key_file)
-        self._is_shared = self._is_embedded or is_given
-        self._key: Signer | None = None
+        self._key = _read_key(settings) if _has_key(settings) else None
         self.roster = Roster("", {})
 
     async def load(self, layout: LogLayout) -> None:
-        """Read the roster. Create it if there is none, and close it if the key is shared."""
-        key = self._own_key() if self._is_shared else self._existing_key()
+        """Read the roster. Create it if there is none, and close it if no key has yet."""
+        key, is_shared = self._key, _is_key_shared(self._settings)
         while True:
             stored, revision = await self._stored()
             is_same_log = self.roster.epoch == layout.epoch
             pinned = self.roster if is_same_log else self._pinned(layout.epoch)
             roster = _reconcile(pinned, stored, key) or await self._first_roster(layout)
-            may_close = self._is_embedded or (self._is_shared and roster.signer is None)
+            may_close = self._is_embedded or (is_shared and roster.signer is None)
             if may_close and not roster.is_closed_by(key) and not roster.has_retired(key):
-                roster = self._with_own_key(roster)
+                roster = self._closed(
+                    roster if roster.signer else await self._retired(roster, layout)
+                )
             elif roster == stored or (stored is not None and stored.signer is not None):
                 break
             try:
@@ -100,30 +104,30 @@ class Signers:
         with suppress(Unavailable):
             await self._vault.delete(*EXPOSED_KEY)
 
+    def require_key(self) -> Signer:
+        """This process's key. One that only lies in its data dir must be on a closed roster."""
+        key = self._key
+        is_accepted = key and self.roster.signer and key.public_key in self.roster.keys
+        if key is None or not (is_accepted or _is_key_shared(self._settings)):
+            raise Misconfigured(_NO_KEY)
+        return key
+
     async def signer(self) -> Signer:
-        """This process's key, once the other processes are sure to accept it."""
-        while True:
-            key, (stored, revision) = self._existing_key(), await self._stored()
-            self._pin(roster := _reconcile(self.roster, stored, key) or self.roster)
-            is_listed = key is not None and key.public_key in roster.keys
-            if key and is_listed and (roster.signer is not None or roster == stored):
-                return key
-            if roster.signer is not None:
-                raise Misconfigured(
-                    "this process lacks the key that signs the ledger's erasures and seals: "
-                    "give it the services' CHATLEDGER_SIGNING_KEY. To replace that key, run "
-                    "`chatledger rotate-key --signing`"
-                )
-            await self._store(self._with_own_key(roster), revision)
+        """This process's key, if the other processes accept it."""
+        roster, key = await self.refresh(), self.require_key()
+        if key.public_key not in roster.keys:
+            raise Misconfigured(
+                "this process lacks the key that signs the ledger's erasures and seals: "
+                "give it the services' CHATLEDGER_SIGNING_KEY. To replace that key, run "
+                "`chatledger rotate-key --signing`"
+            )
+        return key
 
     async def retire_others(self, layout: LogLayout) -> str:
         """From now on accept only this process's key. Returns its public half."""
-        if not self._is_shared or self._key is None:
-            raise Misconfigured("set CHATLEDGER_SIGNING_KEY to the new key first")
-        roster, ends = await self.refresh(), await self._ends(layout)
-        others = dict.fromkeys(set(roster.keys) - {self._key.public_key}, ends)
-        await self._replace(replace(roster, keys=[], retired=roster.retired | others))
-        return self._key.public_key
+        key = self.require_key()
+        await self._replace(await self._retired(await self.refresh(), layout))
+        return key.public_key
 
     async def restart(self, layout: LogLayout) -> None:
         """Make the roster anew after a restore, which has checked and renumbered every message."""
@@ -139,7 +143,7 @@ class Signers:
         await self._vault.delete(*EXPOSED_KEY)
 
     async def refresh(self) -> Roster:
-        """The roster, with the keys of machines that have joined since it was last read."""
+        """The roster, with any key that has taken over since it was last read."""
         stored, _ = await self._stored()
         self._pin(_reconcile(self.roster, stored, self._key) or self.roster)
         return self.roster
@@ -155,11 +159,6 @@ class Signers:
         known = trusted | ({self._key.public_key} if self._key else set())
         is_closed = signer_of("signers", msgspec.to_builtins(roster)) in known
         return known | {*roster.keys, *roster.retired} if is_closed else known
-
-    def is_unproven(self, signer: str | None) -> bool:
-        """Whether nothing but NATS says that this key is one of the ledger's."""
-        own = self._key.public_key if self._key else None
-        return self.roster.signer is None and signer not in (None, own)
 
     async def check(self, record: Record, kind: SignedKind, signer: str | None, seq: int) -> None:
         """Raise `Damaged` unless the ledger itself wrote this tombstone or redaction's marker."""
@@ -190,25 +189,21 @@ class Signers:
         return Roster(layout.epoch, ends, retired=dict.fromkeys(keys, ends))
 
     async def _replace(self, roster: Roster) -> None:
-        roster = self._with_own_key(roster)
+        roster = self._closed(roster)
         while not await self._store(roster, (await self._stored())[1]):
             pass
         self._pin(roster)
 
-    def _with_own_key(self, roster: Roster) -> Roster:
-        key = self._own_key()
-        keys = sorted({*roster.keys, key.public_key})
-        roster = replace(roster, keys=keys, signer=None, signature=None)
-        return key.sign_fields("signers", roster) if self._is_shared else roster
+    async def _retired(self, roster: Roster, layout: LogLayout) -> Roster:
+        """The roster, on which the other keys count only for what they have signed so far."""
+        others = set(roster.keys) - {self.require_key().public_key}
+        retired = roster.retired | dict.fromkeys(others, await self._ends(layout))
+        return replace(roster, keys=[], retired=retired)
 
-    def _own_key(self) -> Signer:
-        """The configured key, or else the one in the key file, which is generated once."""
-        self._key = self._key or _read_key(self._settings)
-        return self._key
-
-    def _existing_key(self) -> Signer | None:
-        """A machine that only reads and chats needs no key, nor a data dir to keep one in."""
-        return self._own_key() if _has_key(self._settings) else self._key
+    def _closed(self, roster: Roster) -> Roster:
+        assert self._key is not None
+        keys = sorted({*roster.keys, self._key.public_key})
+        return self._key.sign_fields("signers", replace(roster, keys=keys))
 
     def _pinned(self, epoch: str) -> Roster | None:
         roster = _read_pin(self._settings)
@@ -228,10 +223,11 @@ class Signers:
                 file.write(encode(roster))
 
 
-def require_key_not_retired(settings: Settings, backed_up: bytes | None) -> None:
-    """Refuse to restore with a key that the backup's roster, or this machine's, has retired."""
-    rosters = _decoded(backed_up or b""), _read_pin(settings)
-    key = _read_key(settings) if _has_key(settings) else None
+def require_key_to_restore(settings: Settings, backed_up: bytes | None) -> None:
+    """Refuse no key, and one that the backup's roster, or this machine's, has retired."""
+    if not _has_key(settings):
+        raise Misconfigured(_NO_KEY)
+    rosters, key = (_decoded(backed_up or b""), _read_pin(settings)), _read_key(settings)
     if any(roster and roster.has_retired(key) for roster in rosters):
         where = "CHATLEDGER_SIGNING_KEY" if settings.signing_key else _key_file(settings)
         raise Misconfigured(
@@ -262,7 +258,7 @@ def _reconcile(pinned: Roster | None, stored: Roster | None, key: Signer | None)
         return stored
     if pinned.signer is not None and stored.signer is None:  # A closed roster never reopens.
         return pinned
-    if stored.signer is None:  # Only keys can be added to an open one.
+    if stored.signer is None:  # In release 0.2.0, each machine added a key of its own.
         joined = set(stored.keys) - pinned.retired.keys()
         return replace(pinned, keys=sorted({*pinned.keys, *joined}))
     return replace(stored, unsigned_through=pinned.unsigned_through)
@@ -272,11 +268,18 @@ def _key_file(settings: Settings) -> Path:
     return (settings.signing_key_file or settings.data_dir / _KEY_FILE).expanduser()
 
 
+def _is_key_shared(settings: Settings) -> bool:
+    """Whether every process has this key: it is configured, or they all have one data dir."""
+    return bool(settings.signing_key or settings.signing_key_file) or settings.nats_url is None
+
+
 def _has_key(settings: Settings) -> bool:
-    return bool(settings.signing_key) or os.access(_key_file(settings), os.R_OK)
+    """A machine that only reads and chats needs no key, nor a data dir to keep one in."""
+    return _is_key_shared(settings) or os.access(_key_file(settings), os.R_OK)
 
 
 def _read_key(settings: Settings) -> Signer:
+    """The configured key, or else the one in the key file, which is generated once."""
     if settings.signing_key is not None:
         return Signer.from_secret(settings.signing_key.get_secret_value(), "CHATLEDGER_SIGNING_KEY")
     if settings.signing_key_file is None:

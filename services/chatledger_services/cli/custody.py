@@ -1,12 +1,19 @@
-"""The commands `erase`, `redact`, `hold`, `release`, `holds`, `archive` and `rotate-key`."""
+"""The commands that erase, redact, give receipts, hold, archive and rotate keys."""
 
 import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, BadParameter, Option, confirm, prompt
+from typer import BadParameter, Option, confirm, prompt
 
-from chatledger_services.cli.options import AsJson, OneConversation, WholeUser, as_text, with_ledger
+from chatledger_services.cli.options import (
+    AsJson,
+    Conversation,
+    OneConversation,
+    WholeUser,
+    as_text,
+    with_ledger,
+)
 from chatledger_services.cli.terminal import pluralise, print_error, print_json, progress_bar, say
 
 if TYPE_CHECKING:
@@ -43,12 +50,12 @@ def erase(
         print_json(receipt)
         return
     for each in receipt.conversations:
-        say(f"{each.key}  {each.project}  {pluralise(each.commits or 0, 'commit')}")
+        say(f"{each.id or each.key}  {each.project}  {pluralise(each.commits or 0, 'commit')}")
     say(_summary(receipt))
 
 
 def redact(
-    conversation: Annotated[str, Argument(metavar="ID", callback=as_text)],
+    conversation: Conversation,
     text: Annotated[
         str | None,
         Option(
@@ -83,6 +90,16 @@ def redact(
         f"redacted {pluralise(events, 'event')}, with {pluralise(messages, 'message')}, "
         f"at {receipt.time:%Y-%m-%dT%H:%M:%SZ} as {receipt.actor}"
     )
+
+
+def receipt(
+    conversation: Conversation,
+    redaction: Annotated[
+        str | None, Option(metavar="R", help="A redaction's id.  [default: the latest]")
+    ] = None,
+) -> None:
+    """Print the signed receipt of a conversation's erasure or redaction again, as JSON."""
+    print_json(with_ledger(lambda ledger: ledger.receipt(conversation, redaction=redaction)))
 
 
 def hold(

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import msgspec
 
 from chatledger.core import Core
-from chatledger.custody.orders import ErasedConversation, is_marker_of, unfinished
+from chatledger.custody.orders import ErasedConversation, being_redacted, is_marker_of, unfinished
 from chatledger.domain.ids import ConversationId
 from chatledger.domain.values import Json
 from chatledger.errors import Conflict, InvalidInput, NotFound
@@ -35,6 +35,8 @@ class Erasure:
     archives: int | None
     usage: list[Json] = field(default_factory=list)
     """The totals by day and model that stay, so that a restore with this receipt keeps them."""
+    id: str | None = None
+    """Only a dry run names the conversation."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,10 +69,19 @@ class RedactionReceipt:
     versions: list[int]
     """The events that held the text."""
     messages: list[int]
-    quoted_in: list[str]
-    """The keys of the conversations whose requests had recalled it."""
+    quoted_in: list[str] | None
+    """The keys of the conversations that had recalled it. None in a receipt issued again."""
     signer: str | None = None
     signature: str | None = None
+
+    @classmethod
+    def of(cls, marker: Commit, quoted_in: list[str] | None) -> Self:
+        """The receipt, not yet signed, of the redaction that appended this commit."""
+        event, conversation = marker.events[0], ConversationId.parse(marker.conversation)
+        assert event.type == "conversation.redacted"
+        act = event.redaction, marker.time, marker.actor, event.reason
+        place = conversation.key, conversation.project, marker.first_version
+        return cls(*act, *place, event.versions, event.messages, quoted_in)
 
 
 class _SavedReceipt(msgspec.Struct):
@@ -114,6 +125,23 @@ async def reissue_receipt(core: Core, conversation: ConversationId) -> ErasureRe
     erased = Erasure(conversation.key, conversation.project, None, None, None, usage_on(tombstone))
     receipt = ErasureReceipt(tombstone.time, tombstone.actor, False, [erased])
     return (await log.signers.signer()).sign_fields("receipt", receipt)
+
+
+async def find_receipt(
+    core: Core, conversation: ConversationId, redaction: str | None
+) -> ErasureReceipt | RedactionReceipt:
+    """Sign a receipt for the erasure, or if there was none, for this redaction or the latest."""
+    log, address = core.log, core.log.address(conversation)
+    if await log.tombstone(address):
+        return await reissue_receipt(core, conversation)
+    commits = readable_commits(log, address)
+    markers = [each async for each in commits if each.events[0].type == "conversation.redacted"]
+    if not (found := [each for each in markers if not redaction or is_marker_of(each, redaction)]):
+        which = "such redaction" if redaction else "erasure or redaction"
+        raise NotFound(f"{conversation} has had no {which}")
+    if conversation.key in await being_redacted(core.vault):
+        raise Conflict(f"a redaction in {conversation} has not finished yet")
+    return (await log.signers.signer()).sign_fields("receipt", RedactionReceipt.of(found[-1], None))
 
 
 def erased_in_receipt(

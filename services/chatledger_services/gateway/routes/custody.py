@@ -63,9 +63,11 @@ async def erase_conversation(
 
 
 @router.get(f"{CONVERSATION}/receipt")
-async def read_receipt(ledger: LedgerDep, chat: ChatDep) -> ErasureReceipt:
-    """A signed receipt for the conversation's erasure, however long ago that was."""
-    return await ledger.erasure_receipt(chat.id)
+async def read_receipt(
+    ledger: LedgerDep, chat: ChatDep, redaction: str | None = None
+) -> ErasureReceipt | RedactionReceipt:
+    """A signed receipt for the conversation's erasure, or else for this redaction or the latest."""
+    return await ledger.receipt(chat.id, redaction=redaction)
 
 
 @router.delete("/api/users/{user:path}")

@@ -12,6 +12,7 @@ from chatledger.core import Core
 from chatledger.custody.erasure import Eraser
 from chatledger.custody.holds import HoldRegister
 from chatledger.custody.redaction import Redactor
+from chatledger.custody.restore_list import update_list
 from chatledger.custody.retention import Retention
 from chatledger.domain.ids import PROJECTS
 from chatledger.domain.prompt.strategies import Strategy
@@ -87,6 +88,12 @@ class Parts(Core):
         self.continuations = Continuations(self.views, self.loader, self.log.keyring)
         self.issued_ids = IssuedIds(self.views, self.loader)
 
+    def start_service(self) -> None:
+        """Do what every service must: have the signing key, and keep its restore list complete."""
+        self.log.signers.require_key()
+        seconds = min(2, self.settings.lease_seconds / 5)
+        self.tasks.spawn(repeat(self.log.connection, "list", lambda _: update_list(self), seconds))
+
 
 @asynccontextmanager
 async def open_parts(
@@ -112,8 +119,6 @@ async def open_parts(
         keyring = await Keyring.open(vault, settings)
         log = Log(connection, settings, layout, keyring)
         await log.signers.load(layout)
-        if serving:
-            log.signers.require_key()
         connection.retry_for = RETRY_FOR_SECONDS
         database = Database(database_url(settings), keyring)
         providers = Providers(settings, provider)
@@ -194,6 +199,7 @@ async def open_parts(
         tasks.spawn(parts.trimmer.keep_trimming(settings.lease_seconds))
         # A program on the embedded log may be the only process there is, so it does every job.
         if (serving or settings.nats_url is None) and not restoring:
+            parts.start_service()
             _start_maintenance(parts, reaper)
         yield parts
 

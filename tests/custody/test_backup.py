@@ -8,12 +8,11 @@ import chatledger
 from chatledger import restore
 from chatledger.api import restoring
 from chatledger.custody import backup
-from chatledger.custody.restore_list import read_list
 from chatledger.domain.ids import admin_record
 from chatledger.errors import Conflict, Erased, InvalidInput, Misconfigured
 from chatledger.log.encryption import KEYS
 from chatledger.settings import load_settings
-from tests.custody.traces import MARKER, Crash, crash_at, everything, files_holding, talk
+from tests.custody.traces import MARKER, Crash, crash_at, everything, files_holding, read_list, talk
 
 LIST = ".chatledger/erasures.jsonl"
 

@@ -52,7 +52,8 @@ def test_hold_archive_backup_erase_and_restore_by_the_receipt(monkeypatch):
     monkeypatch.setenv("CHATLEDGER_ENCRYPTION_KEY", MASTER)
     assert "--no-erasures" in call("restore", "all.zip", code=2).stderr
     restored = call("restore", "all.zip", "--erasures", "receipt.json", "--data-dir", "new")
-    assert restored.stdout == "restored 3 commits, and left out 1 erased conversation\n"
+    assert restored.stdout.startswith("restored 3 commits, and left out 1 erased conversation\n")
+    assert "the lists do not say how recent they are" in restored.stdout
 
 
 async def test_holding_and_erasing_over_http(nats_url):

@@ -9,11 +9,10 @@ from chatledger import restore
 from chatledger.access.authenticator import Authenticator
 from chatledger.access.grant import ADMIN, Unauthorized
 from chatledger.custody.holds import HoldRegister
-from chatledger.custody.restore_list import read_list
 from chatledger.domain.values import encode
 from chatledger.errors import Erased, Held, InvalidInput, Misconfigured, Unavailable
 from tests.custody.test_backup import LIST, elsewhere
-from tests.custody.traces import Crash, crash_at
+from tests.custody.traces import Crash, crash_at, read_list
 from tests.rig.waiting import eventually
 
 PASSWORD = "correct horse"
@@ -92,6 +91,7 @@ async def test_keys_accounts_and_passwords_that_were_ended_stay_dead(clear):
 async def test_a_key_is_revoked_even_if_the_list_cannot_be_written(clear):
     authority = Authenticator(clear)
     key = await authority.keys.create("a", ["producer"], None, by=ADMIN)
+    Path(LIST).unlink(missing_ok=True)
     Path(LIST).mkdir()
     with pytest.raises(Unavailable, match="a restore would undo it"):
         await authority.keys.revoke(key["id"], by=ADMIN)

@@ -7,11 +7,11 @@ import pytest
 import chatledger
 from chatledger.custody import erasure, shredder
 from chatledger.custody.erasure import Eraser
-from chatledger.custody.restore_list import erasure_list, read_list
+from chatledger.custody.restore_list import erasure_list
 from chatledger.errors import Unavailable
 from chatledger.log import secure_delete as shred
 from chatledger.log.connection import Refused
-from tests.custody.traces import MARKER, Crash, crash_at, files_holding, talk
+from tests.custody.traces import MARKER, Crash, crash_at, files_holding, read_list, talk
 from tests.rig.waiting import eventually
 
 STEPS = [

@@ -4,6 +4,7 @@ import gzip
 from contextlib import suppress
 from pathlib import Path
 
+from chatledger.custody.restore_list import read_lists
 from tests.custody.s2 import COMPRESSED, unpack_block
 
 MARKER = "xq7-zebra-marker"
@@ -54,3 +55,7 @@ async def talk(chat, text=MARKER):
 async def everything(chat):
     events = [event.model_dump() async for event in chat.events()]
     return events, (await chat.history(branch="all")).items, (await chat.window()).messages
+
+
+def read_list(path):
+    return read_lists(Path(path))[0]

@@ -50,6 +50,9 @@ def restore(
     no_erasures: Annotated[
         bool, Option("--no-erasures", help="Nothing was erased, held or revoked since.")
     ] = False,
+    signing_key: Annotated[
+        Path | None, Option(metavar="FILE", help="The old ledger's signing.key, to go on with.")
+    ] = None,
     partitions: Partitions = None,
 ) -> None:
     """Fill an empty ledger from a backup, and repeat the later erasures, holds and revocations."""
@@ -66,6 +69,7 @@ def restore(
                 erasures=erasures or [],
                 settings=settings,
                 partitions=partitions,
+                signing_key_file=signing_key,
                 actor=actor,
                 on_progress=advance,
             )
@@ -76,6 +80,13 @@ def restore(
         say(f"repeated {pluralise(done.holds, 'hold')} and {pluralise(done.revoked, 'revocation')}")
     for name in done.locked:
         say(f"{name} changed password since: set one with `chatledger accounts password {name}`")
+    if erasures:
+        time = done.listed_until and f"{done.listed_until:%Y-%m-%dT%H:%M:%SZ}"
+        recency = f"are complete up to {time}" if time else "do not say how recent they are"
+        say(f"the lists {recency}: repeat any later erasure, redaction, hold or revocation")
+    if done.new_public_key:
+        say(f"the ledger has a new signing key, whose public key is {done.new_public_key}")
+        say("whoever pinned the old one will reject it: to keep that, set CHATLEDGER_SIGNING_KEY")
 
 
 def move(
@@ -98,6 +109,8 @@ def move(
         f"moved and verified {pluralise(done.conversations, 'conversation')}, "
         f"now in {pluralise(done.partitions, 'partition')}, and deleted the old store"
     )
+    if done.archive_url:
+        say(f"the archives are in {done.archive_url}: keep it, and let every service reach it")
     if done.feeds_resumed:
         say(
             f"{pluralise(done.feeds_resumed, 'feed')} had read everything, and will go on from here"

@@ -9,8 +9,8 @@ longer retention periods are in force before retention can run. A shorter period
 
 import asyncio
 from collections.abc import Collection, Sequence
-from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass, field
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
@@ -29,9 +29,8 @@ from chatledger.custody.restore_list import (
     RetentionSet,
     UsageKept,
     add_to_list,
-    erasure_list,
     password_stamp,
-    read_list,
+    read_lists,
 )
 from chatledger.domain.events import ConversationErased, DailyUsage
 from chatledger.domain.ids import check_name, project_record
@@ -43,7 +42,7 @@ from chatledger.log.commit import Record
 from chatledger.log.encryption import KEYS, MASTERS, unlock
 from chatledger.log.log import Log
 from chatledger.log.restore import BackupRecord, begin_restore, end_restore, publish_all
-from chatledger.log.signers import ROSTER, require_key_to_restore
+from chatledger.log.signers import ROSTER, take_key
 from chatledger.log.vault import item_subject
 from chatledger.settings import Settings, load_settings
 from chatledger.support.tasks import until_all_end
@@ -59,14 +58,18 @@ class RestoreResult:
 
     commits: int
     erased: int
-    holds: int = 0
+    holds: int
     """How many holds were placed or released again."""
-    revoked: int = 0
+    revoked: int
     """How many API keys and accounts were left out."""
-    locked: list[str] = field(default_factory=list)
+    locked: list[str]
     """The accounts that need a new password, since the one in the backup had been replaced."""
-    ends: list[int] = field(default_factory=list)
+    ends: list[int]
     """The last sequence of each partition that came from the backup."""
+    listed_until: datetime | None
+    """The lists were complete up to this time, if one is from the backup's ledger and says so."""
+    new_public_key: str | None
+    """The key that signs from now on, if the backup's ledger did not have it."""
 
 
 async def restore(
@@ -75,16 +78,18 @@ async def restore(
     erasures: Sequence[str | Path],
     settings: Settings | None = None,
     partitions: int | None = None,
+    signing_key_file: str | Path | None = None,
     actor: str = "library",
     on_progress: OnProgress | None = None,
 ) -> RestoreResult:
     """Restore a backup, and repeat the erasures, holds and revocations in these lists or receipts.
 
     Nothing is written until all is checked. If it is interrupted, run it again.
-    `partitions` may be a multiple of the backup's number.
+    `partitions` may be a multiple of the backup's number. `signing_key_file` is the old ledger's
+    `signing.key`, which is copied into the new data dir.
     """
     settings, actor = settings or load_settings(), check_name(actor, "actor", allow="/")
-    entries = {each for path in erasures for each in read_list(Path(path))}
+    entries, complete = read_lists(*map(Path, erasures))
     async with AsyncExitStack() as stack:
         backup = await asyncio.to_thread(stack.enter_context, reading_backup(Path(file)))
         partitions = require_multiple(partitions, backup.manifest.partitions)
@@ -97,12 +102,12 @@ async def restore(
         masters = vault.get(item_subject(*MASTERS))
         await unlock(settings, decode(masters.body) if masters else None)
         roster = vault.get(item_subject(*ROSTER))
-        require_key_to_restore(settings, roster.body if roster else None)
+        new_key = take_key(settings, roster.body if roster else b"", signing_key_file)
+        listed_until = complete.get(decode(roster.body)["epoch"]) if roster else None
 
         settings = settings.model_copy(update={"partitions": partitions})
         connection = await open_connection(settings, stack)
         log = Log(connection, settings, await begin_restore(connection, settings))
-        await _carry_list_forward(settings, entries)
         await publish_all(connection, list(vault.values()))
         commits = await _fill(log, backup, {each.key for each in listed}, on_progress)
         ends = [await log.end(partition) for partition in log.partitions]
@@ -113,6 +118,7 @@ async def restore(
         parts = await stack.enter_async_context(
             open_parts(settings, None, {}, {}, serving=False, restoring=True)
         )
+        await add_to_list(parts, *entries)  # The next restore will need them too.
         await parts.redactor.repeat(entries)
         holds = await parts.holds.repeat(entries)
         for project, days in _retention_since(entries, backup.manifest.time).items():
@@ -122,7 +128,9 @@ async def restore(
         details = {"commits": commits, "erased": len(listed), "holds": holds, "revoked": revoked}
         made = backup.manifest.time.isoformat()
         await parts.record_act(actor, "ledger.restored", details | {"backup_time": made})
-    return RestoreResult(**details, locked=locked, ends=ends)
+    return RestoreResult(
+        **details, locked=locked, ends=ends, listed_until=listed_until, new_public_key=new_key
+    )
 
 
 def require_multiple(wanted: int | None, partitions: int) -> int:
@@ -142,7 +150,7 @@ def _require_no_ignored_list(
     data_dirs = settings.data_dir, load_settings().data_dir, Path(".chatledger")
     folders = (*data_dirs, file.parent, Path())
     for path in (settings.erasure_list, *(each.expanduser() / FILE_NAME for each in folders)):
-        unknown = read_list(path).difference(known) if path and path.is_file() else ()
+        unknown = read_lists(path)[0].difference(known) if path and path.is_file() else ()
         others = (each for each in unknown if not isinstance(each, UsageKept | RetentionSet))
         if any(others) or _retention_since(unknown, made):
             raise InvalidInput(
@@ -203,13 +211,6 @@ def _repeat_revocations(
 def _items(vault: dict[str, BackupRecord], kind: str) -> dict[str, Json]:
     ours = (copy for subject, copy in vault.items() if subject.startswith(f"chatvault.{kind}."))
     return {copy.subject: decode(copy.body) for copy in ours}
-
-
-async def _carry_list_forward(settings: Settings, entries: set[RestoreListEntry]) -> None:
-    """The next restore will need them too."""
-    with suppress(InvalidInput):  # There may be no list here yet.
-        entries = entries - read_list(erasure_list(settings))
-    await add_to_list(settings, *sorted(entries, key=repr))
 
 
 async def _fill(

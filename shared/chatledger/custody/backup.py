@@ -19,6 +19,7 @@ import msgspec
 
 from chatledger.core import Core
 from chatledger.custody.orders import ErasedConversation
+from chatledger.custody.restore_list import BATCHES
 from chatledger.domain.attachments import hash_of
 from chatledger.domain.ids import new_id
 from chatledger.domain.values import encode
@@ -57,6 +58,7 @@ class BackupManifest(msgspec.Struct, frozen=True, kw_only=True):
     """How many records, blobs and archives the log named, and could not give."""
     erased: list[ErasedConversation]
     """The conversations whose tombstones it holds."""
+    archives: int = 0
     forged: int = 0
     """How many tombstones were left out, because the ledger had not written them."""
 
@@ -139,8 +141,8 @@ async def write_backup(log: Log, path: Path, on_progress: OnProgress | None) -> 
 
 
 def _is_backed_up(item: Record) -> bool:
-    """Not secrets, an exposed key that an older process made again, or the unchecked roster."""
-    apart = item_subject(*EXPOSED_KEY), item_subject(*ROSTER)
+    """Not secrets, an exposed key that was made again, the unchecked roster, or the list."""
+    apart = item_subject(*EXPOSED_KEY), item_subject(*ROSTER), item_subject(BATCHES, BATCHES)
     return not is_secret(item.subject) and item.subject not in apart
 
 
@@ -190,6 +192,7 @@ class _Copier:
             members=len(self._zip.filelist),
             missing=self._missing + sum(gap.last - gap.seq + 1 for gap in self._skipped),
             erased=self._erased,
+            archives=sum(name.startswith("archives/") for name in self._zip.namelist()),
             forged=self._forged,
         )
 

@@ -1,29 +1,39 @@
 """The list that a restore takes: the erasures, holds and revocations that no backup may undo.
 
-It is a file of JSON lines beside the ledger, which each process adds to as it acts.
+Whoever acts adds a batch of entries to the vault. Each service copies the batches to a file of JSON
+lines, which outlives NATS, and ends that file with the time up to which it is complete.
 """
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
-from datetime import datetime
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, BinaryIO
 
 import msgspec
+from msgspec.structs import replace
 
+from chatledger.core import Core
 from chatledger.custody.orders import ErasedConversation, RedactionOrder
 from chatledger.custody.receipts import erased_in_receipt, is_redaction_receipt, read_lines
 from chatledger.domain.events import DailyUsage
 from chatledger.domain.holds import Hold
-from chatledger.domain.ids import key_of
+from chatledger.domain.ids import key_of, new_id
 from chatledger.domain.values import Json, encode
 from chatledger.errors import LedgerError, Unavailable
+from chatledger.log.address import VAULT_STREAM
+from chatledger.log.signing import signer_of
+from chatledger.log.vault import VaultItem
 from chatledger.settings import Settings
 from chatledger.support.files import LockFile, make_data_dir
 
 FILE_NAME = "erasures.jsonl"
+BATCHES = "listed"
+"""The kind of the batches in the vault."""
+_BATCH_BYTES = 64 * 2**10
+_END_BYTES = 256
 
 
 class ListedHold(msgspec.Struct, frozen=True, tag="hold.placed"):
@@ -89,6 +99,15 @@ class UsageKept(msgspec.Struct, frozen=True, tag="usage.kept"):
         return [*map(DailyUsage.model_validate, self.usage)]
 
 
+class ListEnd(msgspec.Struct, frozen=True, tag="list.complete"):
+    """The lines before this one hold all that the log with this `epoch` listed up to `time`."""
+
+    time: Annotated[datetime, msgspec.Meta(tz=True)]
+    epoch: str
+    last_batch: tuple[int, str] | None
+    """Its sequence and hash. A restored or damaged vault has another batch at that sequence."""
+
+
 _Tagged = (
     ListedHold
     | ListedRelease
@@ -101,6 +120,8 @@ _Tagged = (
     | RedactionOrder
 )
 RestoreListEntry = ErasedConversation | _Tagged
+_Destructive = ErasedConversation | RedactionOrder
+"""A batch that has one of these must be signed, since a restore would carry it out."""
 
 
 def password_stamp(account: Json) -> str:
@@ -113,48 +134,114 @@ def erasure_list(settings: Settings) -> Path:
     return settings.erasure_list or make_data_dir(settings.data_dir) / FILE_NAME
 
 
-async def add_to_list(settings: Settings, *entries: RestoreListEntry) -> None:
-    """Append durably. An entry may be listed twice."""
+async def add_to_list(core: Core, *entries: RestoreListEntry) -> None:
+    """List the entries durably, for every service and here. An entry may be listed twice."""
+    batches, size = dict[int, list[RestoreListEntry]](), 0
+    for entry in entries:
+        size += len(encode(entry))
+        batches.setdefault(size // _BATCH_BYTES, []).append(entry)
+    for batch in batches.values():
+        value = {"id": new_id(), "entries": msgspec.to_builtins(batch)}
+        if any(isinstance(each, _Destructive) for each in batch):
+            value = (await core.log.signers.signer()).sign_json("list", value)
+        await core.vault.add(BATCHES, value)
     if entries:
-        await asyncio.to_thread(_append, erasure_list(settings), entries)
+        await update_list(core)
+
+
+async def update_list(core: Core) -> None:
+    """Copy the batches that this machine's file lacks, and note up to when it is complete."""
+    path, is_written = erasure_list(core.settings), False
+    while not is_written:
+        now = datetime.now(UTC).replace(microsecond=0)
+        last, known = await asyncio.to_thread(_last_copied, path), list[bytes]()
+        batches = [each async for each in core.vault.items(BATCHES, last[0] - 1)] if last else []
+        if not batches or _place(batches[0]) != last:  # The file is new to this vault.
+            batches = [each async for each in core.vault.items(BATCHES)]
+            known = (await asyncio.to_thread(path.read_bytes)).splitlines() if batches else []
+        new = (each for each in batches if _place(each) != last)
+        lines = {encode(entry) for batch in new for entry in await _admitted(core, batch)}
+        end = ListEnd(now, core.log.layout.epoch, _place(batches[-1]) if batches else None)
+        lacking = sorted(lines.difference(known))
+        is_written = await asyncio.to_thread(_extend, path, last, lacking, end)
 
 
 @asynccontextmanager
-async def revoking(settings: Settings, entry: RestoreListEntry) -> AsyncIterator[None]:
+async def revoking(core: Core, entry: RestoreListEntry) -> AsyncIterator[None]:
     """List a revocation, and then let the block make it. It is made even if the list fails."""
     try:
-        await add_to_list(settings, entry)
+        await add_to_list(core, entry)
     except LedgerError as error:
         yield
         raise Unavailable(f"it is done, but a restore would undo it: {error}") from None
     yield
 
 
-def read_list(path: Path) -> set[RestoreListEntry]:
-    """The entries in a list, or the conversations in receipts, one to a line."""
-    return read_lines(path, _entries_in, "erasure, hold or revocation")
+def read_lists(*paths: Path) -> tuple[set[RestoreListEntry], dict[str, datetime]]:
+    """The entries in lists or receipts, and for each log's epoch, up to when they are complete."""
+    what = "erasure, hold or revocation"
+    lines = {each for path in paths for each in read_lines(path, _entries_in, what)}
+    ends = sorted((each.time, each.epoch) for each in lines if isinstance(each, ListEnd))
+    entries = {each for each in lines if not isinstance(each, ListEnd)}
+    return entries, {epoch: time for time, epoch in ends}
 
 
-def _append(path: Path, entries: Iterable[RestoreListEntry]) -> None:
+def _place(batch: VaultItem) -> tuple[int, str]:
+    return batch.revision, key_of(encode(batch.value).decode())
+
+
+async def _admitted(core: Core, batch: VaultItem) -> list[RestoreListEntry | ListEnd]:
+    """The entries of a batch, or none if the ledger cannot have written it."""
+    with suppress(LookupError, TypeError, ValueError):
+        entries = [entry for each in batch.value["entries"] for entry in _entries_in(each)]
+        signer, signers = signer_of("list", batch.value), core.log.signers
+        is_harmless = not any(isinstance(each, _Destructive | ListEnd) for each in entries)
+        if is_harmless or (signer and await signers.admits(signer, VAULT_STREAM, batch.revision)):
+            return entries
+    return []
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[tuple[BinaryIO, ListEnd | None]]:
+    """The file, positioned at its end, and its last line if that says how complete it is."""
     try:
-        with path.open("a+b") as file, LockFile(path) as lock, lock.exclusive():
-            size = file.seek(0, os.SEEK_END)
-            torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
-            file.write(b"\n" * bool(torn) + b"".join(encode(each) + b"\n" for each in entries))
-            file.flush()
-            os.fsync(file.fileno())
+        path.touch()
+        with LockFile(path) as lock, lock.exclusive(), path.open("r+b") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _END_BYTES))
+            line, end = b"".join(file.readlines()[-1:]), None
+            with suppress(ValueError):
+                end = msgspec.json.decode(line, type=ListEnd)
+            yield file, end if line == encode(end) + b"\n" else None
     except OSError as error:
         raise Unavailable(f"cannot add to the list of erasures: {error}") from None
 
 
-def _entries_in(value: Json) -> Iterable[RestoreListEntry]:
+def _last_copied(path: Path) -> tuple[int, str] | None:
+    with _locked(path) as (_, end):
+        return end.last_batch if end else None
+
+
+def _extend(path: Path, after: tuple[int, str] | None, lines: list[bytes], end: ListEnd) -> bool:
+    """Append durably. False if another process has changed the file since it ended `after`."""
+    with _locked(path) as (file, old):
+        if (old.last_batch if old else None) != after:
+            return False
+        if old and replace(old, time=end.time) == end:  # An idle list must not grow.
+            file.seek(-len(encode(old)) - 1, os.SEEK_END)
+            file.write(encode(end) + b"\n")
+            return True
+        torn = (size := file.tell()) and os.pread(file.fileno(), 1, size - 1) != b"\n"
+        file.write(b"\n" * bool(torn) + b"\n".join([*lines, encode(end), b""]))
+        file.flush()
+        os.fsync(file.fileno())
+        return True
+
+
+def _entries_in(value: Json) -> Iterable[RestoreListEntry | ListEnd]:
     if is_redaction_receipt(value):  # Its `project` and `key` would read as an erasure.
         raise ValueError(f"a redaction's receipt cannot repeat it, so give {FILE_NAME}")
     if "conversations" in value:
         erased, listed = erased_in_receipt(value), value["conversations"] + value.get("resumed", [])
         totals = (msgspec.convert(each, UsageKept) for each in listed if each.get("usage"))
         return [*erased, *totals]
-    entry: RestoreListEntry = msgspec.convert(
-        value, _Tagged if "type" in value else ErasedConversation
-    )
-    return [entry]
+    return [msgspec.convert(value, _Tagged | ListEnd if "type" in value else ErasedConversation)]

@@ -23,7 +23,9 @@ class Segments:
     """The files, on a path or at any fsspec URL."""
 
     def __init__(self, settings: Settings) -> None:
-        self.home = settings.archive_url or str(settings.data_dir.absolute() / "archive")
+        self.home = settings.archive_url or str(
+            settings.data_dir.expanduser().absolute() / "archive"
+        )
 
     @staticmethod
     def location(given: str) -> str:

@@ -26,7 +26,7 @@ ROSTER = ("signers", "signers")
 EXPOSED_KEY = ("signing", "seal")
 """Where release 0.1.0 kept its private key, and so gave it to every backup."""
 
-_KEY_FILE = "signing.key"
+KEY_FILE = "signing.key"
 _PIN_FILE = "signers.json"
 _NO_KEY = (
     "with your own NATS, every service and every command that signs needs the same signing key. "
@@ -139,7 +139,9 @@ class Signers:
         if pinned is not None:  # The backup may be from before a key was retired.
             retired = first.retired | dict.fromkeys(pinned.barred & {*first.keys}, ends)
             first = replace(first, keys=sorted({*first.keys} - pinned.barred), retired=retired)
-        await self._replace(first)
+        await self._replace(
+            first if stored and stored.signer else await self._retired(first, layout)
+        )
         await self._vault.delete(*EXPOSED_KEY)
 
     async def refresh(self) -> Roster:
@@ -196,7 +198,7 @@ class Signers:
 
     async def _retired(self, roster: Roster, layout: LogLayout) -> Roster:
         """The roster, on which the other keys count only for what they have signed so far."""
-        others = set(roster.keys) - {self.require_key().public_key}
+        others = set(roster.keys) - {self._key and self._key.public_key}
         retired = roster.retired | dict.fromkeys(others, await self._ends(layout))
         return replace(roster, keys=[], retired=retired)
 
@@ -223,17 +225,32 @@ class Signers:
                 file.write(encode(roster))
 
 
-def require_key_to_restore(settings: Settings, backed_up: bytes | None) -> None:
-    """Refuse no key, and one that the backup's roster, or this machine's, has retired."""
-    if not _has_key(settings):
+def take_key(settings: Settings, backed_up: bytes, file: str | Path | None) -> str | None:
+    """Choose the key for a restore: the one in `file`, which is copied, or else the settings'.
+
+    Returns its public half if the `backed_up` roster lacks it. A retired key is refused.
+    """
+    if not (file or _has_key(settings)):
         raise Misconfigured(_NO_KEY)
-    rosters, key = (_decoded(backed_up or b""), _read_pin(settings)), _read_key(settings)
-    if any(roster and roster.has_retired(key) for roster in rosters):
-        where = "CHATLEDGER_SIGNING_KEY" if settings.signing_key else _key_file(settings)
+    own = "CHATLEDGER_SIGNING_KEY" if settings.signing_key else _key_file(settings)
+    try:
+        secret = Path(file).read_text("utf-8-sig", "replace") if file else ""
+    except OSError as error:
+        raise InvalidInput(f"cannot read {file}: {error.strerror}") from None
+    key = Signer.from_secret(secret, str(file)) if file else _read_key(settings)
+    old = _decoded(backed_up)
+    if any(roster and roster.has_retired(key) for roster in (old, _read_pin(settings))):
         raise Misconfigured(
-            f"the signing key in {where} has been retired: "
+            f"the signing key in {file or own} has been retired: "
             "set CHATLEDGER_SIGNING_KEY to the key that replaced it, or to a new one"
         )
+    if isinstance(own, Path) and not own.exists():
+        make_data_dir(settings.data_dir)
+        with atomic_write(own) as copy:
+            copy.write(secret.encode())
+    if _read_key(settings).public_key != key.public_key:
+        raise Misconfigured(f"{own} holds another signing key than {file}: remove one of them")
+    return None if old and key.public_key in old.keys else key.public_key
 
 
 def _decoded(roster: bytes) -> Roster | None:
@@ -265,7 +282,7 @@ def _reconcile(pinned: Roster | None, stored: Roster | None, key: Signer | None)
 
 
 def _key_file(settings: Settings) -> Path:
-    return (settings.signing_key_file or settings.data_dir / _KEY_FILE).expanduser()
+    return (settings.signing_key_file or settings.data_dir / KEY_FILE).expanduser()
 
 
 def _is_key_shared(settings: Settings) -> bool:
@@ -280,7 +297,7 @@ def _has_key(settings: Settings) -> bool:
 
 def _read_key(settings: Settings) -> Signer:
     """The configured key, or else the one in the key file, which is generated once."""
-    if settings.signing_key is not None:
+    if settings.signing_key:
         return Signer.from_secret(settings.signing_key.get_secret_value(), "CHATLEDGER_SIGNING_KEY")
     if settings.signing_key_file is None:
         make_data_dir(settings.data_dir)

@@ -15,7 +15,7 @@ from chatledger.domain.values import Json, canonical, decode
 from chatledger.errors import Misconfigured
 from chatledger.log.commit import CommitBody, PortableRecord, Position, Record, write_body
 
-SignaturePurpose = Literal["order", "receipt", "signers"]
+SignaturePurpose = Literal["list", "order", "receipt", "signers"]
 """What is signed for one purpose is worthless for another."""
 
 SignedKind = Literal["tombstone", "redaction"]

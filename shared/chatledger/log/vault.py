@@ -54,11 +54,20 @@ class Vault:
         await self._connection.publish(_notices(kind))
         return True
 
-    async def items(self, kind: str) -> AsyncGenerator[VaultItem]:
-        """Every item of a kind. One that is being replaced may come twice, the newer last."""
+    async def add(self, kind: str, value: Json) -> None:
+        """Append to a kind whose items have no names, and are never replaced."""
+        deadline = asyncio.get_running_loop().time() + RETRY_FOR_SECONDS
+        address, data = _address(kind, kind), encode(value)
+        while True:
+            after = last.seq if (last := await last_record(self._connection, address)) else 0
+            if await append(self._connection, address, after, new_id(), data, deadline):
+                return
+
+    async def items(self, kind: str, after: int = 0) -> AsyncGenerator[VaultItem]:
+        """A kind's items past a revision. One that is being replaced may come twice, newer last."""
         address = Address(0, VAULT_STREAM, f"chatvault.{kind}.*")
         if last := await last_record(self._connection, address):
-            async for page in self._scanner.pages(address, 0, last.seq):
+            async for page in self._scanner.pages(address, after, last.seq, few=after > 0):
                 for record in page:
                     yield VaultItem(decode(record.body), record.seq)
 

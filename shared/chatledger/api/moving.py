@@ -4,6 +4,7 @@ The old store waits in the data dir's `moving` folder until the new ledger has b
 """
 
 import asyncio
+import re
 import shutil
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -23,8 +24,10 @@ from chatledger.custody.restore_list import erasure_list
 from chatledger.embedded.data_dir import embedded_ledger, forget_external_log, note_external_log
 from chatledger.errors import Conflict, InvalidInput, LedgerError, Misconfigured, Quarantined
 from chatledger.log.address import VAULT_STREAM
+from chatledger.log.archive import Segments
 from chatledger.log.log import Log
 from chatledger.log.restore import require_restore_complete
+from chatledger.log.signers import KEY_FILE
 from chatledger.log.streams import last_sequence
 from chatledger.settings import Settings, load_settings
 from chatledger.support.files import LockFile, atomic_write
@@ -34,6 +37,7 @@ from chatledger.wiring import Parts, open_parts
 
 _STORE = ("views.db", "views.db-wal", "views.db-shm", "nats")
 _BACKUP, _PROGRESS = "ledger.zip", "notes.json"
+_USER_INFO = re.compile("(?<=://).*@")
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +52,8 @@ class MoveResult:
     """The named feeds that had read everything, and go on from `cursor`."""
     feeds_restarted: int
     """The others, which start from the first event."""
+    archive_url: str | None
+    """Where the archives are now, if there are any."""
 
 
 class _Progress(msgspec.Struct):
@@ -56,6 +62,7 @@ class _Progress(msgspec.Struct):
     seal: Seal
     feeds: dict[str, bool]
     """Whether each feed, by its key, had read everything."""
+    archives: int = 0
     ends: list[int] | None = None
     """Where the restore left each partition, once it is complete."""
 
@@ -85,20 +92,23 @@ async def move(
         with _locked(source):
             shutil.rmtree(staging, ignore_errors=True)
             staging.mkdir(mode=0o700)
-        await _copy(source, staging, partitions, on_progress)
+        await _copy(source, target, staging, partitions, on_progress)
         _set_aside(source, staging)
     elif not (staging / _PROGRESS).exists():
         raise InvalidInput(f"{source.data_dir} holds no embedded ledger to move")
     progress = msgspec.json.decode((staging / _PROGRESS).read_bytes(), type=_Progress)
+    _require_archives_can_leave(source, target, progress)
 
     if progress.ends is None:
         lists = [path for path in map(erasure_list, (source, target)) if path.exists()]
+        is_key_given = target.signing_key or target.signing_key_file
         try:
             restored = await restore(
                 staging / _BACKUP,
                 erasures=lists,
                 settings=target,
                 partitions=partitions,
+                signing_key_file=None if is_key_given else source.data_dir / KEY_FILE,
                 actor=actor,
                 on_progress=on_progress,
             )
@@ -119,8 +129,24 @@ async def move(
             if await cursors.get(key) == [None]:  # It may have read on since an interruption.
                 await cursors.put(key, cursor.encode())
     await asyncio.to_thread(_delete, source, target, staging)
-    restarted = len(progress.feeds) - len(resumed)
-    return MoveResult(len(progress.seal.heads), len(progress.ends), cursor, len(resumed), restarted)
+    feeds = len(resumed), len(progress.feeds) - len(resumed)
+    archives = _USER_INFO.sub("", Segments(target).home) if progress.archives else None
+    return MoveResult(len(progress.seal.heads), len(progress.ends), cursor, *feeds, archives)
+
+
+def _require_archives_can_leave(source: Settings, target: Settings, progress: _Progress) -> None:
+    """An archive is the only copy of its text, so it must not stay in the folder that is left."""
+    if progress.archives and _archives_within(target, source.data_dir):
+        raise Misconfigured(
+            f"the ledger has archives, which would stay behind in {source.data_dir}: set "
+            "CHATLEDGER_ARCHIVE_URL to a folder or URL that every service can reach, and run "
+            "`chatledger move` again to copy them there. Nothing was deleted"
+        )
+
+
+def _archives_within(settings: Settings, folder: Path) -> bool:
+    home = Segments(settings).home.removeprefix("file://")
+    return "://" not in home and Path(home).expanduser().resolve().is_relative_to(folder.resolve())
 
 
 def _source_settings(folder: Path, target: Settings) -> Settings:
@@ -146,7 +172,11 @@ async def _opened(settings: Settings) -> AsyncIterator[Parts]:
 
 
 async def _copy(
-    source: Settings, staging: Path, partitions: int | None, on_progress: OnProgress | None
+    source: Settings,
+    target: Settings,
+    staging: Path,
+    partitions: int | None,
+    on_progress: OnProgress | None,
 ) -> None:
     try:
         async with _opened(source) as parts, parts.trimmer.all_settled():
@@ -154,11 +184,11 @@ async def _copy(
             require_multiple(partitions, log.layout.partitions)
             before = await _lengths(log)
             await _verify(parts, None, "Nothing was moved", on_progress)
-            await write_backup(log, staging / _BACKUP, on_progress)
+            made = await write_backup(log, staging / _BACKUP, on_progress)
             (await parts.store.losses.inspect()).require_none("nothing was moved")
-            progress = _Progress(
-                await make_seal(log, await log.signers.signer(), None), await _feeds(log)
-            )
+            seal = await make_seal(log, await log.signers.signer(), None)
+            progress = _Progress(seal, await _feeds(log), made.archives)
+            _require_archives_can_leave(source, target, progress)
             if await _lengths(log) != before:
                 raise Conflict("the ledger was written to during the move: stop chatledger first")
     except BaseException:
@@ -236,9 +266,7 @@ def _rename_store(old: Path, new: Path) -> None:
 def _delete(source: Settings, target: Settings, staging: Path) -> None:
     """Delete every file with text that the new ledger does not use, also behind a link."""
     obsolete = [staging / name for name in (*_STORE, _BACKUP)]
-    archive = source.data_dir / "archive"
-    in_use = (target.archive_url or str(target.data_dir / "archive")).removeprefix("file://")
-    if not Path(in_use).expanduser().resolve().is_relative_to(archive.resolve()):
+    if not _archives_within(target, archive := source.data_dir / "archive"):
         obsolete.append(archive)
     for path in map(Path.resolve, obsolete):
         if path.is_dir():

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
 from chatledger import Settings, connect
+from chatledger.api.internals import parts_of
 
 logger = logging.getLogger(__name__)
 
@@ -17,6 +18,7 @@ async def serve_consumers(
 ) -> None:
     """Consume until cancelled. With an `address`, also answer health checks and scrapes there."""
     async with connect(settings, actor="consumer") as ledger, AsyncExitStack() as stack:
+        parts_of(ledger).start_service()
         names = ledger.view_names(views)
         details: dict[str, object] = {"views": names, "partitions": partitions or "all"}
         if address:

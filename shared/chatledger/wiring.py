@@ -15,6 +15,7 @@ from chatledger.core import Core
 from chatledger.custody.erasure import Eraser
 from chatledger.custody.holds import HoldRegister
 from chatledger.custody.redaction import Redactor
+from chatledger.custody.restore_list import update_list
 from chatledger.custody.retention import Retention
 from chatledger.domain.ids import PROJECTS
 from chatledger.domain.prompt.strategies import Strategy
@@ -94,6 +95,12 @@ class Parts(Core):
         self.retention = Retention(self, self.holds, self.eraser)
         self.read_log = ReadLog(self)
         self.issued_ids = IssuedIds(self.views, self.loader)
+
+    def start_service(self) -> None:
+        """Do what every service must: have the signing key, and keep its restore list complete."""
+        self.log.signers.require_key()
+        seconds = min(2, self.settings.lease_seconds / 5)
+        self.tasks.spawn(repeat(self.log.connection, "list", lambda _: update_list(self), seconds))
 
 
 @asynccontextmanager
@@ -208,6 +215,7 @@ async def open_parts(
         tasks.spawn(parts.trimmer.keep_trimming(settings.lease_seconds))
         # A program on the embedded log may be the only process there is, so it does every job.
         if (serving or settings.nats_url is None) and not restoring:
+            parts.start_service()
             _start_maintenance(parts, reaper)
         yield parts
 

@@ -31,7 +31,8 @@ def exported(tmp_path_factory):
         async with chatledger.connect(nats_url=url, data_dir=folder) as ledger:
             for text in ("tea", LARGE, "no tea"):
                 await ledger.conversation(CHAT).add(text)
-        async with chatledger.connect(nats_url=url, data_dir=folder, encryption_key=MASTER) as it:
+        keys = {"encryption_key": MASTER, "signing_key": "s" * 32}
+        async with chatledger.connect(nats_url=url, data_dir=folder, **keys) as it:
             secret = it.conversation("bob:bank:secret")
             for text in (LARGE, "PIN"):
                 await secret.add(text)

@@ -1,6 +1,5 @@
 """Only the ledger can erase. Each test writes to its own NATS server, past the ledger."""
 
-import stat
 from base64 import b64decode
 from datetime import UTC, datetime
 from pathlib import Path
@@ -56,7 +55,7 @@ async def stored_messages(ledger, chat):
 
 
 async def enrol(ledger, signer):
-    """What a new machine does to an open roster, and so what anyone on NATS can do."""
+    """What anyone on NATS can do to the roster."""
     value, revision = await ledger._parts.vault.get(*ROSTER)
     keys = [*value["keys"], signer.public_key]
     await ledger._parts.vault.put(*ROSTER, value | {"keys": keys}, revision)
@@ -134,53 +133,21 @@ async def test_an_order_that_the_ledger_did_not_sign_is_not_carried_out(ledger):
     assert await stored_messages(ledger, chats["kept"]) == 3
 
 
-@pytest.mark.parametrize("key", [None, SHARED], ids=["own-keys", "shared-key"])
-async def test_no_change_to_the_vault_makes_a_new_tombstone_an_old_one(nats_url, key):
-    async with chatledger.connect(nats_url=nats_url, signing_key=key) as ledger:
+async def test_no_change_to_the_vault_makes_a_new_tombstone_an_old_one(nats_url):
+    async with chatledger.connect(nats_url=nats_url) as ledger:
         (chat,) = (await talked(ledger, "1")).values()
         seal = await ledger.seal("seal.json")
         await forge(nats_url, chat)
         await ledger._parts.vault.delete(*ROSTER)
     # A new machine can only take the ledger for one that is being upgraded. The seal knows better.
-    async with chatledger.connect(nats_url=nats_url, signing_key=key, data_dir="new") as ledger:
+    async with chatledger.connect(nats_url=nats_url, data_dir="new") as ledger:
         assert "forged tombstone" in str((await ledger.verify(seal=seal)).problems)
-    async with chatledger.connect(nats_url=nats_url, signing_key=key) as ledger:
+    async with chatledger.connect(nats_url=nats_url) as ledger:
         assert "forged tombstone" in causes((await ledger.verify()).problems)[chat.id]
 
 
-async def test_machines_that_set_nothing_accept_each_others_erasures_but_not_of_what_is_held(
-    ledger, nats_url
-):
-    chats = await talked(ledger, "gone", "held")
-    await ledger.hold(chats["held"].id)
-    seal = await ledger.seal("seal.json")
-    async with chatledger.connect(nats_url=nats_url, data_dir="other") as other:
-        receipt = await other.erase(chats["gone"].id)
-        assert (await other.verify(seal=seal)).problems == []
-    (unvouched,) = (await ledger.verify(seal=seal)).problems
-    assert receipt.signer in unvouched.cause
-    verdict = await ledger.verify(seal=seal, public_key=f"{seal.public_key},{receipt.signer}")
-    assert (verdict.problems, await stored_messages(ledger, chats["gone"])) == ([], 0)
-
-    await enrol(ledger, STRANGER)
-    await forge(nats_url, chats["held"], signed_by(STRANGER))
-    assert "under hold" in causes((await ledger.verify(seal=seal)).problems)[chats["held"].id]
-    assert await stored_messages(ledger, chats["held"]) == 3
-
-
-@pytest.mark.parametrize("held", [{"project": "shop"}, {"user": "ada"}])
-async def test_a_key_that_enrolled_itself_erases_nothing_under_a_wider_hold(ledger, nats_url, held):
-    await ledger.hold(**held, in_advance=True)
-    chat = (await talked(ledger, "later"))["later"]
-    await ledger.catch_up()
-    await enrol(ledger, STRANGER)
-    await forge(nats_url, chat, signed_by(STRANGER))
-    assert "under hold" in causes((await ledger.verify()).problems)[chat.id]
-    assert await stored_messages(ledger, chat) == 3
-
-
 @pytest.mark.parametrize("closes", [False, True], ids=["joined", "closed"])
-async def test_a_seal_trusts_no_key_that_enrolled_itself(ledger, nats_url, closes):
+async def test_a_key_that_enrolled_itself_erases_nothing(ledger, nats_url, closes):
     chat = (await talked(ledger, "sealed"))["sealed"]
     seal = await ledger.seal("seal.json")
     await enrol(ledger, STRANGER)
@@ -188,31 +155,11 @@ async def test_a_seal_trusts_no_key_that_enrolled_itself(ledger, nats_url, close
         roster, revision = await ledger._parts.vault.get(*ROSTER)
         await ledger._parts.vault.put(*ROSTER, STRANGER.sign_json("signers", roster), revision)
     await forge(nats_url, chat, signed_by(STRANGER))
-    (problem,) = (await ledger.verify(seal=seal)).problems
-    assert STRANGER.public_key in problem.cause
-
-
-async def test_a_shared_key_closes_the_roster_and_keeps_what_was_signed_before(ledger, nats_url):
-    chats = await talked(ledger, "before", "after", "forged")
-    seal = await ledger.seal("seal.json")
-    await ledger.erase(chats["before"].id)
-    shared = {"nats_url": nats_url, "signing_key_file": "shared.key"}
-    async with (
-        chatledger.connect(**shared, data_dir="one") as one,
-        chatledger.connect(**shared, data_dir="two") as two,
-    ):
-        async with chatledger.connect(nats_url=nats_url, data_dir="keyless") as keyless:
-            with pytest.raises(Misconfigured, match="CHATLEDGER_SIGNING_KEY"):
-                await keyless.erase(chats["after"].id)
-        receipt = await one.erase(chats["after"].id)
-        assert (await two.verify(seal=seal)).problems == []
-        both = f"{seal.public_key},{receipt.signer}"
-        assert (await ledger.verify(seal=seal, public_key=both)).problems == []
-
-        await enrol(one, STRANGER)
-        await forge(nats_url, chats["forged"], signed_by(STRANGER))
-        assert causes((await two.verify()).problems).keys() == {chats["forged"].id}
-    assert stat.S_IMODE(Path("shared.key").stat().st_mode) == 0o600
+    assert "forged tombstone" in causes((await ledger.verify()).problems)[chat.id]
+    assert await stored_messages(ledger, chat) == 3
+    async with chatledger.connect(nats_url=nats_url, signing_key="", data_dir="new") as keyless:
+        verdict = await keyless.verify(seal=seal, public_key=seal.public_key)
+        assert STRANGER.public_key in str(verdict.problems)
 
 
 async def test_a_retired_key_signs_nothing_more_also_after_a_restore(nats_url):

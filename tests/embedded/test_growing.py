@@ -44,6 +44,7 @@ async def test_the_documented_move_to_a_cluster_and_postgresql(postgresql):
             "CHATLEDGER_NATS_URL": cluster.url,
             "CHATLEDGER_DATABASE_URL": postgresql.new_database(),
             "CHATLEDGER_DATA_DIR": "new",
+            "CHATLEDGER_SIGNING_KEY": "",  # `move` takes the old one along.
         }
         said = run("move", ".chatledger", "--partitions", 8, env=env).stdout
 
@@ -81,7 +82,7 @@ async def test_an_interrupted_move_is_run_again(nats_url, monkeypatch, step):
         await old.conversation("bob:shop:1").add(f"my password is {MARKER}")
         await old.redact("bob:shop:1", text=MARKER, reason="pasted")
         redacted = await texts(old.conversation("bob:shop:1"))
-    settings = load_settings(nats_url=nats_url, encryption_key=MASTER)
+    settings = load_settings(nats_url=nats_url, encryption_key=MASTER, archive_url="cold")
     crash_at(monkeypatch, moving, step, after=step == "_verify")
     with pytest.raises(Crash):
         await move(settings=settings, partitions=8)
@@ -98,6 +99,7 @@ async def test_an_interrupted_move_is_run_again(nats_url, monkeypatch, step):
         await move(settings=settings)
 
 
+@pytest.mark.usefixtures("no_signing_key")
 async def test_a_retired_signing_key_stays_retired_in_its_folder_and_after_a_move(nats_url):
     new_key = "n" * 32
     async with chatledger.connect() as old:
@@ -117,6 +119,7 @@ async def test_a_retired_signing_key_stays_retired_in_its_folder_and_after_a_mov
 
 
 @pytest.mark.parametrize("backup", ["before", "after"])
+@pytest.mark.usefixtures("no_signing_key")
 async def test_a_restore_takes_no_retired_signing_key_back(nats_url, backup):
     new_key, folder = "n" * 32, load_settings().data_dir
     async with chatledger.connect() as old:

@@ -44,7 +44,9 @@ def conversations(
             limit=limit,
             cursor=cursor,
         )
-        await record_read(ledger, "conversations", (key_of(each["id"]) for each in page.items))
+        await record_read(
+            ledger, "conversations", (key_of(e["parent"] or e["id"]) for e in page.items)
+        )
         return page
 
     page = with_ledger(read)

@@ -82,7 +82,7 @@ def replay(
 
     async def show_logged(ledger: "Ledger") -> None:
         if named.project not in (ADMIN_EVENTS, PROJECTS):
-            await record_read(ledger, "replay", [named.key])
+            await record_read(ledger, "replay", [named.root.key])
         await show(ledger.record(source))
 
     with_ledger(show_logged)

@@ -94,7 +94,7 @@ class Accounts:
         account = await self.require(name)
         new = {"password": await self._hash(password)}
         replaced = PasswordChanged(password_stamp(account))
-        async with revoking(self._parts.settings, replaced):
+        async with revoking(self._parts, replaced):
             await self._vault_cache.change(account["name"], lambda old: old | new)
             await self._record_change(account, by)
         return account | new
@@ -107,7 +107,7 @@ class Accounts:
 
     async def remove(self, account: Json, *, by: str) -> None:
         """Shred its name and its password's hash."""
-        async with revoking(self._parts.settings, AccountRemoved(account["id"])):
+        async with revoking(self._parts, AccountRemoved(account["id"])):
             await self._vault_cache.remove(account["name"])
             await self._record_change(account, by, removed=True)
 
@@ -168,7 +168,7 @@ class Ownership:
         """Take a project from its account, and from that account's keys, for the operator."""
         if (name := (await self._vault_cache.fresh(project) or {}).get("account")) is None:
             raise NotFound(f"no account owns a project named {project[:80]!r}")
-        async with revoking(self._parts.settings, ProjectReleased(project)):
+        async with revoking(self._parts, ProjectReleased(project)):
             await self._accounts.set_owns(name, project, owns=False)
             await self._vault_cache.change(project, lambda _: {})
             await self._parts.record_act(by, "account.changed", {"released": project})

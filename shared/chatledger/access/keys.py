@@ -158,7 +158,7 @@ class Keys:
                 await vault.put(_USES, key_id, {"id": key_id, "at": _now()}, revision)
 
     async def _end(self, item: Json, actor: str) -> None:
-        async with revoking(self._parts.settings, KeyRevoked(item["id"])):
+        async with revoking(self._parts, KeyRevoked(item["id"])):
             await self._vault_cache.remove(item["id"])
             await self._parts.record_act(actor, "key.revoked", _for_the_log(item))
         await self._parts.vault.delete(_USES, item["id"])

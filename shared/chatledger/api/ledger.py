@@ -33,6 +33,7 @@ from chatledger.custody.receipts import (
     ErasureReceipt,
     RedactionReceipt,
     check_receipts,
+    find_receipt,
     reissue_receipt,
 )
 from chatledger.custody.salvage import AcceptedLoss, accept_loss
@@ -227,6 +228,15 @@ class Ledger:
     async def erasure_receipt(self, conversation: str) -> ErasureReceipt:
         """A signed receipt for a conversation that has been erased, without the counts."""
         return await reissue_receipt(self._parts, parse_conversation(conversation))
+
+    async def receipt(
+        self, conversation: str, *, redaction: str | None = None
+    ) -> ErasureReceipt | RedactionReceipt:
+        """A signed receipt for the conversation's erasure, or else for its latest redaction.
+
+        `redaction` chooses another by its id, which its `conversation.redacted` event has.
+        """
+        return await find_receipt(self._parts, parse_conversation(conversation), redaction)
 
     async def redact(
         self,

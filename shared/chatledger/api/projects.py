@@ -95,7 +95,7 @@ class Projects:
         if (days := Project.stored(settings).retention_days) != kept:
             with already_done("the settings are saved, but a restore would undo their retention"):
                 entry = RetentionSet(name, days, datetime.now(UTC))
-                await add_to_list(self._parts.settings, entry)
+                await add_to_list(self._parts, entry)
         return changed
 
     def _require_possible(self, project: Project) -> None:

@@ -75,7 +75,8 @@ class Eraser:
         if dry_run:
             log = self._core.log
             found = await map_concurrently(partial(take_inventory, log), map(log.address, chosen))
-            receipt = ErasureReceipt(datetime.now(UTC), actor, True, [*map(_erasure, found)])
+            named = [*map(_erasure, found, map(str, chosen))]
+            receipt = ErasureReceipt(datetime.now(UTC), actor, True, named)
         else:
             receipt = await self.erase(chosen, actor, "requested", user and key_of(user_id(user)))
         if not (chosen or receipt.resumed):
@@ -178,7 +179,7 @@ class Eraser:
             tombstoned = parents | threads
             listed = [ErasedConversation(address.project, address.key) for address in tombstoned]
             usage = await self._usage_kept(tombstoned)
-            await add_to_list(self._core.settings, *listed, *starmap(UsageKept, usage.items()))
+            await add_to_list(self._core, *listed, *starmap(UsageKept, usage.items()))
             # Readers use the views, so they go first. But the log need not wait for them.
             with suppress(Unavailable):
                 await shredder.erase_from_views(self._core, tombstoned)
@@ -270,12 +271,12 @@ async def _revoke_user_tokens(vault: Vault, user: str) -> None:
 async def _revoke_user_keys(core: Core, user: str, actor: str) -> None:
     """Shred the person's own API keys, which hold their id."""
     for key in [key async for key, _ in core.vault.items("apikey") if key.get("user") == user]:
-        async with revoking(core.settings, KeyRevoked(key["id"])):
+        async with revoking(core, KeyRevoked(key["id"])):
             await core.vault.delete("apikey", key["id"])
             await core.record_act(actor, "key.revoked", {"id": key["id"], "personal": True})
 
 
-def _erasure(inventory: Inventory) -> Erasure:
+def _erasure(inventory: Inventory, name: str | None = None) -> Erasure:
     address = inventory.address
     counts = len(inventory.commits), len(inventory.blob_chunks), len(inventory.archives)
-    return Erasure(address.key, address.project, *counts)
+    return Erasure(address.key, address.project, *counts, id=name)

@@ -182,7 +182,7 @@ class HoldRegister:
         for start in range(0, len(holds), _HOLDS_IN_A_COMMIT):
             command = PlaceHolds(holds[start : start + _HOLDS_IN_A_COMMIT])
             standing += (await self._core.writer.execute(holds_record(), command, actor))[0]
-        await add_to_list(self._core.settings, *map(ListedHold, standing))
+        await add_to_list(self._core, *map(ListedHold, standing))
         return standing
 
     async def repeat(self, entries: Collection[RestoreListEntry]) -> int:
@@ -294,7 +294,7 @@ class HoldRegister:
             command = ReleaseHolds(ids[start : start + _HOLDS_IN_A_COMMIT], reason)
             await self._core.writer.execute(holds_record(), command, actor)
         ends = (ListedRelease(each, reason, actor) for each in ids)
-        await add_to_list(self._core.settings, *ends)
+        await add_to_list(self._core, *ends)
 
     async def _marked_hold(self, conversation: ConversationId) -> Hold | None:
         """The hold that a conversation's own events place, unless they also release it.

@@ -99,7 +99,9 @@ class Redactor:
         ours, *rest = await run_shielded(self._core.tasks, self._run(orders), advice)
         if ours is None:
             raise NotFound(f"{conversation} has nothing left to redact there")
-        keys = {key for each in (ours, *rest) if each for key in (each.key, *each.quoted_in)}
+        keys = {
+            key for each in (ours, *rest) if each for key in (each.key, *(each.quoted_in or ()))
+        }
         return signer.sign_fields("receipt", replace(ours, quoted_in=sorted(keys - {ours.key})))
 
     async def resume(self, run: MaintenanceRun) -> None:
@@ -185,22 +187,11 @@ class Redactor:
             event = marker.events[0]
             assert isinstance(event, ConversationRedacted)
             if not (order.quoted or restoring):
-                await add_to_list(self._core.settings, order)
+                await add_to_list(self._core, order)
             await self._remove_copies(address, running)
             ours = ConversationId.parse(marker.conversation)
             others = await self._redact_quotes(ours, event.versions, order, restoring=restoring)
-            receipt = RedactionReceipt(
-                id=order.id,
-                time=marker.time,
-                actor=order.actor,
-                reason=order.reason,
-                key=order.key,
-                project=order.project,
-                version=marker.first_version,
-                versions=event.versions,
-                messages=event.messages,
-                quoted_in=others,
-            )
+            receipt = RedactionReceipt.of(marker, others)
         await self._core.vault.delete(REDACTIONS, order.id)
         return receipt
 

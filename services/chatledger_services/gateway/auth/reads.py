@@ -7,7 +7,7 @@ from starlette.requests import Request
 from chatledger.access.grant import Grant
 from chatledger.api.internals import parts_of
 from chatledger.audit.reads import Action, Reader, ReadLog, ReadRange
-from chatledger.domain.ids import ConversationId, key_of
+from chatledger.domain.ids import ConversationId, key_of, parent_of
 
 _RECORDED_ROLES = frozenset({"admin", "auditor", "analyst"})
 _ACTIONS: dict[str, Action] = {
@@ -39,10 +39,10 @@ async def record_named(request: Request) -> None:
 
 
 async def record_conversations(request: Request, ids: Iterable[str]) -> None:
-    """The answer holds text of these conversations. The caller's own are left out."""
-    grant: Grant = request.auth
+    """The answer holds text of these conversations. A thread counts as its parent."""
+    grant: Grant = request.auth  # Its own chats are left out.
     others = (each for each in ids if each.rsplit(":", 2)[0] != grant.own_user)
-    await record_read(request, map(key_of, others))
+    await record_read(request, (key_of(parent_of(each) or each) for each in others))
 
 
 async def record_read(request: Request, what: Iterable[str] | ReadRange) -> None:

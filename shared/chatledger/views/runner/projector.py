@@ -8,12 +8,10 @@ from typing import Self
 from cachetools import LRUCache
 from sqlalchemy import Connection, select
 
-from chatledger.domain.holds import Hold, HoldTarget, covering
-from chatledger.domain.ids import ConversationId, holds_record, key_of
+from chatledger.domain.ids import key_of
 from chatledger.log.address import is_key_in, partition_address
 from chatledger.log.commit import Commit, Damaged, Record
 from chatledger.log.damage import ReadError
-from chatledger.log.inventory import readable_commits
 from chatledger.log.log import Log
 from chatledger.support.caches import size_bounded_cache
 from chatledger.views.history.erased_usage import erased_rows
@@ -102,9 +100,6 @@ class PartitionWriter:
         is_ours = is_key_in(self._partition, log.layout.partitions, record.key)
         if not is_ours or (known and not log.is_own_subject(record.subject, known.conversation)):
             return record.damaged("is a tombstone on another subject than its conversation's")
-        if known and log.signers.is_unproven(tombstone.signer) and await _is_held(known, log):
-            # Anyone can join an open roster, but no machine of ours erases what is held.
-            return record.damaged("is a forged tombstone: the conversation is under hold")
         self._start_over(record.key, record.subject)
         self._unsaved_tombstones.append(record)
         if erased_usage in self.view.tables:
@@ -276,19 +271,6 @@ class Projector:
         await self._database.write(save_all)
         for writer in behind:
             writer.saved(checkpoint)
-
-
-async def _is_held(known: Projection, log: Log) -> bool:
-    """Whether the register has a hold on the conversation. It is read from the log."""
-    standing: dict[str, Hold] = {}
-    async for commit in readable_commits(log, log.address(holds_record())):
-        for event in commit.events:
-            if event.type == "hold.placed":
-                standing[event.hold] = Hold.placed(event)
-            elif event.type == "hold.released":
-                standing.pop(event.hold, None)
-    target = HoldTarget.of(ConversationId.parse(known.conversation))
-    return bool(covering(standing.values(), target))
 
 
 async def _open(log: Log, record: Record) -> Commit | Damaged:

@@ -17,6 +17,7 @@ from chatledger.log.vault import Vault
 from chatledger.settings import Settings
 from chatledger.store.loader import Loader
 from chatledger.store.project_cache import ProjectCache
+from chatledger.store.rules import StandingRules
 from chatledger.store.trimmer import Trimmer
 from chatledger.store.writer import Writer
 from chatledger.support.tasks import Tasks
@@ -36,6 +37,7 @@ class Core:
     leases: Leases
     loader: Loader
     writer: Writer
+    rules: StandingRules
     trimmer: Trimmer
     projects: ProjectCache
     store: ViewStore

@@ -143,6 +143,7 @@ class Settings(BaseSettings):
     encryption_key: SecretStr | None = None
     previous_encryption_key: SecretStr | None = None
     signing_key: SecretStr | None = None
+    previous_signing_key: SecretStr | None = None
     signing_key_file: Path | None = None
     archive_url: str | None = None
     erasure_list: Path | None = None

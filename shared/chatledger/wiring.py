@@ -15,6 +15,7 @@ from chatledger.core import Core
 from chatledger.custody.erasure import Eraser
 from chatledger.custody.holds import HoldRegister
 from chatledger.custody.redaction import Redactor
+from chatledger.custody.redaction_requests import Redactions
 from chatledger.custody.restore_list import update_list
 from chatledger.custody.retention import Retention
 from chatledger.domain.ids import PROJECTS
@@ -44,6 +45,7 @@ from chatledger.store.events import ConversationEvents
 from chatledger.store.loader import open_loader
 from chatledger.store.maintenance import MaintenanceRun, repeat
 from chatledger.store.project_cache import ProjectCache
+from chatledger.store.rules import RULES, StandingRules
 from chatledger.store.trimmer import Trimmer
 from chatledger.store.writer import Writer
 from chatledger.support.caches import size_bounded_cache
@@ -92,6 +94,9 @@ class Parts(Core):
         self.holds = HoldRegister(self)
         self.eraser = Eraser(self, self.holds)
         self.redactor = Redactor(self, self.holds)
+        self.redactions = Redactions(self, self.holds, self.redactor)
+        self.rules.is_held = self.holds.keeps
+        self.rules.on_repeat = lambda note: self.running.spawn(self.redactions.redact_soon(note))
         self.retention = Retention(self, self.holds, self.eraser)
         self.read_log = ReadLog(self)
         self.issued_ids = IssuedIds(self.views, self.loader)
@@ -148,7 +153,9 @@ async def open_parts(
             open_loader(log, stored, redis_url, settings.redis_ttl_seconds, views.require_whole)
         )
         live = LiveChannels(log, tasks)
-        writer = Writer(log, loader, live, metrics)
+        rules = StandingRules(vault, settings)
+        await vault.on_change(RULES, rules.forget)
+        writer = Writer(log, loader, live, metrics, rules)
         leases = Leases(connection, settings.lease_seconds)
         await leases.start(tasks)
         keepalive = LeaseKeepalive(leases, connection.sibling_connection, settings.turn_seconds)
@@ -173,6 +180,7 @@ async def open_parts(
         async def forget_cached() -> None:
             loader.forget_all()
             projects.forget_all()
+            rules.forget()
             recall.indexes.forget_all()
             store.invalidate()
             await log.reload_layout()
@@ -194,6 +202,7 @@ async def open_parts(
             vault=vault,
             loader=loader,
             writer=writer,
+            rules=rules,
             trimmer=Trimmer(log, loader, writer),
             store=store,
             catch_up=catch_up,
@@ -258,7 +267,7 @@ def _start_maintenance(parts: Parts, reaper: Reaper) -> None:
     jobs: dict[str, tuple[Callable[[MaintenanceRun], Awaitable[None]], float]] = {
         "reaper": (partial(_reap, parts, reaper), min(2, lease / 5)),
         "erasures": (parts.eraser.resume, lease),
-        "redactions": (parts.redactor.resume, lease),
+        "redactions": (parts.redactions.resume, lease),
         "retention": (partial(_enforce_retention, parts), lease),
         "scrub": (lambda _: scrubber.step(), lease),
     }

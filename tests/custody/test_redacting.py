@@ -61,7 +61,7 @@ async def test_a_text_leaves_every_copy_and_the_conversation_goes_on(ledger, pro
     *events, last = [event async for event in chat.events()]
     assert [(e.version, e.type, e.time) for e in events] == before
     assert (last.type, last.data["messages"]) == ("conversation.redacted", receipt.messages)
-    assert (await chat.history()).items[1]["content"] == "say [redacted]******"
+    assert (await chat.history()).items[1]["content"] == "say [redacted]"
     assert (await ledger.recall(project="shop", user="ada", q=MARKER)).items == []
     assert (await (await chat.send("And now?")).ending()).status == "completed"
     assert [(p.redacted, p.verified) async for p in chat.prompts()][1:] == [(1, 0), (0, 1)]
@@ -142,7 +142,7 @@ async def test_a_streaming_answer_is_cancelled_and_its_split_text_goes(clear):
             if (seen := seen + piece).endswith("think"):
                 await clear.redact(chat.id, text=MARKER)
     text = "".join([event.text async for event in chat.events()])
-    assert text == "It is [redacted]******, I think"
+    assert text == "It is [redacted], I think"
     assert (await chat.history()).items[-1]["status"] == "cancelled"
     await assert_gone(clear, chat, "xq7-")
 
@@ -166,7 +166,7 @@ async def test_the_beginning_of_a_text_goes_where_an_answer_was_cut(clear):
     _, other, _, cut = (await chat.history()).items
     assert other["content"] == "This only begins like it: xq7-"
     assert cut["content"] == "".join([e.text async for e in chat.events()])
-    assert cut["content"] == "It is [redacted]****"
+    assert cut["content"] == "It is [redacted]"
     await assert_gone(clear, chat, "zebra")
 
 
@@ -189,7 +189,7 @@ async def test_a_restore_redacts_what_a_backup_caught_of_a_streaming_text(clear)
     await restore("midway.zip", erasures=[LIST], settings=settings)
     async with chatledger.connect(settings) as new:
         await assert_gone(new, restored := new.conversation(chat.id), "zebra", folder="new")
-        assert (await restored.history()).items[-1]["content"] == "It is *********"
+        assert (await restored.history()).items[-1]["content"] == "It is [redacted]"
 
 
 async def test_no_hash_of_the_text_stays_here_or_where_it_was_recalled(clear):

@@ -44,7 +44,7 @@ class Place:
 
     async def execute(self, loader, *commands):
         parts = self.ledger._parts
-        writer = Writer(parts.log, loader, parts.turns.host.live, parts.metrics)
+        writer = Writer(parts.log, loader, parts.turns.host.live, parts.metrics, parts.rules)
         for command in commands:
             await writer.execute(self.conversation, command, "test")
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
-from chatledger_services.cli.options import run_command, with_ledger
+from chatledger_services.cli.options import ForgetRedactions, run_command, with_ledger
 from chatledger_services.cli.terminal import pluralise, print_error, progress_bar, say
 
 if TYPE_CHECKING:
@@ -53,6 +53,7 @@ def restore(
     signing_key: Annotated[
         Path | None, Option(metavar="FILE", help="The old ledger's signing.key, to go on with.")
     ] = None,
+    forget_redactions: ForgetRedactions = False,
     partitions: Partitions = None,
 ) -> None:
     """Fill an empty ledger from a backup, and repeat the later erasures, holds and revocations."""
@@ -70,6 +71,7 @@ def restore(
                 settings=settings,
                 partitions=partitions,
                 signing_key_file=signing_key,
+                forget_redactions=forget_redactions,
                 actor=actor,
                 on_progress=advance,
             )

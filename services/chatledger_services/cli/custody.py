@@ -1,7 +1,7 @@
 """The commands that erase, redact, give receipts, hold, archive and rotate keys."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import BadParameter, Option, confirm, prompt
@@ -9,6 +9,7 @@ from typer import BadParameter, Option, confirm, prompt
 from chatledger_services.cli.options import (
     AsJson,
     Conversation,
+    ForgetRedactions,
     OneConversation,
     WholeUser,
     as_text,
@@ -17,7 +18,7 @@ from chatledger_services.cli.options import (
 from chatledger_services.cli.terminal import pluralise, print_error, print_json, progress_bar, say
 
 if TYPE_CHECKING:
-    from chatledger.custody.receipts import ErasureReceipt
+    from chatledger.custody.receipts import ErasureReceipt, RedactionPlan, RedactionReceipt
 
 Reason = Annotated[
     str | None,
@@ -55,7 +56,9 @@ def erase(
 
 
 def redact(
-    conversation: Conversation,
+    conversation: OneConversation = None,
+    user: WholeUser = None,
+    project: WholeProject = None,
     text: Annotated[
         str | None,
         Option(
@@ -66,30 +69,62 @@ def redact(
         int | None, Option("--message-id", "--message", metavar="N", help="A whole message.")
     ] = None,
     reason: Reason = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only show where it stands.")] = False,
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Take a text or a message out of a conversation for good, and print a receipt."""
-    if not (yes or sys.stdin.isatty()):
+    """Take a text or a message out of a conversation, a user or a project for good."""
+    if not (yes or dry_run or sys.stdin.isatty()):
         raise BadParameter("there is no terminal to ask on: give --yes")
     if text is None and message_id is None:  # So that it reaches no shell's history.
         if sys.stdin.isatty():
             text = prompt("The text to redact", hide_input=True, err=True)
         else:
             text = sys.stdin.read().removeprefix("\ufeff").rstrip("\r\n")
-    if not yes:
+    asked: dict[str, Any] = {"text": text, "reason": reason}
+    scope: dict[str, Any] = {"user": user, "project": project}
+    if dry_run or not yes:
+        plan = with_ledger(
+            lambda ledger: ledger.plan_redaction(
+                conversation, message_id=message_id, **asked | scope
+            )
+        )
+        if dry_run and as_json:
+            return print_json(plan)
+        for each in plan.conversations:
+            (say if dry_run else print_error)(f"would redact {each.id}")
+        _say_what_stays(plan, say if dry_run else print_error)
+        if dry_run:
+            return None
         confirm("This cannot be undone. Redact?", abort=True, err=True)
-    receipt = with_ledger(
-        lambda ledger: ledger.redact(conversation, text=text, message_id=message_id, reason=reason)
-    )
-    if as_json:
-        print_json(receipt)
-        return
-    events, messages = len(receipt.versions), len(receipt.messages)
-    say(
-        f"redacted {pluralise(events, 'event')}, with {pluralise(messages, 'message')}, "
-        f"at {receipt.time:%Y-%m-%dT%H:%M:%SZ} as {receipt.actor}"
-    )
+    if conversation is not None and user is project is None:
+        receipts = [
+            with_ledger(lambda led: led.redact(conversation, message_id=message_id, **asked))
+        ]
+    elif conversation is None and message_id is None:
+        receipts = with_ledger(lambda ledger: ledger.redact_all(**asked | scope))
+    else:
+        raise BadParameter("--user and --project take a text, and go in place of ID")
+    for receipt in receipts:
+        if as_json:
+            print_json(receipt)
+            continue
+        events, messages = len(receipt.versions), len(receipt.messages)
+        say(
+            f"redacted {pluralise(events, 'event')}, with {pluralise(messages, 'message')}, "
+            f"at {receipt.time:%Y-%m-%dT%H:%M:%SZ} as {receipt.actor}"
+        )
+        if receipt.quoted_in:
+            say(f"and its copies in {pluralise(len(receipt.quoted_in), 'more conversation')}")
+        _say_what_stays(receipt, say)
+    return None
+
+
+def _say_what_stays(found: "RedactionPlan | RedactionReceipt", tell: Callable[[str], None]) -> None:
+    for number in found.copies or ():
+        tell(f"message {number} repeats a part of it, and stays: redact that part as a text")
+    for each in found.elsewhere or ():
+        tell(f"it also stands in {each.id}, and stays there: --user redacts it everywhere")
 
 
 def receipt(
@@ -192,10 +227,11 @@ def rotate_key(
     signing: Annotated[
         bool, Option("--signing", help="Instead, retire every signing key but this process's.")
     ] = False,
+    forget: ForgetRedactions = False,
 ) -> None:
     """Wrap every key with CHATLEDGER_ENCRYPTION_KEY, and retire the previous master key."""
     if signing:
-        public_key = with_ledger(lambda ledger: ledger.rotate_signing_key())
+        public_key = with_ledger(lambda ledger: ledger.rotate_signing_key(forget_redactions=forget))
         say("retired every other signing key")
         say(f"public key: {public_key}")
         return

@@ -43,6 +43,9 @@ OneConversation = Annotated[
     str | None,
     Argument(metavar="[ID]", help="A conversation, as user:project:session.", callback=as_text),
 ]
+ForgetRedactions = Annotated[
+    bool, Option("--forget-redactions", help="Let go of standing redactions whose key is lost.")
+]
 WholeUser = Annotated[
     str | None,
     Option(metavar="U", help="All of this user's conversations, in place of ID.", callback=as_text),

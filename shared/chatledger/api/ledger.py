@@ -1,6 +1,6 @@
 """The ledger as a whole."""
 
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext
 from datetime import datetime
 from os import PathLike
@@ -31,11 +31,14 @@ from chatledger.custody.archiving import archive
 from chatledger.custody.backup import BackupManifest, back_up
 from chatledger.custody.receipts import (
     ErasureReceipt,
+    RedactionPlan,
     RedactionReceipt,
     check_receipts,
     find_receipt,
     reissue_receipt,
 )
+from chatledger.custody.redaction_requests import RedactionRequest
+from chatledger.custody.restore_list import add_to_list, erase_rules
 from chatledger.custody.salvage import AcceptedLoss, accept_loss
 from chatledger.domain.commands.application import check_labels
 from chatledger.domain.commands.profiles import CorrectProfile, ProfileFact
@@ -245,12 +248,46 @@ class Ledger:
         text: str | None = None,
         message_id: int | None = None,
         reason: str | None = None,
+        visible: Collection[str] | None = None,
     ) -> RedactionReceipt:
-        """Take a text, wherever it stands, or one message out of a conversation, for good.
+        """Take a text or one message out of a conversation, its threads and its forks, for good.
 
-        Its open turns are cancelled, and then it goes on. A hold refuses it.
+        Open turns are cancelled, and the text is masked whenever it is sent there again. A hold
+        refuses it. The receipt names the copies in the user's other conversations, as far as
+        their projects are `visible`.
         """
-        return await self._parts.redactor.redact(conversation, text, message_id, reason, self.actor)
+        asked = conversation, None, None, text, message_id, reason, self.actor, visible
+        return (await self._parts.redactions.redact(RedactionRequest(*asked)))[0]
+
+    async def redact_all(
+        self,
+        *,
+        text: str,
+        user: str | None = None,
+        project: str | None = None,
+        reason: str | None = None,
+    ) -> list[RedactionReceipt]:
+        """Take a text out of all that a user or a project has, and mask it in all that follows.
+
+        Returns a receipt for each conversation that held it. If one of those is held, none changes.
+        """
+        asked = RedactionRequest(None, user, project, text, None, reason, self.actor)
+        return await self._parts.redactions.redact(asked)
+
+    async def plan_redaction(
+        self,
+        conversation: str | None = None,
+        *,
+        user: str | None = None,
+        project: str | None = None,
+        text: str | None = None,
+        message_id: int | None = None,
+        reason: str | None = None,
+        visible: Collection[str] | None = None,
+    ) -> RedactionPlan:
+        """A dry run of `redact` or `redact_all`: where the text stands, and where it would stay."""
+        asked = conversation, user, project, text, message_id, reason, self.actor, visible
+        return await self._parts.redactions.plan(RedactionRequest(*asked))
 
     async def check_receipts(self, file: str | Path) -> int:
         """Require that this ledger signed each receipt in a file, and has erased what it names.
@@ -368,10 +405,21 @@ class Ledger:
         await self._parts.record_act(self.actor, "ledger.key_rotated", {"keys": count})
         return count
 
-    async def rotate_signing_key(self) -> str:
-        """Retire every signing key but this process's, whose public half is returned."""
-        log = self._parts.log
+    async def rotate_signing_key(self, *, forget_redactions: bool = False) -> str:
+        """Retire every signing key but this process's, whose public half is returned.
+
+        Standing redactions move to the new key. If the old one is missing, that is refused, unless
+        `forget_redactions` lets them go.
+        """
+        log, rules = self._parts.log, self._parts.rules
+        log.signers.require_key()
+        before = await rules.stored()
+        kept = rules.keys().resealed(before, forget=forget_redactions)
         public_key = await log.signers.retire_others(log.layout)
+        await add_to_list(self._parts, *kept)
+        await rules.put(kept)
+        lost = {each.id for each in before} - {each.id for each in kept}
+        await erase_rules(self._parts, lambda each: each.id in lost)
         details = {"public_key": public_key}
         await self._parts.record_act(self.actor, "ledger.key_rotated", details)
         return public_key

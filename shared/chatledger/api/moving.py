@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+from pydantic import SecretStr
 
 from chatledger.analytics.cursor import Cursor, PartitionCursor
 from chatledger.analytics.feed import saved_cursors
@@ -102,6 +103,10 @@ async def move(
     if progress.ends is None:
         lists = [path for path in map(erasure_list, (source, target)) if path.exists()]
         is_key_given = target.signing_key or target.signing_key_file
+        if (source.data_dir / KEY_FILE).exists() and not target.previous_signing_key:
+            # It opens the standing redactions, if the target has another key.
+            old_key = SecretStr((source.data_dir / KEY_FILE).read_text())
+            target = target.model_copy(update={"previous_signing_key": old_key})
         try:
             restored = await restore(
                 staging / _BACKUP,

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from chatledger.custody.archiving import ARCHIVE_LOCATIONS
@@ -27,6 +28,7 @@ from chatledger.custody.restore_list import (
     ProjectReleased,
     RestoreListEntry,
     RetentionSet,
+    RulesErased,
     UsageKept,
     add_to_list,
     password_stamp,
@@ -36,15 +38,16 @@ from chatledger.domain.events import ConversationErased, DailyUsage
 from chatledger.domain.ids import check_name, project_record
 from chatledger.domain.projects import ExtendRetention
 from chatledger.domain.values import Json, decode, encode
-from chatledger.errors import InvalidInput
+from chatledger.errors import InvalidInput, Misconfigured
 from chatledger.log.address import is_key_in, partition_of
 from chatledger.log.commit import Record
 from chatledger.log.encryption import KEYS, MASTERS, unlock
 from chatledger.log.log import Log
 from chatledger.log.restore import BackupRecord, begin_restore, end_restore, publish_all
-from chatledger.log.signers import ROSTER, take_key
+from chatledger.log.signers import KEY_FILE, ROSTER, take_key
 from chatledger.log.vault import item_subject
 from chatledger.settings import Settings, load_settings
+from chatledger.store.rules import RULES, RuleKeys, SealedRules
 from chatledger.support.tasks import until_all_end
 from chatledger.views.runner.rebuild import OnProgress
 from chatledger.wiring import open_connection, open_parts
@@ -79,6 +82,7 @@ async def restore(
     settings: Settings | None = None,
     partitions: int | None = None,
     signing_key_file: str | Path | None = None,
+    forget_redactions: bool = False,
     actor: str = "library",
     on_progress: OnProgress | None = None,
 ) -> RestoreResult:
@@ -86,7 +90,8 @@ async def restore(
 
     Nothing is written until all is checked. If it is interrupted, run it again.
     `partitions` may be a multiple of the backup's number. `signing_key_file` is the old ledger's
-    `signing.key`, which is copied into the new data dir.
+    `signing.key`, which is copied into the new data dir. Without that key, standing redactions
+    would be lost, so it refuses unless `forget_redactions` is set.
     """
     settings, actor = settings or load_settings(), check_name(actor, "actor", allow="/")
     entries, complete = read_lists(*map(Path, erasures))
@@ -102,7 +107,15 @@ async def restore(
         masters = vault.get(item_subject(*MASTERS))
         await unlock(settings, decode(masters.body) if masters else None)
         roster = vault.get(item_subject(*ROSTER))
+        had_key = (key_file := settings.data_dir.expanduser() / KEY_FILE).exists()
         new_key = take_key(settings, roster.body if roster else b"", signing_key_file)
+        try:
+            keys = RuleKeys(settings, *(Path(each).parent for each in erasures))
+            rules = keys.resealed(_take_rules(vault, entries), forget=forget_redactions)
+        except Misconfigured:
+            if not had_key:  # So that the next try can give the old one.
+                key_file.unlink(missing_ok=True)
+            raise
         listed_until = complete.get(decode(roster.body)["epoch"]) if roster else None
 
         settings = settings.model_copy(update={"partitions": partitions})
@@ -118,7 +131,9 @@ async def restore(
         parts = await stack.enter_async_context(
             open_parts(settings, None, {}, {}, serving=False, restoring=True)
         )
-        await add_to_list(parts, *entries)  # The next restore will need them too.
+        entries = {each for each in entries if not isinstance(each, SealedRules)}
+        await add_to_list(parts, *entries, *rules)  # The next restore will need them too.
+        await parts.rules.put(rules)
         await parts.redactor.repeat(entries)
         holds = await parts.holds.repeat(entries)
         for project, days in _retention_since(entries, backup.manifest.time).items():
@@ -206,6 +221,21 @@ def _repeat_revocations(
     for subject in vault.keys() & {item_subject("owner", project) for project in released}:
         vault[subject] = replace(vault[subject], body=encode({}))  # It is the operator's now.
     return before - len(vault), sorted(locked)
+
+
+def _take_rules(
+    vault: dict[str, BackupRecord], entries: Collection[RestoreListEntry]
+) -> list[SealedRules]:
+    """Every copy of the standing redactions that are not erased. They leave `vault`."""
+    backed_up = _items(vault, RULES)
+    for subject in backed_up:
+        del vault[subject]
+    copies = [*entries, *(msgspec.convert(each, SealedRules) for each in backed_up.values())]
+    erased = {each.key for each in entries if isinstance(each, ErasedConversation)}
+    rules = (each for each in copies if isinstance(each, SealedRules))
+    return [
+        r for r in rules if r.scope.conversation not in erased and RulesErased(r.id) not in entries
+    ]
 
 
 def _items(vault: dict[str, BackupRecord], kind: str) -> dict[str, Json]:

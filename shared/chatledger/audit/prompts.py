@@ -45,7 +45,7 @@ class RecordedPrompt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     verified: bool
     """False if it is `redacted`, or recalled text in it is erased or was changed by the caller."""
     redacted: bool = False
-    """True if a redaction has taken its hash, and any text that it held."""
+    """True if a redaction has masked text in it, or has taken its hash."""
     api: str | None = None
     """None is chat completions."""
     recalled: list[str] = []
@@ -102,7 +102,7 @@ class RequestResolver:
     async def prompt(self, asked: LoggedRequest) -> RecordedPrompt:
         """The request as it was made, or `RequestMismatch`."""
         event, (params, parts) = asked.event, await self.prove(asked)
-        is_redacted = event.sha256 == REDACTED
+        is_redacted = event.sha256 == REDACTED or bool(event.masked)
         return RecordedPrompt(
             version=asked.version,
             time=asked.time,

@@ -25,7 +25,13 @@ from chatledger.custody.orders import (
     unfinished,
 )
 from chatledger.custody.receipts import Erasure, ErasureReceipt, usage_on
-from chatledger.custody.restore_list import KeyRevoked, UsageKept, add_to_list, revoking
+from chatledger.custody.restore_list import (
+    KeyRevoked,
+    UsageKept,
+    add_to_list,
+    erase_rules,
+    revoking,
+)
 from chatledger.custody.shredder import Tombstones
 from chatledger.custody.targets import nothing_matched, resolve
 from chatledger.domain.events import ConversationErased
@@ -79,6 +85,8 @@ class Eraser:
             receipt = ErasureReceipt(datetime.now(UTC), actor, True, named)
         else:
             receipt = await self.erase(chosen, actor, "requested", user and key_of(user_id(user)))
+            scope = HoldTarget(user=user and key_of(user_id(user)))
+            await erase_rules(self._core, lambda rules: rules.scope == scope)
         if not (chosen or receipt.resumed):
             raise nothing_matched(user, None)
         return receipt
@@ -188,6 +196,8 @@ class Eraser:
             erased = [*map(_erasure, await shredder.erase_from_log(self._core, parents) + removed)]
             await shredder.scrub_views(self._core, tombstoned)
             await shredder.erase_from_caches(self._core, tombstoned)
+            keys = {address.key for address in parents}
+            await erase_rules(self._core, lambda rules: rules.scope.conversation in keys)
             await self._core.vault.delete(ERASURES, order.id)
             return [replace(each, usage=usage.get(each.key, [])) for each in erased]
 

@@ -63,11 +63,18 @@ class RedactionOrder(msgspec.Struct, frozen=True, tag="redacted", omit_defaults=
     time: datetime
     reason: str | None
     places: tuple[tuple[str, Place], ...] = ()
-    """Where the text is read from, each with the hash of the commit that must be there."""
+    """Where the text is read from, each with the hash of the commit that must be there.
+
+    They are found by the standing rules just before the marker, and kept for a restore.
+    """
     message: tuple[str, int] | None = None
     """Or else the message to redact: such a hash, and its version."""
     quoted: tuple[str, tuple[int, ...]] | None = None
     """Or else the quoted text: another conversation's key, and its redacted versions."""
+    pads: bool = True
+    """Whether masks are as long as their text, which the later orders of 0.2.0 count on."""
+    is_repeat: bool = False
+    """Whether a standing redaction has asked for it. It then waits for turns, and cancels none."""
 
 
 class RunningRedaction(msgspec.Struct, frozen=True):

@@ -55,8 +55,31 @@ class ErasureReceipt:
 
 
 @dataclass(frozen=True, slots=True)
+class Located:
+    """A conversation that holds a text."""
+
+    id: str
+    key: str
+
+    @classmethod
+    def of(cls, conversation: ConversationId) -> Self:
+        """That conversation, by both of its names."""
+        return cls(str(conversation), conversation.key)
+
+
+@dataclass(frozen=True, slots=True)
+class RedactionPlan:
+    """What a redaction would reach. `elsewhere` and `copies` are as on its receipt."""
+
+    dry_run: bool
+    conversations: list[Located]
+    elsewhere: list[Located]
+    copies: list[int]
+
+
+@dataclass(frozen=True, slots=True)
 class RedactionReceipt:
-    """The record of one redaction. It names conversations by key, so it may be kept."""
+    """The record of one conversation's redaction. It names that by key, so it may be kept."""
 
     id: str
     time: datetime
@@ -70,7 +93,11 @@ class RedactionReceipt:
     """The events that held the text."""
     messages: list[int]
     quoted_in: list[str] | None
-    """The keys of the conversations that had recalled it. None in a receipt issued again."""
+    """The keys of the threads, forks and recalling conversations that were redacted with it."""
+    elsewhere: list[Located] | None = None
+    """The user's other conversations that still hold the text."""
+    copies: list[int] | None = None
+    """The messages that still hold a part of a redacted one. No reissue has these three."""
     signer: str | None = None
     signature: str | None = None
 

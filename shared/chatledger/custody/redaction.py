@@ -6,15 +6,16 @@ Each step can be repeated, and the order stays until the last. So any process ca
 import asyncio
 from collections.abc import Collection
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 
 import msgspec
 
 from chatledger.core import Core
 from chatledger.custody import shredder
 from chatledger.custody.archiving import erase_archives
-from chatledger.custody.holds import HoldRegister, checked_reason
+from chatledger.custody.holds import HoldRegister
 from chatledger.custody.orders import (
     REDACTIONS,
     RedactionOrder,
@@ -22,32 +23,29 @@ from chatledger.custody.orders import (
     being_redacted,
     is_marker_of,
     read_orders,
-    run_shielded,
     store_order,
 )
 from chatledger.custody.receipts import RedactionReceipt
 from chatledger.custody.redaction_chain import Chain
 from chatledger.custody.restore_list import add_to_list
-from chatledger.custody.targets import resolve
+from chatledger.custody.targets import conversations_of
 from chatledger.domain import redaction
 from chatledger.domain.commands.end_turn import EndTurn
 from chatledger.domain.events import ConversationRedacted, Event, MessagesWithdrawn
+from chatledger.domain.holds import HoldTarget
 from chatledger.domain.ids import (
     ANONYMOUS,
-    RESERVED_PROJECTS,
     ConversationId,
+    key_of,
     new_id,
-    parse_conversation,
 )
 from chatledger.domain.prompt.quotes import quoted_keys
-from chatledger.domain.redaction import SHORTEST_TEXT, Events
-from chatledger.domain.values import storable
+from chatledger.domain.redaction import Events
 from chatledger.errors import (
     Busy,
     Erased,
     Held,
-    InvalidInput,
-    NotFound,
+    Misconfigured,
     TooLarge,
 )
 from chatledger.log.address import Address
@@ -64,88 +62,31 @@ from chatledger.support.tasks import map_concurrently
 _MOST_BYTES = 128 * 2**20
 """The marker holds the whole conversation, and must fit one line of a bundle."""
 _CALL_WAIT_SECONDS = 20
+_AT_ONCE = 8
+"""Redactions that run together share a rewrite of SQLite's file."""
 
 
 @dataclass(frozen=True, slots=True)
 class Redactor:
-    """Finds the text, appends the marker, and has the old copies removed."""
+    """Carries out orders: appends each marker, and has the old copies removed."""
 
     _core: Core
     _holds: HoldRegister
-
-    async def redact(
-        self, name: str, text: str | None, message_id: int | None, reason: str | None, actor: str
-    ) -> RedactionReceipt:
-        """Take a text or a message out of a conversation, for good."""
-        reason = checked_reason(reason)
-        _check_request(text, message_id, reason)
-        _, family = await resolve(self._core, name, None)
-        conversation = parse_conversation(name)
-        if conversation.project in RESERVED_PROJECTS:
-            raise InvalidInput(f"{conversation} is one of the ledger's own records")
-        signer = await self._core.log.signers.signer()
-        await self._take_over(conversation.key)
-        await self._holds.require_none([conversation], "redacting")
-        others = [*family, *await self._recalling(conversation)] if text else []
-        orders, missing = [], []
-        for each in dict.fromkeys([conversation, *others]):
-            try:
-                orders.append(await self._locate(each, text, message_id, reason, actor))
-            except NotFound as error:
-                missing.append(error)
-        if not orders:
-            raise missing[0]
-        advice = "The redaction has begun, and a service will finish it"
-        ours, *rest = await run_shielded(self._core.tasks, self._run(orders), advice)
-        if ours is None:
-            raise NotFound(f"{conversation} has nothing left to redact there")
-        keys = {
-            key for each in (ours, *rest) if each for key in (each.key, *(each.quoted_in or ()))
-        }
-        return signer.sign_fields("receipt", replace(ours, quoted_in=sorted(keys - {ours.key})))
 
     async def resume(self, run: MaintenanceRun) -> None:
         """Finish the redactions that no living process is working on."""
         for key in await being_redacted(self._core.vault):
             with run.attempt(f"redaction in {key}"):
-                await self._take_over(key)
+                await self.take_over(key)
 
     async def repeat(self, entries: Collection[object]) -> None:
         """After a restore, redact again what the backup still holds, whatever is held by now."""
         orders = (each for each in entries if isinstance(each, RedactionOrder))
         for order in sorted(orders, key=lambda order: order.time):
             with suppress(Erased):
-                await self._run([order], restoring=True)
+                await self.run([order], restoring=True)
 
-    async def _locate(
-        self,
-        conversation: ConversationId,
-        text: str | None,
-        message_id: int | None,
-        reason: str | None,
-        actor: str,
-    ) -> RedactionOrder:
-        """The order for what the caller names. Its turns end first, so that deltas are settled."""
-        address, now = self._core.log.address(conversation), datetime.now(UTC)
-        order = RedactionOrder(new_id(), address.project, address.key, actor, now, reason)
-        while True:
-            snapshot = await self._core.loader.current(conversation)
-            chain = await self._chain(address)
-            chain.add(snapshot.tail.commits() if snapshot.tail else ())
-            if text is None:
-                if (version := redaction.version_of(chain.events, message_id or 0)) is None:
-                    raise NotFound(f"{conversation} has no message {str(message_id)[:40]}")
-                return msgspec.structs.replace(order, message=(chain.hashes[version], version))
-            data = await AttachmentStore(self._core.log, address).read_all([*chain.attachments])
-            texts = redaction.spellings(text) | redaction.files_holding(chain.events, text, data)
-            if not (found := redaction.find(chain.events, texts)):
-                raise NotFound(f"{conversation} does not hold that text, and letter case counts")
-            await self._holds.require_none([conversation], "redacting")
-            if not await self._end_turns(conversation, actor):
-                places = tuple((chain.hashes[place.version], place) for place in found)
-                return msgspec.structs.replace(order, places=places)
-
-    async def _run(
+    async def run(
         self, orders: list[RedactionOrder], *, restoring: bool = False
     ) -> list[RedactionReceipt | None]:
         """Store them all, and then finish each. A backup may have brought one back already."""
@@ -155,9 +96,10 @@ class Redactor:
                 await store_order(self._core, REDACTIONS, order.id, RunningRedaction(order))
             ids = [order.id for order in orders]
             stored = {each.order.id: each for each in await self._unfinished()}
-            return [await self._finish(stored[n], restoring=restoring) for n in ids if n in stored]
+            finish = partial(self._finish, restoring=restoring)
+            return await map_concurrently(finish, [stored[n] for n in ids if n in stored], _AT_ONCE)
 
-    async def _take_over(self, key: str) -> None:
+    async def take_over(self, key: str) -> None:
         """Finish those of a conversation's redactions that no process says it is at work on."""
         for running in await self._unfinished():
             order = running.order
@@ -184,6 +126,7 @@ class Redactor:
             raise
         if marked:
             marker, running = marked
+            order = running.order
             event = marker.events[0]
             assert isinstance(event, ConversationRedacted)
             if not (order.quoted or restoring):
@@ -201,18 +144,20 @@ class Redactor:
         """The order's marker. Its guard proves that no hold or message came since the reading."""
         order, clock = running.order, asyncio.get_running_loop().time
         deadline = clock() + _CALL_WAIT_SECONDS
-        while (chain := await self._chain(address)).links:
+        while (chain := await Chain.read(self._core.log, address)).links:
             for _, commit in chain.links:
                 if is_marker_of(commit, order.id):
                     return commit, running
-            events, versions = await asyncio.to_thread(chain.redacted, order)
-            if not versions:
-                break
             conversation = ConversationId.parse(chain.links[-1][1].conversation)
             if not restoring:
                 await self._holds.require_none([conversation], "redacting")
-            if await self._end_turns(conversation, order.actor):
+            if await self._end_turns(conversation, order):  # That also settles their deltas.
                 continue
+            if not (restoring or order.pads or order.message or order.quoted):
+                order = await self._located(order, conversation, chain)
+            events, versions = await asyncio.to_thread(chain.redacted, order)
+            if not versions:
+                break
             if not restoring and chain.has_open_call():
                 if clock() > deadline:
                     raise Busy(f"a model is still reading {conversation}: redact it again later")
@@ -220,6 +165,17 @@ class Redactor:
                 continue
             running = await self._append_marker(address, order, chain, events, versions)
         return None
+
+    async def _located(
+        self, order: RedactionOrder, conversation: ConversationId, chain: Chain
+    ) -> RedactionOrder:
+        """The order, with the places of the texts that the conversation's rules find now."""
+        rules, is_locked = await self._core.rules.covering(conversation)
+        found = redaction.find(chain.events, await asyncio.to_thread(chain.found_by, rules))
+        if is_locked and not found:
+            raise Misconfigured("a standing redaction needs CHATLEDGER_PREVIOUS_SIGNING_KEY")
+        places = tuple((chain.hashes[place.version], place) for place in found)
+        return msgspec.structs.replace(order, places=places, time=datetime.now(UTC))
 
     async def _append_marker(
         self,
@@ -300,11 +256,11 @@ class Redactor:
                     order, id=new_id(), key=other.key, places=(), message=None, quoted=quoted
                 )
                 with suppress(Erased):
-                    await self._run([theirs], restoring=restoring)
+                    await self.run([theirs], restoring=restoring)
                     found.append(other.key)
         return found
 
-    async def _recalling(self, conversation: ConversationId) -> list[ConversationId]:
+    async def recalling(self, conversation: ConversationId) -> list[ConversationId]:
         """The conversations that have recalled from this one, or from one of those."""
         others, reached = await self._quoting_requests(conversation), [conversation]
         for source in reached:
@@ -316,48 +272,32 @@ class Redactor:
         return reached[1:]
 
     async def _quoting_requests(self, ours: ConversationId) -> list[tuple[ConversationId, Events]]:
-        """The requests that quote, in each of the user's other conversations in the project."""
-        if ours.user == ANONYMOUS:  # That is many strangers, who get no recall.
-            return []
+        """The requests that quote or borrow, in its threads and its user's other conversations."""
 
         async def read(other: ConversationId) -> tuple[ConversationId, Events]:
-            chain, commits = (
-                Chain([]),
-                readable_commits(self._core.log, self._core.log.address(other)),
-            )
-            chain.add([commit async for commit in commits if any(quoted_keys(commit.events))])
+            chain, log = Chain([]), self._core.log
+            commits = readable_commits(log, log.address(other))
+            chain.add([commit async for commit in commits if _quotes_or_borrows(commit)])
             return other, chain.events
 
-        _, owned = await resolve(self._core, None, ours.user)
+        # `anonymous` is many strangers, who get no recall.
+        near = HoldTarget.of(ours) if ours.user == ANONYMOUS else HoldTarget(user=key_of(ours.user))
+        owned = await conversations_of(self._core, near)
         others = (each for each in owned if each.project == ours.project and each != ours)
         return await map_concurrently(read, others)
 
-    async def _chain(self, address: Address) -> Chain:
-        chain = await Chain.read(self._core.log, address)
-        if chain.links and chain.links[-1][1].is_tombstone:
-            raise Erased(f"the conversation {address.key} has been erased")
-        return chain
-
-    async def _end_turns(self, conversation: ConversationId, actor: str) -> bool:
-        """Their models have read the text, and may repeat it. False if there was none."""
+    async def _end_turns(self, conversation: ConversationId, order: RedactionOrder) -> bool:
+        """Cancel the open turns, whose models may repeat the text. False if there was none."""
         turns = (await self._core.loader.current(conversation)).state.open_turns
+        if turns and order.is_repeat:
+            raise Busy(f"{conversation} has an open turn")
         for turn in reversed(turns):
             await self._core.writer.execute(
-                conversation, EndTurn(turn.id, "cancelled", "redacted"), actor
+                conversation, EndTurn(turn.id, "cancelled", "redacted"), order.actor
             )
         return bool(turns)
 
 
-def _check_request(text: object, message_id: object, reason: str | None) -> None:
-    if (text is None) == (message_id is None):
-        raise InvalidInput("name either a text or a message_id to redact")
-    if text is None:
-        if type(message_id) is not int:
-            raise InvalidInput("message_id must be a whole number")
-    elif not isinstance(text, str) or len(storable(text, "the text").strip()) < SHORTEST_TEXT:
-        raise InvalidInput(
-            f"a text to redact needs at least {SHORTEST_TEXT} characters: "
-            "give more of it, or its message_id"
-        )
-    elif reason and text in reason:
-        raise InvalidInput("the reason is kept for good, so it must not hold the text")
+def _quotes_or_borrows(commit: Commit) -> bool:
+    borrows = any(event.type == "model.requested" and event.borrows for event in commit.events)
+    return borrows or any(quoted_keys(commit.events))

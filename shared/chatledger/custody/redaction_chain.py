@@ -1,24 +1,22 @@
 """A conversation's commits in memory, and what a redaction makes of them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Self
-
-from pydantic import TypeAdapter
 
 from chatledger.custody.orders import RedactionOrder
 from chatledger.domain import redaction
 from chatledger.domain.events import Event
 from chatledger.domain.redaction import Events
+from chatledger.domain.rules import EVENT, Rule, found_by
 from chatledger.domain.values import clone
+from chatledger.errors import Erased
 from chatledger.log.address import Address
 from chatledger.log.attachments import references_in
 from chatledger.log.commit import Commit, CommitBody, PortableRecord, replacement
 from chatledger.log.log import Log
 from chatledger.log.packing import TimedDelta, pack
-
-_EVENT = TypeAdapter[Event](Event)
 
 
 @dataclass(slots=True)
@@ -39,6 +37,8 @@ class Chain:
             chain.links = [*link[1].restated] or chain.links
             chain.links.append(link)
         for _, commit in chain.links:
+            if commit.is_tombstone:
+                raise Erased(f"the conversation {address.key} has been erased")
             chain.add(commit.with_deltas())
         return chain
 
@@ -54,6 +54,10 @@ class Chain:
         """The references that its commits name."""
         return {each for _, commit in self.links for each in commit.attachments}
 
+    def found_by(self, rules: Sequence[Rule]) -> set[str]:
+        """The texts in it that the rules recognise."""
+        return found_by(rules, redaction.whole_text(self.events))
+
     def redacted(self, order: RedactionOrder) -> tuple[Events, list[int]]:
         """The events after the order, and the versions that held its text."""
         events: Events = clone(self.events)
@@ -62,9 +66,9 @@ class Chain:
             redaction.forget_hashes(self.events, events, found.__contains__)
             return events, sorted(found)
         if order.message and self.hashes.get(order.message[1]) == order.message[0]:
-            redaction.redact_message(events, order.message[1])
+            redaction.redact_message(events, order.message[1], pads=order.pads)
         places = [place for held, place in order.places if self.hashes.get(place.version) == held]
-        redaction.redact_texts(events, *redaction.read(events, places))
+        redaction.redact_texts(events, *redaction.read(events, places), pads=order.pads)
         if versions := [v for v, event in events.items() if event != self.events[v]]:
             # A turn's fingerprint comes before its messages, in the same commit.
             start = next(
@@ -107,9 +111,7 @@ class Chain:
 def _body_with(commit: Commit, events: Events) -> CommitBody:
     def event_at(version: int) -> Event:
         dropped = {"attachments"} if commit.archive else set()  # The archive's files go.
-        return _EVENT.validate_python(
-            {k: v for k, v in events[version].items() if k not in dropped}
-        )
+        return EVENT.validate_python({k: v for k, v in events[version].items() if k not in dropped})
 
     own = list(map(event_at, range(commit.first_version, commit.position.version + 1)))
     deltas = [

@@ -6,7 +6,7 @@ lines, which outlives NATS, and ends that file with the time up to which it is c
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -27,6 +27,7 @@ from chatledger.log.address import VAULT_STREAM
 from chatledger.log.signing import signer_of
 from chatledger.log.vault import VaultItem
 from chatledger.settings import Settings
+from chatledger.store.rules import SealedRules
 from chatledger.support.files import LockFile, make_data_dir
 
 FILE_NAME = "erasures.jsonl"
@@ -99,6 +100,12 @@ class UsageKept(msgspec.Struct, frozen=True, tag="usage.kept"):
         return [*map(DailyUsage.model_validate, self.usage)]
 
 
+class RulesErased(msgspec.Struct, frozen=True, tag="rule.erased"):
+    """A standing redaction whose scope was erased, or that an operator let go."""
+
+    id: str
+
+
 class ListEnd(msgspec.Struct, frozen=True, tag="list.complete"):
     """The lines before this one hold all that the log with this `epoch` listed up to `time`."""
 
@@ -118,9 +125,11 @@ _Tagged = (
     | RetentionSet
     | UsageKept
     | RedactionOrder
+    | SealedRules
+    | RulesErased
 )
 RestoreListEntry = ErasedConversation | _Tagged
-_Destructive = ErasedConversation | RedactionOrder
+_Destructive = ErasedConversation | RedactionOrder | RulesErased
 """A batch that has one of these must be signed, since a restore would carry it out."""
 
 
@@ -164,6 +173,13 @@ async def update_list(core: Core) -> None:
         end = ListEnd(now, core.log.layout.epoch, _place(batches[-1]) if batches else None)
         lacking = sorted(lines.difference(known))
         is_written = await asyncio.to_thread(_extend, path, last, lacking, end)
+
+
+async def erase_rules(core: Core, is_gone: Callable[[SealedRules], object]) -> None:
+    """Shred some standing redactions, in such a way that no restore brings them back."""
+    gone = [each.id for each in await core.rules.stored() if is_gone(each)]
+    await add_to_list(core, *map(RulesErased, gone))
+    await core.rules.delete(gone)
 
 
 @asynccontextmanager

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from chatledger.domain.attachments import detached
 from chatledger.domain.clients import is_summary, own_words
-from chatledger.domain.messages import INSTRUCTION_ROLES, text_of
+from chatledger.domain.messages import INSTRUCTION_ROLES, MASK, text_of
 from chatledger.domain.state import Conversation, Entry
 from chatledger.domain.values import Json, digest
 
@@ -193,6 +193,8 @@ def _run(branch: Iterable[Entry], said: Sequence[Entry], known: int) -> int:
 
 def _is_shortened(theirs: NormalisedMessage, ours: NormalisedMessage) -> bool:
     """Agents cut old tool results, apps drop a question's context, and stopped answers lag."""
+    if theirs[:3] == ours[:3] and ours.text == MASK and MASK in theirs.text:
+        return True  # A redacted message comes back with each of its parts masked.
     if theirs[:3] != ours[:3] or theirs.media not in (ours.media, ()):
         return False
     if ours.role == "assistant":

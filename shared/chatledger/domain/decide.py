@@ -1,13 +1,15 @@
 """`decide`: the events that a command causes in a given state, or the reason it is refused."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Protocol, TypeVar
 
 from chatledger.domain.attachments import detached
-from chatledger.domain.events import Event
+from chatledger.domain.events import REDACTED, Event
 from chatledger.domain.evolve import evolve
 from chatledger.domain.ids import parent_of
+from chatledger.domain.rules import EVENT, Rule, masked
 from chatledger.domain.state import Conversation
 from chatledger.errors import Erased, NotFound, Removed
 
@@ -43,6 +45,11 @@ class Decision:
     events: list[Event] = field(default_factory=list)
     attachments: dict[str, str] = field(default_factory=dict)
     """The data that has left their messages, by reference."""
+    rules: Sequence[Rule] = ()
+    """Those of the standing redactions that cover the conversation."""
+    is_masked: bool = False
+    has_repeat: bool = False
+    """Whether an answer was masked, whose deltas have been stored as they came."""
 
     def emit(self, event: Event) -> None:
         """Add an event to the commit. Large attachments leave the messages that a caller gave."""
@@ -55,8 +62,24 @@ class Decision:
                 event = event.model_copy(update={"message": message})
         elif event.type == "turn.queued":
             event = event.model_copy(update={"input": detached(event.input, self.attachments)})
+        if self.rules and event.type != "turn.delta":
+            event = self._masked(event)
         self.state = evolve(self.state, event)
         self.events.append(event)
+
+    def _masked(self, event: Event) -> Event:
+        """Mask redacted text, and drop the commit's hashes from which it could be guessed."""
+        if (
+            data := masked(self.rules, event.model_dump(mode="json", exclude_none=True))
+        ) is not None:
+            self.is_masked, self.has_repeat = True, self.has_repeat or "generated" in data
+            if event.type == "model.requested":
+                data |= {"sha256": REDACTED, "prefix": None}
+            if "origin" in data:  # Its provider would refuse reasoning that has changed.
+                data["origin"] = REDACTED
+            event = EVENT.validate_python(data)
+        has_hash = self.is_masked and getattr(event, "fingerprint", None)
+        return event.model_copy(update={"fingerprint": REDACTED}) if has_hash else event
 
 
 class Command(Protocol[Answer_co]):
@@ -78,10 +101,11 @@ def is_ahead(state: Conversation, now: datetime) -> bool:
 
 
 def decide(
-    state: Conversation, command: Command[Answer_co], now: datetime
+    state: Conversation, command: Command[Answer_co], now: datetime, rules: Sequence[Rule] = ()
 ) -> tuple[Decision, Answer_co]:
     """Decide `command`. Time never runs backwards in a conversation, but from a wrong clock's."""
     if state.erased:
         raise Erased(f"{state.id} has been erased, for good: start a new session")
-    decision = Decision(state, now if is_ahead(state, now) else max(now, state.updated_at or now))
+    now = now if is_ahead(state, now) else max(now, state.updated_at or now)
+    decision = Decision(state, now, rules=rules)
     return decision, command.decide(decision)

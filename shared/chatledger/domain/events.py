@@ -111,6 +111,8 @@ class ModelRequested(BaseEvent):
     messages: list[Reference]
     prefix: tuple[int, int, str] | None = None
     """The start, end and hash of the run of its messages that the next request should repeat."""
+    masked: bool | None = None
+    """True if a standing redaction has masked text in it, which the provider got as it came."""
     borrows: str | None = None
     """The conversation whose messages the ranges name, if that is the thread's source."""
     tokens: int | None = None

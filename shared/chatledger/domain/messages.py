@@ -80,6 +80,7 @@ def _refusal(name: str, cause: str) -> InvalidInput:
 
 ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 INSTRUCTION_ROLES = ("system", "developer")
+MASK = "[redacted]"
 MAX_MESSAGES = 10_000
 """The most messages that one write may hold."""
 

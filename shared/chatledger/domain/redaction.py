@@ -1,7 +1,7 @@
 """Taking a text or a message out of a conversation's events, with each hash that could betray it.
 
-A text gives way to a mask of the same length, since deltas, outlines and quotations point into
-strings by position. Events are given here as JSON by version, and are changed in place.
+A text gives way to a mask, and the offsets that point past it move along. Events are given here as
+JSON by version, and are changed in place.
 
 A text is also found where it is split across deltas or escaped as JSON. If an answer was cut off
 after the text's first four or more characters, those go too. A message keeps its role and its tool
@@ -13,28 +13,34 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 from chatledger.domain.attachments import all_data, attachment_of
 from chatledger.domain.deltas import REASONING_FIELDS
 from chatledger.domain.events import REDACTED
 from chatledger.domain.ids import key_of, new_id
-from chatledger.domain.messages import text_of
-from chatledger.domain.prompt.quotes import QuoteSource
+from chatledger.domain.messages import MASK, text_of
 from chatledger.domain.values import Json, clone, digest
-from chatledger.domain.wire.kept import wire_of, with_wire
+from chatledger.domain.wire.kept import filled, pointers_in, wire_of, with_wire
 from chatledger.errors import InvalidInput
 
 Events = dict[int, Json]
 
-MASK = "[redacted]"
 SHORTEST_TEXT = 4
+EDGE = "\0"
+"""Stands around each string in `whole_text`, so that a rule can ask for a whole string."""
+_LONG_NUMBER = 10**7
 _SHORTEST_COPY = 8
 """A shorter message is too common to be looked for in other messages."""
 _FIELDS_WITH_TEXT = frozenset(
     {"message", "input", "choices", "error", "variables", "options", "wire", "stored", "params"}
     | {"messages", "text", "reasoning", "tool_calls", "other", "carry", "delta", "answer"}
     | {"title", "facts", "values", "comment"}
+)
+_WORD = re.compile(r"\d[\d .-]{6,}\d|\w[^\s\"'(),;:<>]*\w")
+_USUAL_IN_A_REASON = re.compile(
+    "pass(word|phrase)s?|credentials?|customers?|personal|accident(ally)?|redact.*|requested"
 )
 _is_name = re.compile("[a-z_.]{1,64}").fullmatch
 
@@ -67,6 +73,32 @@ def spellings(text: str) -> set[str]:
     for _ in range(2):
         found |= {json.dumps(s, ensure_ascii=only)[1:-1] for s in found for only in (True, False)}
     return found
+
+
+def whole_text(events: Events) -> str:
+    """All that people and models wrote in the events, with each stream's deltas joined."""
+    return EDGE.join(["", *("".join(piece.text for piece in each) for each in _texts(events)), ""])
+
+
+def texts_to_keep_out(message: Json) -> set[str]:
+    """What a redacted message must not bring back. A short text counts only as a whole string."""
+    said = {text for text in _words(message) if len(text) >= SHORTEST_TEXT and text not in MASK}
+    short = {text for text in said if len(text) < _SHORTEST_COPY}
+    return (said - short) | {f"{EDGE}{text}{EDGE}" for text in short} | {*all_data(message)}
+
+
+def telling_parts(message: Json) -> set[str]:
+    """The words and numbers of a message that may be its secret, and that others may repeat."""
+    words = {word for text in _words(message) for word in _WORD.findall(text)}
+    odd = (w for w in words if len(w) >= (_SHORTEST_COPY if w.isalpha() else _SHORTEST_COPY - 2))
+    likely = (word for word in odd if not _USUAL_IN_A_REASON.fullmatch(word.lower()))
+    return set(sorted(likely, key=lambda word: (word.isalpha(), -len(word), word))[:200])
+
+
+def messages_holding(events: Events, texts: Collection[str]) -> list[int]:
+    """The ids of the messages that hold any of these texts."""
+    said = ((e["id"], whole_text({0: e})) for e in events.values() if e.get("message"))
+    return [number for number, whole in said if any(text in whole for text in texts)]
 
 
 def find(events: Events, texts: Collection[str]) -> list[Place]:
@@ -108,30 +140,36 @@ def files_holding(events: Events, text: str, detached: dict[str, str]) -> set[st
     return found
 
 
-def redact_texts(events: Events, texts: Collection[str], begun: Collection[str] = ()) -> None:
+def redact_texts(
+    events: Events, texts: Collection[str], begun: Collection[str] = (), *, pads: bool = False
+) -> None:
     """Mask each wherever it stands. An attachment whose data is one of them goes altogether.
 
-    An answer that was cut in the middle of one, or of one in `begun`, loses that end too.
+    An answer that was cut in the middle of one, or of one in `begun`, loses that end too. A mask is
+    as long as its text only with `pads`, or in an answer whose stream is recorded by offsets.
     """
     for parts, at in _parts(events):
         if all_data(parts[at])[0] in texts:
             is_item = parts[at]["type"] in ("input_image", "input_file")
             parts[at] = {"type": "input_text" if is_item else "text", "text": MASK}
-    cut = _cut_answers(events)
+    pattern = re.compile("|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)")
+    cut, padded = _cut_answers(events), set(events) if pads else _streamed_by_offsets(events)
+    for version, pointer, text in _pointers(events):
+        if version not in padded:
+            spans = [found.span() for found in pattern.finditer(text)]
+            pointer["span"] = [_moved(at, spans) for at in pointer["span"]]
     for pieces in _texts(events):
-        masked = whole = "".join(piece.text for piece in pieces)
-        for text in sorted(texts, key=len, reverse=True):
-            masked = masked.replace(text, _mask(text))
-        if pieces[0].version in cut:
-            start = min((_cut_at(masked, text) for text in (*texts, *begun)), default=len(masked))
-            masked = masked[:start] + _mask(masked[start:])
-        start = 0
-        for piece in pieces if masked != whole else ():
-            end = start + len(piece.text)
-            piece.holder[piece.key], start = masked[start:end], end
+        whole, version = "".join(piece.text for piece in pieces), pieces[0].version
+        spans = [found.span() for found in pattern.finditer(whole)]
+        if version in cut:
+            start = min((_cut_at(whole, text) for text in (*texts, *begun)), default=len(whole))
+            start = max(start, spans[-1][1] if spans else 0)
+            spans += [(start, len(whole))] if start < len(whole) else []
+        if spans:
+            _mask_pieces(pieces, whole, spans, pads=version in padded)
     for event in events.values():
-        for text in texts if "values" in event else ():
-            event["values"] = {k.replace(text, _mask(text)): v for k, v in event["values"].items()}
+        if "values" in event:
+            event["values"] = {pattern.sub(MASK, k): v for k, v in event["values"].items()}
 
 
 def version_of(events: Events, message_id: int) -> int | None:
@@ -139,7 +177,7 @@ def version_of(events: Events, message_id: int) -> int | None:
     return next((v for v, e in events.items() if "message" in e and e["id"] == message_id), None)
 
 
-def redact_message(events: Events, version: int) -> None:
+def redact_message(events: Events, version: int, *, pads: bool = False) -> None:
     """Empty the message that this event adds, with its deltas, its copies and what drew on it."""
     added = events[version]
     message, blank = added["message"], _blank(added["message"])
@@ -157,7 +195,8 @@ def redact_message(events: Events, version: int) -> None:
         elif at > version:
             _redact_derived(event, added["id"], message)
     said = {text for text in _words(message) if len(text) >= _SHORTEST_COPY} - {MASK}
-    redact_texts(events, {each for text in said for each in spellings(text)} | {*all_data(message)})
+    texts = {each for text in said for each in spellings(text)} | {*all_data(message)}
+    redact_texts(events, texts, pads=pads)
 
 
 def quoting(events: Events, key: str, versions: Collection[int] | None) -> set[int]:
@@ -175,9 +214,9 @@ def quoting(events: Events, key: str, versions: Collection[int] | None) -> set[i
         if event["type"] == "model.requested"
         for holder, at in _references(event)
         if isinstance(part := holder[at], dict) and "role" not in part
-        for source in (QuoteSource(*each) for each in part.get("quotes", ()))
-        if source.key == key
-        if versions is None or (source.version in versions and event["sha256"] != REDACTED)
+        for _, source, quoted, *_ in part.get("quotes", ())
+        if source == key
+        if versions is None or (quoted in versions and event["sha256"] != REDACTED)
     }
 
 
@@ -256,7 +295,7 @@ def _blank_call(call: Json) -> Json:
 def _words(message: Json) -> Iterator[str]:
     for piece, path in _strings(message, "", ()):
         if path[-1] in ("content", "text", "refusal", "arguments", *REASONING_FIELDS):
-            yield piece[0][piece[1]]
+            yield str(piece[0][piece[1]])
 
 
 def _bound(event: Json) -> Json:
@@ -285,8 +324,56 @@ def _cut_at(answer: str, text: str) -> int:
     return next((at for at in likely if text.startswith(answer[at:])), len(answer))
 
 
-def _mask(text: str) -> str:
-    return (MASK if len(text) >= len(MASK) else "").ljust(len(text), "*")
+def _mask_pieces(
+    pieces: list[_Piece], whole: str, spans: list[tuple[int, int]], *, pads: bool
+) -> None:
+    masked, at = "", 0
+    for start, end in spans:
+        padded = (MASK if end - start >= len(MASK) else "").ljust(end - start, "*")
+        masked, at = masked + whole[at:start] + (padded if pads else MASK), end
+    masked += whole[at:]
+    ends = [0, *accumulate(len(piece.text) for piece in pieces)]
+    ends = ends if pads else [_moved(at, spans) for at in ends]
+    for piece, (start, end) in zip(pieces, pairwise(ends), strict=True):
+        piece.holder[piece.key] = masked[start:end]
+
+
+def _moved(at: int, spans: list[tuple[int, int]]) -> int:
+    """Where an offset lies once each of these spans is a mask."""
+    return at + sum(len(MASK) - (min(end, at) - start) for start, end in spans if start < at)
+
+
+def _streamed_by_offsets(events: Events) -> set[int]:
+    """The versions of the answers whose deltas keep their provider's events as offsets."""
+    turns = {
+        (event.get("turn_id"), event.get("call"))
+        for event in events.values()
+        if event["type"].endswith(".delta") and any(pointers_in(event))
+    }
+    return {
+        version
+        for version, event in events.items()
+        if (event.get("turn_id"), event.get("call")) in turns
+        if event["type"].endswith((".delta", ".ended")) or event.get("generated")
+    }
+
+
+def _pointers(events: Events) -> Iterator[tuple[int, Json, str]]:
+    """Each pointer into a message's text, with that message's version and that text."""
+    added = {event["id"]: version for version, event in events.items() if event.get("message")}
+    for version, event in events.items():
+        own = [
+            event.get("message"),
+            *event.get("input", ()),
+            *event.get("stored", {}).get("input", ()),
+        ]
+        sources = [(version, wire_of(message), message) for message in own if message]
+        for holder, at in _references(event) if event["type"] == "model.requested" else ():
+            if isinstance(part := holder[at], dict) and (like := added.get(part.get("like"))):
+                sources.append((like, part, events[like]["message"]))
+        for source, outline, message in sources:
+            for pointer in pointers_in(outline):
+                yield source, pointer, filled(pointer | {"span": [0, None]}, message)
 
 
 def _references(request: Json) -> Iterator[tuple[list[Any], int]]:
@@ -313,7 +400,11 @@ def _texts(events: Events) -> Iterable[list[_Piece]]:
     for version, event in events.items():
         is_delta = event["type"].endswith(".delta")
         owner = (event.get("turn_id"), event.get("call")) if is_delta else version
-        for number, (slot, path) in enumerate(_strings(event, event["type"], ())):
+        # Numbers come last, so that the places in the orders of release 0.2.0 still hold.
+        slots = sorted(
+            _strings(event, event["type"], ()), key=lambda s: type(s[0][0][s[0][1]]) is int
+        )
+        for number, (slot, path) in enumerate(slots):
             texts[owner, path].append(_Piece(version, number, *slot))
     return texts.values()
 
@@ -325,7 +416,7 @@ def _strings(
     for key, item in value.items() if isinstance(value, dict) else enumerate(value):
         if _is_structure(kind, path, key, item):
             continue
-        if isinstance(item, str):
+        if isinstance(item, str) or (type(item) is int and item >= _LONG_NUMBER):
             yield (value, key), (*path, key)
         elif isinstance(item, dict | list):
             is_fragment = kind.endswith(".delta") and isinstance(item, dict)

@@ -76,7 +76,7 @@ class Signers:
         self._settings = settings
         self._data_dir = settings.data_dir.expanduser()
         self._is_embedded = settings.nats_url is None
-        self._key = _read_key(settings) if _has_key(settings) else None
+        self._key = own_key(settings)
         self.roster = Roster("", {})
 
     async def load(self, layout: LogLayout) -> None:
@@ -223,6 +223,11 @@ class Signers:
                 atomic_write(make_data_dir(self._data_dir) / _PIN_FILE) as file,
             ):
                 file.write(encode(roster))
+
+
+def own_key(settings: Settings) -> Signer | None:
+    """The signing key of a process with these settings, if it has one."""
+    return _read_key(settings) if _has_key(settings) else None
 
 
 def take_key(settings: Settings, backed_up: bytes, file: str | Path | None) -> str | None:

@@ -32,6 +32,8 @@ class Signer:
     def __init__(self, seed: bytes) -> None:
         self._key = Ed25519PrivateKey.from_private_bytes(seed)
         self.public_key = self._key.public_key().public_bytes_raw().hex()
+        self.rule_key = hashlib.sha256(b"chatledger standing redactions\n" + seed).digest()
+        """The key that encrypts the rules of standing redactions."""
 
     @classmethod
     def from_secret(cls, secret: str, source: str) -> Self:

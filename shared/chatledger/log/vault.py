@@ -43,7 +43,7 @@ class Vault:
         seq = await append(self._connection, address, revision, new_id(), encode(value), deadline)
         if seq is not None and revision:
             await self._shred_below(address, seq)
-            await self._connection.publish(_notices(kind))
+            await self.announce(kind)
         return seq is not None
 
     async def delete(self, kind: str, name: str) -> bool:
@@ -51,7 +51,7 @@ class Vault:
         if (item := await self.get(kind, name)) is None:
             return False
         await self._shred_below(_address(kind, name), item.revision + 1)
-        await self._connection.publish(_notices(kind))
+        await self.announce(kind)
         return True
 
     async def add(self, kind: str, value: Json) -> None:
@@ -70,6 +70,10 @@ class Vault:
             async for page in self._scanner.pages(address, after, last.seq, few=after > 0):
                 for record in page:
                     yield VaultItem(decode(record.body), record.seq)
+
+    async def announce(self, kind: str) -> None:
+        """Tell every process that a kind has changed. Adding an item does not do that by itself."""
+        await self._connection.publish(_notices(kind))
 
     async def on_change(self, kind: str, notify: Callable[[], None]) -> None:
         """Call `notify` when any process replaces or deletes an item. A notice may be lost."""

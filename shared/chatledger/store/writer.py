@@ -13,6 +13,7 @@ from chatledger.domain.commands.start_turn import StartTurn
 from chatledger.domain.commands.writes import AddMessages
 from chatledger.domain.decide import Command, Decision, decide, is_ahead
 from chatledger.domain.events import STATUS_OF, Event, TurnDelta
+from chatledger.domain.holds import HoldTarget
 from chatledger.domain.ids import ConversationId
 from chatledger.domain.state import Conversation, TreeNeeded
 from chatledger.errors import LedgerError, LogFull, LogUnavailable
@@ -26,6 +27,7 @@ from chatledger.log.packing import TimedDelta, pack
 from chatledger.log.read import server_time
 from chatledger.log.tail import Tail, new_tail_key, whole_millisecond
 from chatledger.store.loader import Loader
+from chatledger.store.rules import StandingRules
 from chatledger.store.snapshot import Snapshot
 from chatledger.support.telemetry import Metrics
 
@@ -39,7 +41,10 @@ _FAIL_FOR_LOSS = EndTurn(None, "failed", "error", {"message": "the log lost part
 class Writer:
     """The only code that appends to a conversation."""
 
-    def __init__(self, log: Log, loader: Loader, live: LiveChannels, metrics: Metrics) -> None:
+    def __init__(
+        self, log: Log, loader: Loader, live: LiveChannels, metrics: Metrics, rules: StandingRules
+    ) -> None:
+        self._rules = rules
         self._log = log
         self._loader = loader
         self._live = live
@@ -100,13 +105,19 @@ class Writer:
             if (tail := snapshot.tail) and tail is refused:
                 # What the guard met cannot be read. A fence gets past it.
                 await self._log.tails.fence(tail)
+            version = decision.state.version
             try:
+                repeat = decision.has_repeat and await self._rules.note_repeat(
+                    conversation, version
+                )
                 after = await self._commit(conversation, snapshot, decision, actor, deadline)
             except LogFull:
                 if unproven:  # It may be a retry, which needs no room.
                     continue
                 raise
             if after:
+                if repeat:
+                    self._rules.on_repeat(repeat)
                 return answer, after
             refused = tail
             self._metrics.conflicts.inc()
@@ -121,11 +132,21 @@ class Writer:
             state = await self._loader.with_receipt(conversation, state, command.key)
         if is_ahead(state, now := datetime.now(UTC)):  # It may be this clock that is behind.
             now = max(now, await server_time(self._log.connection, self._log.address(conversation)))
-        try:
-            return snapshot, *decide(state, command, now)
-        except TreeNeeded:
-            snapshot = await self._loader.with_tree(conversation, snapshot)
-            return snapshot, *decide(snapshot.with_full_tree(), command, now)
+        rules, lets_pass = await self._rules.covering(conversation)
+        while True:
+            try:
+                decision, answer = decide(state, command, now, rules)
+            except TreeNeeded:
+                snapshot = await self._loader.with_tree(conversation, snapshot)
+                state = snapshot.with_full_tree()
+                continue
+            if not (decision.is_masked and await self._rules.is_held(HoldTarget.of(conversation))):
+                break
+            rules, lets_pass = (), True
+        # What a hold or a missing key has let pass is redacted later, by a service.
+        if lets_pass and any(event.type != "turn.delta" for event in decision.events):
+            decision.has_repeat = True
+        return snapshot, decision, answer
 
     async def _commit(
         self,

@@ -4,7 +4,7 @@ Joining only files a request, and never gives its caller anything from that conv
 matches nothing. The index holds only hashes, which are keyed in an encrypted ledger.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import islice, pairwise
@@ -14,16 +14,20 @@ from cachetools import LRUCache, TTLCache
 
 from chatledger.domain.alignment import depth_of, ends_at_head, normalise_entry
 from chatledger.domain.clients import quoted_chat
-from chatledger.domain.ids import ANONYMOUS, ConversationId
+from chatledger.domain.holds import HoldTarget
+from chatledger.domain.ids import ANONYMOUS, ConversationId, key_of
 from chatledger.domain.placement import count_leading, instructions_key, last_spoken, question_key
-from chatledger.domain.state import Entry
+from chatledger.domain.rules import masked_history
+from chatledger.domain.state import Entry, ResentMessage
 from chatledger.domain.values import Json
 from chatledger.errors import Quarantined
 from chatledger.log.encryption import Keyring
 from chatledger.store.loader import Loader
+from chatledger.store.rules import Covering
 from chatledger.support.circuit_breaker import CircuitBreaker
 from chatledger.views.history import exchanges as index
 from chatledger.views.history.exchanges import Exchange
+from chatledger.views.history.monitoring import conversations_under
 from chatledger.views.reader import ViewReader
 
 T = TypeVar("T")
@@ -104,6 +108,26 @@ class Continuations:
         asked = await self._read(index.find_asked, latest.asked_key, since) or []
         candidates = {place.conversation for place in asked[:_LATEST_ANSWERS]}
         return await self._extended(candidates, history[: max(ends)], params)
+
+    async def find_redacted(
+        self,
+        new: ConversationId,
+        history: Sequence[ResentMessage],
+        scopes: Mapping[HoldTarget, Covering],
+    ) -> ConversationId | None:
+        """The conversation whose redacted text a history brings back, with one of its answers.
+
+        A redaction takes the hashes by which the index would have found it.
+        """
+        for scope, (rules, _) in scopes.items():
+            is_theirs = (scope.project, scope.user) == (new.project, key_of(new.user))
+            if is_theirs and (said := masked_history(rules, history)) is not history:
+                for each in await self._read(conversations_under, scope) or ():
+                    stored = (await self._loader.state(each)).memory.recent
+                    answers = {normalise_entry(entry) for entry in stored if entry.generated}
+                    if each.root == each and not answers.isdisjoint(map(normalise_entry, said)):
+                        return each
+        return None
 
     async def for_question(
         self, new: ConversationId, caller: str, question: Entry

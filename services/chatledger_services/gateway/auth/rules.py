@@ -111,6 +111,8 @@ _TABLE = {
     "POST /api/holds": AccessRule(_ADMINS),
     "DELETE /api/holds/{id}": AccessRule(_ADMINS),
     "DELETE /api/users/{user}": AccessRule(_ADMINS, ScopeSource.LEDGER),
+    "POST /api/users/{user}/redact": AccessRule(_ADMINS, ScopeSource.LEDGER),
+    "POST /api/projects/{project}/redact": AccessRule(_ADMINS, ScopeSource.PROJECT),
     "GET /api/conversations": AccessRule(_READ.roles, ScopeSource.QUERY),
     "GET /api/search": AccessRule(_READ.roles, ScopeSource.QUERY),
     "GET /api/events": _ANALYSE,

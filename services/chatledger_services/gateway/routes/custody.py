@@ -4,10 +4,11 @@ from typing import Annotated, TypedDict
 
 from fastapi import APIRouter, Path, Query, Request
 
-from chatledger import Page
-from chatledger.custody.receipts import ErasureReceipt, RedactionReceipt
+from chatledger import Ledger, Page
+from chatledger.custody.receipts import ErasureReceipt, RedactionPlan, RedactionReceipt
 from chatledger.domain.holds import HoldEntry, PlacedHold
 from chatledger.domain.ids import parse_conversation
+from chatledger.domain.values import Json
 from chatledger.errors import NotFound
 from chatledger.views.pages import bad_cursor
 from chatledger_services.gateway.auth.scope import require_all_projects, require_scope
@@ -47,11 +48,51 @@ class RedactBody(RequestBody):
     reason: str | None = None
 
 
+class TextBody(RequestBody):
+    """The text to take out, and why."""
+
+    text: str
+    reason: str | None = None
+
+
+class Receipts(TypedDict):
+    """A receipt for each conversation that held the text."""
+
+    receipts: list[RedactionReceipt]
+
+
 @router.post(f"{CONVERSATION}/redact", openapi_extra=openapi_body(RedactBody))
-async def redact(request: Request, ledger: LedgerDep, chat: ChatDep) -> RedactionReceipt:
+async def redact(
+    request: Request, ledger: LedgerDep, chat: ChatDep, grant: GrantDep, dry_run: bool = False
+) -> RedactionReceipt | RedactionPlan:
     """Take a text or a message out of the record for good, and answer with the receipt."""
-    body = await RedactBody.read(request)
-    return await ledger.redact(chat.id, **body.model_dump())
+    asked: Json = (await RedactBody.read(request)).model_dump() | {"visible": grant.projects}
+    return await (ledger.plan_redaction if dry_run else ledger.redact)(chat.id, **asked)
+
+
+@router.post("/api/users/{user:path}/redact", openapi_extra=openapi_body(TextBody))
+async def redact_user(
+    request: Request, ledger: LedgerDep, user: str, dry_run: bool = False
+) -> Receipts | RedactionPlan:
+    """Take a text out of all of a user's conversations, and mask it in their later ones."""
+    return await _redact_all(request, ledger, {"user": user}, dry_run=dry_run)
+
+
+@router.post("/api/projects/{project}/redact", openapi_extra=openapi_body(TextBody))
+async def redact_project(
+    request: Request, ledger: LedgerDep, project: str, dry_run: bool = False
+) -> Receipts | RedactionPlan:
+    """Take a text out of all of a project's conversations, and mask it in its later ones."""
+    return await _redact_all(request, ledger, {"project": project}, dry_run=dry_run)
+
+
+async def _redact_all(
+    request: Request, ledger: Ledger, scope: Json, *, dry_run: bool
+) -> Receipts | RedactionPlan:
+    asked = (await TextBody.read(request)).model_dump() | scope
+    if dry_run:
+        return await ledger.plan_redaction(**asked)
+    return {"receipts": await ledger.redact_all(**asked)}
 
 
 @router.delete(CONVERSATION)

@@ -11,7 +11,8 @@ from chatledger import Chat
 from chatledger.domain.clients import KNOWN_CLIENTS, TITLE, person_in, side_call_purpose, sub_agent
 from chatledger.domain.ids import ANONYMOUS, parent_of, user_id
 from chatledger.domain.placement import Client, has_answers, last_spoken, system_texts
-from chatledger.domain.state import Entry
+from chatledger.domain.rules import masked_history
+from chatledger.domain.state import Entry, ResentMessage
 from chatledger.domain.values import Json
 from chatledger.errors import InvalidInput
 from chatledger.turns.threads import SIDE
@@ -36,7 +37,7 @@ class Placement(NamedTuple):
     client: Client
 
 
-async def choose_conversation(asked: ClientRequest, history: Sequence[Entry]) -> Placement:
+async def choose_conversation(asked: ClientRequest, history: Sequence[ResentMessage]) -> Placement:
     """The conversation that the request names, or else the one it belongs with, or a new one."""
     request, ledger, body = asked.http, asked.ledger, asked.body
     client = client_of(asked, history)
@@ -51,8 +52,13 @@ async def choose_conversation(asked: ClientRequest, history: Sequence[Entry]) ->
         chat = ledger.conversation(user=user, project=project, session=session)
         return Placement(await scoped_chat(request, chat), client)
     chat = await scoped_chat(request, ledger.new_conversation(user=user, project=project))
-    continuations, new, last = asked.parts.continuations, chat.conversation, last_spoken(history)
-    found = await continuations.find(new, client.caller, history, body)
+    continuations, rules, new = asked.parts.continuations, asked.parts.rules, chat.conversation
+    found = await continuations.find_redacted(new, history, await rules.by_scope())
+    history = masked_history((await rules.covering(new)).rules, history)
+    last, found = (
+        last_spoken(history),
+        found or await continuations.find(new, client.caller, history, body),
+    )
     if last and client.purpose and not found:
         found, awaits = await continuations.for_side_call(new, client.caller, last, client.purpose)
         client = client._replace(awaits=awaits)

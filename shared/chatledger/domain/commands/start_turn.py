@@ -1,12 +1,13 @@
 """Rules for starting a turn, and for a second send while one runs."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from chatledger.domain.alignment import Alignment, align, normalise_entry, normalise_message
+from chatledger.domain.attachments import attached_again, detached
 from chatledger.domain.clients import with_context_apart
 from chatledger.domain.commands.branches import move_head, question_above
 from chatledger.domain.commands.end_turn import EndTurn
@@ -37,6 +38,7 @@ from chatledger.domain.prompt.assembly import PromptBuilder
 from chatledger.domain.prompt.quotes import quotations_among
 from chatledger.domain.prompt.requests import Request, recognise, record
 from chatledger.domain.prompt.wire import for_log
+from chatledger.domain.rules import found_by, masked, masked_history
 from chatledger.domain.state import (
     MAX_QUEUED_TURNS,
     Conversation,
@@ -79,6 +81,8 @@ class Send(Struct, frozen=True):
     opening: ThreadStarted | None = None
     """The first event of the thread that it is sent to, unless that exists."""
     offshoot: "Offshoot | None" = None
+    unmasked: Sequence[ResentMessage] = ()
+    """The history as it came, if standing redactions have masked any of it."""
 
 
 class Offshoot(Struct, frozen=True):
@@ -117,7 +121,7 @@ class StartTurn(Struct, frozen=True):
         return self.send.turn_id if self.send.may_repeat else None
 
     def decide(self, decision: Decision) -> Admission:
-        state, send = decision.state, self.send
+        state, send = decision.state, _masked(decision, self.send)
         if self.key and (earlier := find_duplicate_write(state, self.key, send.fingerprint)):
             return Admission("repeated", earlier.version)
         require_open(state)
@@ -158,7 +162,31 @@ class DequeueTurn(Struct, frozen=True):
         if turn is None or turn.owner != self.send.owner:
             raise TurnEnded(f"turn {self.send.turn_id!r} of {state.id} ended while it was queued")
         is_next = state.running is None and state.queue[0] is turn
-        return _begin(decision, self.send) if is_next else None
+        return _begin(decision, _masked(decision, self.send)) if is_next else None
+
+
+def _masked(decision: Decision, send: Send) -> Send:
+    """Mask redacted text before anything is compared or hashed, and recall none."""
+    if not (rules := decision.rules):
+        return send
+    if masked(rules, {"type": "turn.queued", "input": detached([*send.input])}):
+        decision.is_masked = True  # The turn's fingerprint is emitted before its messages.
+    if (history := masked_history(rules, send.history)) is not send.history:
+        decision.is_masked, send = True, replace(send, history=history, unmasked=send.history)
+    quotes = [quote for quote in send.prompt.quotes if not found_by(rules, quote.text)]
+    return replace(send, prompt=replace(send.prompt, quotes=quotes))
+
+
+def _record(decision: Decision, send: Send, request: Request, **fields: Any) -> Request:
+    """Record the request that begins a turn, and return the one to send."""
+    fields |= {"turn_id": send.turn_id, "masked": bool(send.unmasked) or None}
+    decision.emit(record(decision.state, request, **fields))
+    if not (send.unmasked and send.prompt.translated):  # Any other is relayed as its bytes.
+        return request
+    data: dict[str, str] = {}
+    whole = send.prompt.as_given(decision.state, send.unmasked, data)
+    parts = [SyntheticMessage(0, 0, attached_again(part.sent, data)) for part in whole.parts]
+    return replace(whole, parts=parts)
 
 
 def _started(decision: Decision, request: Request) -> Admission:
@@ -190,7 +218,7 @@ def _from_client_history(state: Conversation, send: Send, found: Alignment) -> O
 def _from_ledger_memory(decision: Decision, send: Send) -> Offshoot:
     """What the turn would have sent. Quotations are left out, for it would hold copies of them."""
     state = decision.state
-    trial = Decision(replace(state, running=None, queue=()), decision.now)
+    trial = Decision(replace(state, running=None, queue=()), decision.now, rules=decision.rules)
     request = _begin(trial, replace(send, prompt=replace(send.prompt, quotes=())))
     stored = [part for part in request.parts if 0 < part.id <= state.last_id]
     request = replace(request, parts=recognise(stored, request.messages), left_out=(), window=())
@@ -211,9 +239,7 @@ def _as_offshoot(decision: Decision, send: Send, offshoot: Offshoot) -> Request:
     decision.emit(_turn_started(decision.state, replace(send, wire=offshoot.wire)))
     for message in offshoot.new:
         append_message(decision, message, turn_id=send.turn_id)
-    source = send.opening and send.opening.source
-    decision.emit(record(decision.state, offshoot.request, turn_id=send.turn_id, borrows=source))
-    return offshoot.request
+    return _record(decision, send, offshoot.request, borrows=send.opening and send.opening.source)
 
 
 def _enqueue(decision: Decision, send: Send) -> Admission:
@@ -279,8 +305,7 @@ def _with_client_history(decision: Decision, send: Send, found: Alignment) -> Re
     for message in _to_store(found.new):  # Unpaired results too: it is for the provider to say.
         append_message(decision, message, turn_id=send.turn_id)
     request = send.prompt.as_given(decision.state, send.history, decision.attachments)
-    decision.emit(record(decision.state, request, turn_id=send.turn_id))
-    return request
+    return _record(decision, send, request)
 
 
 def _begin(decision: Decision, send: Send) -> Request:
@@ -300,9 +325,7 @@ def _begin(decision: Decision, send: Send) -> Request:
     decision.emit(_turn_started(decision.state, send))
     for message in messages[before_the_turn:]:
         add_message(decision, message, turn_id=send.turn_id)
-    request = send.prompt.assemble(decision.state)
-    decision.emit(record(decision.state, request, turn_id=send.turn_id))
-    return request
+    return _record(decision, send, send.prompt.assemble(decision.state))
 
 
 def _turn_started(state: Conversation, send: Send) -> TurnStarted:

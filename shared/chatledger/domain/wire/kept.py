@@ -86,6 +86,16 @@ def pointer(path: Path, start: int, end: int) -> Json:
     return {_POINTER: path, "span": [start, end]}
 
 
+def pointers_in(value: Any) -> Iterator[Json]:
+    """The pointers in an outline that have a span."""
+    match value:
+        case {"$": list(), "span": [int(), int()]}:
+            yield value
+        case dict() | list():
+            for member in value.values() if isinstance(value, dict) else value:
+                yield from pointers_in(member)
+
+
 def filled(value: Any, source: Json) -> Any:
     """The value that an outline stands for."""
     if isinstance(value, list):

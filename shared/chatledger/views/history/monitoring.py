@@ -137,6 +137,20 @@ def threads_of(sql: Connection, generation: int, keys: Collection[str]) -> list[
     return [*map(ConversationId.parse, sql.scalars(query.where(c.root_key != c.conversation_key)))]
 
 
+def forks_of(sql: Connection, generation: int, source: ConversationId) -> list[ConversationId]:
+    """The forks of a conversation or of its threads, and theirs in turn, all with their threads."""
+    c, found, roots = conversations.c, list[ConversationId](), {source.key}
+    query = select(c.conversation).filter_by(generation=generation, user_key=key_of(source.user))
+    keys = [source.key, *(each.key for each in threads_of(sql, generation, roots))]
+    while keys:
+        named = map(ConversationId.parse, sql.scalars(query.where(c.source.in_(keys))))
+        forks = [each for each in named if each.key not in roots]
+        roots.update(each.key for each in forks)
+        forks += threads_of(sql, generation, [each.key for each in forks])
+        found, keys = found + forks, [each.key for each in forks]
+    return found
+
+
 def marked_as_held(sql: Connection, generation: int) -> list[ConversationId]:
     """The conversations whose last notice is `conversation.held`, and the damaged ones."""
     return _with_damaged(sql, generation, conversations.c.held)

@@ -166,7 +166,7 @@ def conversation_item(row: Row, damage: str | None = None) -> ConversationSummar
     }
     if row["follows"] is not None:
         item["follows"] = row["follows"]
-    if row["source"]:
+    if row["source"] and item["parent"]:
         item["source"] = row["source"]
     return item | {"damage": damage} if damage else item
 

@@ -209,6 +209,8 @@ class HistoryProjection(Projection):
             self.add(messages, status="completed", **place, **shown, **unset)
         if (call := vars(event).get("call")) and (side := self.calls.open.get(slot_of(None, call))):
             self._note_ids(event, side["version"])
+        elif event.type == "conversation.forked":
+            self.row["source"] = text_value(event.source, 32)
         elif event.type == "response.deleted":
             self._note_ids(event, version)
         elif event.type == "ledger.read":

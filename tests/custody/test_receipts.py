@@ -42,7 +42,9 @@ async def test_each_redactions_receipt_is_issued_again_also_from_an_archive(ledg
     again = [await ledger.receipt(ID, redaction=first.id), await ledger.receipt(ID)]
 
     for then, now in zip((first, second), again, strict=True):
-        assert now == replace(then, quoted_in=None, signature=now.signature)
+        assert now == replace(
+            then, quoted_in=None, elsewhere=None, copies=None, signature=now.signature
+        )
     Path("receipts.jsonl").write_bytes(b"\n".join(map(encode, again)))
     assert await ledger.check_receipts("receipts.jsonl") == 1
     with pytest.raises(NotFound, match="no such redaction"):

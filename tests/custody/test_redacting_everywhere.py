@@ -58,9 +58,9 @@ async def answers(http, response):
 
 
 @pytest.mark.parametrize("master", [None, MASTER], ids=["clear", "encrypted"])
-@pytest.mark.parametrize("database_url", ["sqlite", "postgresql"], indirect=True)
+@pytest.mark.parametrize("database_url", ["sqlite", "postgresql", "mysql"], indirect=True)
 @pytest.mark.usefixtures("embeddings")
-async def test_no_file_row_or_route_has_the_text(provider, database_url, master):
+async def test_no_file_row_or_route_has_redacted_or_erased_text(provider, database_url, master):
     provider.default = model
     settings = {"database_url": database_url, "encryption_key": master, "admin_key": KEY}
     settings |= {
@@ -119,6 +119,17 @@ async def test_no_file_row_or_route_has_the_text(provider, database_url, master)
         assert (await chat.verify()).ok
         assert (await ledger.verify()).problems == []
 
+        await chat.add(f"{SECRET} once more, with a zq9walrus")
+        await http.post("/v1/chat/completions", json=side | {"user": "zq9walrus"}, headers=headers)
+        await ledger.catch_up()
+        assert "xq7" not in await database.read(rows) + repr(await chat.history())
+        assert "zq9walrus" in await stored(ledger)
+        await ledger.erase(ID)
+        left = await database.read(rows) + await stored(ledger)
+        assert ("zq9walrus" in left, ID in left, "xq7" in left) == (False, False, False)
+        assert files_holding("zq9walrus") == []
+        assert (await ledger.verify()).problems == []
+
 
 async def test_what_a_model_drew_from_a_message_goes_with_it(ledger, provider):
     provider.default = model
@@ -152,3 +163,20 @@ def test_the_command_takes_the_text_from_a_pipe_and_verify_names_the_redaction()
     assert "redacted versions 2 (case 7)" in (told := call("replay", "ada:shop:1").stdout)
     assert "xq7" not in told
     assert "versions 2 were redacted at" in call("verify").stdout
+
+
+def test_the_command_shows_where_a_text_stands_and_redacts_a_user():
+    with chatledger.connect_sync() as ledger:
+        for name in ("ada:shop:1", "ada:bank:2"):
+            ledger.conversation(name).add(SECRET)
+
+    shown = call("redact", "ada:shop:1", "--dry-run", typed=SECRET).stdout.splitlines()
+    assert shown[0] == "would redact ada:shop:1"
+    assert shown[1].startswith("it also stands in ada:bank:2")
+    done = call("redact", "--user", "ada", "--yes", "--json", typed=SECRET)
+
+    assert sorted(json.loads(line)["project"] for line in done.stdout.splitlines()) == [
+        "bank",
+        "shop",
+    ]
+    assert files_holding("xq7zebra") == []

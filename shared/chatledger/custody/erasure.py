@@ -191,7 +191,7 @@ class Eraser:
             # Readers use the views, so they go first. But the log need not wait for them.
             with suppress(Unavailable):
                 await shredder.erase_from_views(self._core, tombstoned)
-            removed = await shredder.erase_from_log(self._core, threads)
+            removed = await shredder.erase_from_log(self._core, threads) if threads else []
             await shredder.erase_from_caches(self._core, threads)
             erased = [*map(_erasure, await shredder.erase_from_log(self._core, parents) + removed)]
             await shredder.scrub_views(self._core, tombstoned)

@@ -184,6 +184,12 @@ def reads_hold_earlier_writes(evidence):
             yield f"{read.conversation}: its {read.view} matches no version from {read.floor} on"
 
 
+def no_node_gives_a_stale_read(evidence):
+    for node, conversation, floor, version in map(astuple, evidence.journal.node_reads):
+        if version < floor:
+            yield f"{conversation}: {node} gave version {version}, though {floor} had been shown"
+
+
 def _history_is_fresh(read, timeline):
     page = [Message(m["role"], text_of(m), m["status"]) for m in reversed(read.body["items"])]
     return any(moment.history[-HISTORY_PAGE:] == page for moment in timeline[read.floor :])
@@ -238,6 +244,10 @@ PROMISES = {
         completed_turns_keep_their_tool_calls,
     ],
     "views are disposable": [a_rebuild_gives_the_same_rows],
-    "read your writes": [reads_hold_earlier_writes, backups_hold_earlier_writes],
+    "read your writes": [
+        reads_hold_earlier_writes,
+        no_node_gives_a_stale_read,
+        backups_hold_earlier_writes,
+    ],
     "erased is gone": [erasures_leave_only_a_tombstone],
 }

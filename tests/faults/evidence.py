@@ -62,11 +62,12 @@ async def collect(site, journal):
     return Evidence(journal, site.provider.prompts, log, rows, rebuilt, erased)
 
 
-def connect(site, database_url):
+def connect(site, database_url, nats=None):
     """With default settings, whatever the environment or `.env` may say."""
     settings = Settings.model_construct(data_dir=site.database.folder / "checker")
+    url = (nats or site.nats).url
     return chatledger.connect(
-        settings, nats_url=site.nats.url, database_url=database_url, signing_key=SIGNING_KEY
+        settings, nats_url=url, database_url=database_url, signing_key=SIGNING_KEY
     )
 
 

@@ -9,7 +9,7 @@ import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
-from itertools import product
+from itertools import chain, product
 from typing import NamedTuple
 
 from chatledger.log.address import partition_address, tails_address
@@ -24,6 +24,11 @@ STORE_FAULTS = [
     *product(("kill", "freeze", "fill"), ["NATS leader"], ["any"]),
     *product(("kill", "freeze"), ["database"], [None]),
 ]
+CUTS = ("isolate", "mute", "deafen", "split")
+"""Partitions between the nodes. A split cuts the leader off from only one of its followers."""
+CLUSTER_FAULTS = list(product(CUTS, ["NATS leader"], ["any"]))
+LONG_CUT_SECONDS = (10, 14)
+"""A successor is elected within 9 s, and the old leader goes on answering after that."""
 CALM_SECONDS = {"gateway": 0.8, "consumer": 5, "NATS leader": 6, "database": 2}
 STREAMS = [of(n).stream for of in (partition_address, tails_address) for n in range(PARTITIONS)]
 
@@ -49,6 +54,8 @@ def schedule(seed, kinds):
             # Some faults end within a lease. Others let it lapse under an owner that then wakes.
             lapses = action != "kill" and dice.random() < 0.5
             seconds = (dice.uniform(1.2, 2.5) if lapses else dice.uniform(0, 0.4)) * LEASE_SECONDS
+            if action in CUTS:
+                seconds = dice.uniform(*LONG_CUT_SECONDS) if lapses else dice.uniform(0, 9)
             at = dice.choice(list(STEPS)) if step == "any" else step
             yield Fault(action, target, at, dice.randrange(12), calm, seconds)
 
@@ -70,8 +77,7 @@ class Injector:
         faults = schedule(seed, GATEWAY_FAULTS)
         queue = deque(next(faults) for _ in range(2 * self._count))
         lanes = [(queue, gateway) for gateway in self._site.gateways]
-        for kinds in (CONSUMER_FAULTS, STORE_FAULTS):
-            faults = schedule(seed, kinds)
+        for faults in (schedule(seed, CONSUMER_FAULTS), self._store_faults(seed)):
             lanes.append((deque(next(faults) for _ in range(self._count)), None))
         try:
             with ThreadPoolExecutor(len(lanes)) as pool:
@@ -80,6 +86,13 @@ class Injector:
             self._deadline = 0
         for server in self._site.servers:
             self._note_if_dead(server)
+
+    def _store_faults(self, seed):
+        """A cluster's first is the worst partition, so that every run has that."""
+        if not self._site.is_cluster:
+            return schedule(seed, STORE_FAULTS)
+        worst = Fault("isolate", "NATS leader", "after a later delta", 0, 3, LONG_CUT_SECONDS[0])
+        return chain([worst], schedule(seed, [*STORE_FAULTS, *CLUSTER_FAULTS]))
 
     def _run_lane(self, queue, gateway):
         while self.is_running():
@@ -98,7 +111,7 @@ class Injector:
                 with witness.stopped_at(fault.step) if witness else nullcontext(True) as is_there:
                     if not is_there:
                         return False
-                    suffering.enter_context(_suffering(server, fault.action))
+                    suffering.enter_context(_suffering(self._site, server, fault.action))
                     self.injected.append((time.time(), fault))
                     if gateway and fault.action == "freeze":
                         self._wait(fault.seconds)
@@ -114,6 +127,9 @@ class Injector:
 
     def _victim(self, fault):
         site = self._site
+        if fault.action in CUTS and fault.which < 6:  # It is the slowest to notice a partition.
+            site.nats.lead_from(node := site.nats.leader(), STREAMS)
+            return node
         if fault.target == "NATS leader":
             return site.leader(STREAMS[fault.which % len(STREAMS)])
         servers = site.consumers if fault.target == "consumer" else [site.database]
@@ -127,11 +143,18 @@ class Injector:
 
 
 @contextmanager
-def _suffering(server, action):
+def _suffering(site, server, action):
     if action == "fill":
         with full_disk(server.pid):
             yield
         server.stop()  # The operator makes room, and restarts the node.
+    elif action == "split":
+        follower = site.nats.others(server)[0]
+        with site.nats.cut([server, follower], [server, follower]):
+            yield
+    elif action in CUTS:
+        with site.nats.isolated(server, action):
+            yield
     elif action == "partition":
         with server.link.cut():
             yield

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from tests.faults.apis import APIS
 from tests.faults.checker import check
-from tests.faults.injector import GATEWAY_FAULTS
+from tests.faults.injector import CUTS, GATEWAY_FAULTS
 from tests.faults.records import Evidence
 from tests.faults.transcript import ENDINGS
 
@@ -67,7 +67,8 @@ class Outcome:
                 yield f"too little work: no {action} came {step}"
         if completed < COMPLETED_TURNS_FOR_EACH_FAULT * len(self.faults):
             yield f"too little work: {completed} turns completed under {len(self.faults)} faults"
-        for kind in NEEDED_WORK:
+        has_cuts = any(fault.action in CUTS for _, fault in self.faults)
+        for kind in (*NEEDED_WORK, *["node reads"] * has_cuts):
             if not self.evidence.journal.work[kind]:
                 yield f"too little work: no {kind} succeeded"
 

@@ -1,6 +1,6 @@
 """What a run leaves behind. It is all plain data, so the checker needs no server."""
 
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import dataclass, field
 
 
@@ -71,6 +71,16 @@ class Read:
 
 
 @dataclass
+class NodeRead:
+    """The version that one node gave, to a read begun when some client knew of version `floor`."""
+
+    node: str
+    conversation: str
+    floor: int
+    version: int
+
+
+@dataclass
 class Journal:
     """All that clients were shown or acknowledged."""
 
@@ -83,13 +93,18 @@ class Journal:
     backups: list[Backup] = field(default_factory=list)
     refused: list[Refused] = field(default_factory=list)
     reads: list[Read] = field(default_factory=list)
+    node_reads: list[NodeRead] = field(default_factory=list)
     surprises: list[str] = field(default_factory=list)
     """Answers and exits that no fault excuses, such as a 500."""
     known: dict[str, int] = field(default_factory=dict)
     """The highest version that any client has seen, for every conversation that was used."""
+    growing: deque = field(default_factory=lambda: deque(maxlen=10))
+    """The conversations of the latest new versions."""
     work: Counter = field(default_factory=Counter)
 
     def learn(self, conversation, version):
+        if version > self.known.get(conversation, 0):
+            self.growing.append(conversation)
         self.known[conversation] = max(version, self.known.get(conversation, 0))
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import AsyncExitStack
 
 import aiohttp
 
@@ -9,6 +10,7 @@ from tests.faults.backups import run_backups
 from tests.faults.client import READS, Client
 from tests.faults.evidence import SETTLE_SECONDS, collect, settle
 from tests.faults.injector import Injector
+from tests.faults.node_readers import open_node_readers, run_node_reader
 from tests.faults.outcome import Outcome
 from tests.faults.records import Journal
 from tests.faults.site import ADMIN_KEY
@@ -33,8 +35,10 @@ async def run(site, count, seconds, seed):
     """Inject `count` faults, and fail if that takes more than `seconds`."""
     journal, urls = Journal(), [gateway.url for gateway in site.gateways]
     injector, started = Injector(site, journal, count, seconds), time.monotonic()
-    async with open_http() as http:
+    async with open_http() as http, AsyncExitStack() as stack:
+        readers = await open_node_readers(site, stack)
         await asyncio.gather(
+            *(run_node_reader(*each, journal, injector.is_running) for each in readers.items()),
             asyncio.to_thread(injector.run, seed),
             run_backups(site, journal, injector.is_running),
             run_workload(lambda: Client(http, urls, journal, injector.is_running), journal, seed),

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from chatledger.log.connection import Connection
 from chatledger.log.log import Log
 from chatledger.log.packing import TimedDelta
 from chatledger.log.tail import Tails, whole_millisecond
@@ -43,6 +44,14 @@ def show_before_append(patch):
     patch(Writer, "_commit", show_first)
 
 
-SABOTAGES = {
+def no_barrier(patch):
+    async def barrier(self, stream):
+        pass
+
+    patch(Connection, "barrier", barrier)
+
+
+OF_TAILS = {
     each.__name__: each for each in (no_fence, no_confirmation, trim_open_tails, show_before_append)
 }
+SABOTAGES = OF_TAILS | {"no_barrier": no_barrier}

@@ -7,14 +7,16 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import httpx
 import psutil
 
 from tests.faults.launcher import SABOTAGE
-from tests.faults.network import Link
+from tests.faults.sabotage import SABOTAGES
 from tests.faults.script import Model
-from tests.rig.servers import NatsCluster, NatsServer, PostgreSQL, Server
+from tests.rig.servers import NatsCluster, NatsServer, PartitionableCluster, PostgreSQL, Server
+from tests.rig.servers.network import Link
 from tests.rig.servers.process import HOST
 from tests.rig.waiting import POLL_SECONDS, eventually_sync
 
@@ -70,7 +72,7 @@ class Service(Server):
 @dataclass
 class Site:
     provider: Model
-    nats: NatsCluster | NatsServer
+    nats: PartitionableCluster | NatsServer
     database: PostgreSQL
     database_url: str
     gateways: list[Service]
@@ -84,17 +86,22 @@ class Site:
     def servers(self):
         return [*self.services, *_nodes_of(self.nats), self.database]
 
+    @property
+    def is_cluster(self):
+        return isinstance(self.nats, NatsCluster)
+
     def leader(self, stream):
-        return self.nats.leader(stream) if isinstance(self.nats, NatsCluster) else self.nats
+        return self.nats.leader(stream) if self.is_cluster else self.nats
 
 
 @contextmanager
 def open_site(nodes=3, sabotage=None):
     """Start everything. Each service migrates the database and creates the streams, in a race."""
     with ExitStack() as stack:
+        if sabotage:  # Backups and the readers on each node run in this process.
+            SABOTAGES[sabotage](lambda *change: stack.enter_context(mock.patch.object(*change)))
         provider = stack.enter_context(Model())
-        # A gateway that learnt the nodes' own addresses would go round its link.
-        nats = NatsCluster(cluster="no_advertise: true") if nodes == 3 else NatsServer()
+        nats = PartitionableCluster() if nodes == 3 else NatsServer()
         _, database = _start_together(stack, [nats, PostgreSQL()])
         database_url = database.new_database()
         environment = provider.environment | {
@@ -107,7 +114,8 @@ def open_site(nodes=3, sabotage=None):
             "PYTHONPATH": Path(__file__).parents[2],
             SABOTAGE: sabotage or "",
         }
-        links = [stack.enter_context(Link(_nodes_of(nats))) for _ in range(GATEWAYS)]
+        ports = [node.port for node in _nodes_of(nats)]
+        links = [stack.enter_context(Link(ports)) for _ in range(GATEWAYS)]
         gateways = [Service("gateway", environment, link) for link in links]
         consumers = [Service(view, environment) for view in CONSUMERS]
         _start_together(stack, [*gateways, *consumers])

@@ -12,7 +12,7 @@ from chatledger.log.tail import Tails
 from chatledger.store.maintenance import MaintenanceRun
 from tests.faults.checker import check
 from tests.faults.records import Delta, Evidence, Journal, Shown
-from tests.faults.sabotage import SABOTAGES
+from tests.faults.sabotage import OF_TAILS
 from tests.faults.script import answer_to, question_of
 from tests.rig.turns import start_external_turn
 from tests.rig.waiting import eventually
@@ -76,10 +76,10 @@ class Story:
 
 
 @pytest.mark.parametrize("is_broken", [False, True])
-@pytest.mark.parametrize("name", SABOTAGES)
+@pytest.mark.parametrize("name", OF_TAILS)
 async def test_a_broken_protocol_is_caught(ledger, nats_url, monkeypatch, name, is_broken):
     if is_broken:
-        SABOTAGES[name](monkeypatch.setattr)
+        OF_TAILS[name](monkeypatch.setattr)
     async with chatledger.connect(nats_url=nats_url) as other:
         story = Story(ledger, other, monkeypatch)
         await start_external_turn(story.chat, question_of(TURN), turn_id=TURN)

@@ -12,6 +12,7 @@ import pytest
 from chatledger.api.importer import Importer
 from chatledger.audit.seal import Seal
 from chatledger.errors import InvalidInput, Quarantined, Unavailable
+from chatledger.log import damage
 from chatledger.log.secure_delete import shred
 from tests.log.ledgers import connect, consumed, consuming, head_of, lose_views, texts
 from tests.rig.servers import NatsCluster
@@ -32,6 +33,11 @@ def flip(path, near=None):
     data = bytearray(path.read_bytes())
     data[data.index(near) if near else len(data) // 2] ^= 1
     path.write_bytes(data)
+
+
+def zero(path):
+    data = path.read_bytes()
+    path.write_bytes(data[:10_000].ljust(len(data), b"\0"))
 
 
 def said(name, count=5):
@@ -74,10 +80,10 @@ DAMAGE = {
 
 @pytest.mark.parametrize("kind", DAMAGE)
 async def test_lost_commits_are_named_kept_and_never_written_over(nats_server, kind):
-    damage, lost = DAMAGE[kind]
+    harm, lost = DAMAGE[kind]
     await fill(nats_server.url)
     nats_server.kill()
-    damage(nats_server)
+    harm(nats_server)
     nats_server.start()
     async with connect(nats_server.url) as ledger:
         for name in lost:
@@ -176,7 +182,7 @@ async def test_branches_and_holds_outlive_an_accepted_loss(nats_server):
 
 
 @asynccontextmanager
-async def with_a_damaged_old_block(server, compression, between="b" * 20, stop="stop"):
+async def with_a_damaged_old_block(server, compression, between="b" * 20, stop="stop", harm=flip):
     """`b` has commits within the damage, and `a` and `c` only before and after it."""
     async with connect(server.url, partitions=1) as ledger:
         api, noise = ledger._parts.log.connection.api, random.Random(1)
@@ -188,7 +194,7 @@ async def with_a_damaged_old_block(server, compression, between="b" * 20, stop="
             await ledger.conversation(f"ada:shop:{name}").add(noise.randbytes(2500).hex())
         await ledger.catch_up()
     getattr(server, stop)()
-    flip(blocks(server)[1])
+    harm(blocks(server)[1])
     server.start()
     async with connect(server.url) as ledger:
         yield ledger
@@ -224,6 +230,40 @@ async def test_a_read_error_is_not_the_end_of_the_stream(nats_server, compressio
         assert len(await texts(ledger.conversation(IDS[1]))) == 20
         assert (await ledger.backup("whole.zip")).missing == 0
         await ledger.erase(IDS[2])
+
+
+@pytest.fixture
+def too_many_to_list(monkeypatch):
+    monkeypatch.setattr(damage, "_MOST_LISTED", -1)
+
+
+@pytest.mark.usefixtures("too_many_to_list")
+async def test_very_many_deletions_are_no_loss_and_are_never_listed(nats_url):
+    await fill(nats_url)
+    async with connect(nats_url) as ledger:
+        queries = []
+        await ledger._parts.log.connection.on_notice("$JS.API.STREAM.INFO.*", queries.append)
+        await ledger.erase(IDS[1])
+        await ledger.archive(IDS[2])
+        await ledger.rebuild()
+        await ledger.seal("seal.json")
+        assert (await ledger.backup("backup.zip")).missing == 0
+        assert not (await ledger.export("messages.jsonl", table="messages")).damaged
+        assert await named(ledger) == set()
+    assert queries
+    assert not any("deleted_details" in query for query in queries)
+
+
+@pytest.mark.usefixtures("too_many_to_list")
+@pytest.mark.parametrize("kind", ["block", "record", "dropped"])
+async def test_damage_is_found_among_very_many_deletions(nats_server, kind):
+    compression, harm = "s2" if kind == "block" else "none", zero if kind == "dropped" else flip
+    async with with_a_damaged_old_block(nats_server, compression, harm=harm) as ledger:
+        with pytest.raises(Quarantined):
+            await ledger.backup("backup.zip")
+        assert await named(ledger) == ({IDS[1]} if kind == "record" else {"CHAT_0", IDS[1]})
+        assert (await accept_and_import(ledger)).messages == 20
+        assert (await ledger.backup("whole.zip")).missing == 0
 
 
 async def test_consumers_name_a_range_that_they_cannot_read_and_go_on(nats_server):

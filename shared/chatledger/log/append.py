@@ -36,7 +36,8 @@ async def append(
 
     None means that another writer came first. The guard makes it safe to send the same message
     again, since at most one copy can land. But a copy that landed unacknowledged makes the next
-    look like a conflict, so after a silence the log is read to tell the two apart.
+    look like a conflict, so after a silence the log is read to tell the two apart. With replicas
+    that goes for every conflict, since a deposed leader may refuse what its successor stores.
     """
     headers = {HEADER: header, _GUARD: str(after), **(trace or {})}
     may_have_landed = False
@@ -48,6 +49,7 @@ async def append(
             return int(jetstream_answer(answer)["seq"])
         except Refused as refusal:
             was_overtaken = refusal.number == _WRONG_LAST_SEQUENCE
+            may_have_landed |= was_overtaken and connection.is_replicated
             if was_overtaken and not may_have_landed:
                 return None
             if refusal.number in _OUT_OF_ROOM and not may_have_landed:

@@ -16,7 +16,7 @@ from chatledger.log.blobs import POINTER_PREFIX, chunk_addresses, put_chunks
 from chatledger.log.commit import Commit, Damaged, PortableRecord, Record
 from chatledger.log.encryption import Cipher
 from chatledger.log.log import Log
-from chatledger.log.read import last_record
+from chatledger.log.read import only_record
 from chatledger.log.secure_delete import shred_paced
 
 Value = TypeVar("Value")
@@ -165,7 +165,7 @@ class AttachmentStore:
         for cipher in dict.fromkeys([await self._cipher(), None]):
             size = size_of(reference) + (_SEAL_BYTES if cipher else 0)
             places = chunk_addresses(self.address.key, _blob_name(reference, cipher), size)
-            lookups.append([await last_record(connection, place) for place in places])
+            lookups.append([await only_record(connection, place) for place in places])
         return lookups
 
     async def _archived(self, reference: str) -> bytes:

@@ -12,7 +12,7 @@ from chatledger.log.address import BLOB_STREAM, Address, blobs_address
 from chatledger.log.append import append
 from chatledger.log.commit import Damaged, Record
 from chatledger.log.connection import RETRY_FOR_SECONDS, Connection
-from chatledger.log.read import last_record
+from chatledger.log.read import only_record
 from chatledger.log.secure_delete import shred_paced
 
 MAX_INLINE_BYTES = 128 * 1024
@@ -60,7 +60,7 @@ async def blob_chunks(connection: Connection, record: Record) -> list[Record]:
     """The messages that hold the blob that `record` points to."""
     pointer, chunks = _pointer(record), []
     for number in range(pointer.chunks):
-        chunk = await last_record(connection, blobs_address(record.key, pointer.blob, number))
+        chunk = await only_record(connection, blobs_address(record.key, pointer.blob, number))
         if chunk is None:
             raise record.damaged(f"names a blob whose chunk {number} is missing")
         chunks.append(chunk)
@@ -80,7 +80,7 @@ async def shred_blob(connection: Connection, record: Record) -> None:
         pointer = _pointer(record)
         for number in range(pointer.chunks):
             address = blobs_address(record.key, pointer.blob, number)
-            if chunk := await last_record(connection, address):
+            if chunk := await only_record(connection, address):
                 await shred_paced(connection, BLOB_STREAM, [chunk.seq])
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import random
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -15,6 +16,8 @@ from nats.errors import NoRespondersError
 
 from chatledger.domain.values import Json, decode, encode
 from chatledger.errors import LogUnavailable, Misconfigured
+from chatledger.log.address import partition_address
+from chatledger.log.barrier import Barriers
 from chatledger.log.client import PersistentClient
 from chatledger.settings import Settings
 from chatledger.support.tasks import Tasks
@@ -27,6 +30,11 @@ RETRY_FOR_SECONDS = 3.0
 RETRY_SECONDS = 0.1
 _CONNECT_SECONDS = 5
 _CLOSE_SECONDS = 1
+_PROBE_SECONDS = 1
+_FAILED_PROBES = 3
+"""Together they take 12 seconds, which outlasts an election."""
+_DELETE_NOTHING = {"seq": 0, "no_erase": True}
+_NOTHING_DELETED = "no message found"
 
 Callback = Callable[[], Awaitable[None]]
 
@@ -50,6 +58,8 @@ class Connection:
 
     retry_for = RETRY_FOR_SECONDS
     """The seconds for which `api` tries again."""
+    is_replicated = False
+    """Whether the ledger's streams have several replicas. `ensure_streams` finds that out."""
 
     def __init__(self, url: str, settings: Settings) -> None:
         self.client = PersistentClient()
@@ -61,6 +71,7 @@ class Connection:
         """Called when a stream is found to have stopped storing messages."""
         self._servers = [server.strip() for server in url.split(",")]
         self._settings = settings
+        self._barriers = Barriers(self._send_barrier)
         self._opened = False
         self._last_error = "no answer"
 
@@ -72,7 +83,8 @@ class Connection:
         try:
             async with asyncio.timeout(_CONNECT_SECONDS):
                 await self.client.connect(
-                    self._servers,
+                    random.sample(self._servers, len(self._servers)),
+                    dont_randomize=True,  # A reconnect then tries the server that it left last.
                     name="chatledger",
                     max_reconnect_attempts=-1,
                     reconnect_time_wait=0.2,  # type: ignore[arg-type]
@@ -95,6 +107,8 @@ class Connection:
             ) from None
         await self.client.listen_for_answers()
         self._opened = True
+        if self.client.is_clustered:
+            self.tasks.spawn(self._leave_isolated_nodes())
 
     async def close(self) -> None:
         """Disconnect, whether or not the server still answers."""
@@ -145,6 +159,26 @@ class Connection:
                     raise
             await asyncio.sleep(RETRY_SECONDS)
 
+    async def barrier(self, stream: str) -> None:
+        """Make sure that the reads which follow see every write acknowledged before this call."""
+        if self.is_replicated:
+            await self._barriers.wait(stream, self.retry_for)
+
+    async def has_quorum(self) -> bool:
+        """Whether the connected node reaches a majority now. With one replica, it is one."""
+        with suppress(LogUnavailable):
+            await self.barrier(partition_address(0).stream)
+            return True
+        return False
+
+    async def stream_info(self, stream: str, query: Json | None = None) -> Json:
+        """A stream's current state. A node that knows no leader would give its own, however old."""
+        await self.barrier(stream)
+        info = await self.api(f"STREAM.INFO.{stream}", query)
+        if self.is_replicated and not info.get("cluster", {}).get("leader"):
+            raise LogUnavailable(f"{stream} is electing its leader: try again shortly")
+        return info
+
     async def publish(self, subject: str, payload: bytes = b"", reply: str = "") -> None:
         """Send a core message. It may be lost, and is dropped while disconnected."""
         if self.is_up:
@@ -184,6 +218,24 @@ class Connection:
         """Fail fast while no server is connected."""
         if not self.is_up:
             raise LogUnavailable("NATS is unreachable: try again shortly")
+
+    async def _send_barrier(self, stream: str) -> None:
+        try:
+            await self.api(f"STREAM.MSG.DELETE.{stream}", _DELETE_NOTHING)
+        except Refused as refusal:
+            if refusal.description != _NOTHING_DELETED:
+                raise
+
+    async def _leave_isolated_nodes(self) -> None:
+        """Reconnect, to the next server, when this one is cut off. It still answers pings."""
+        failures = 0
+        while True:
+            await asyncio.sleep(_PROBE_SECONDS)
+            failures = 0 if await self.has_quorum() or not self.is_up else failures + 1
+            if failures == _FAILED_PROBES:
+                logger.warning("leaving a NATS node that reaches no majority")
+                self.client.abort()
+                failures = 0
 
     async def _note(self, error: Exception) -> None:
         self._last_error = str(error) or "no answer"

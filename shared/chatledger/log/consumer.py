@@ -18,7 +18,7 @@ from chatledger.log.client import faststream_broker
 from chatledger.log.commit import Record
 from chatledger.log.connection import REQUEST_SECONDS
 from chatledger.log.log import Log
-from chatledger.log.read import delivered
+from chatledger.log.read import delivered, last_record_hint
 from chatledger.support.tasks import is_set_within
 
 BATCH_RECORDS = 400
@@ -106,9 +106,14 @@ class Subscriptions:
                 await subscriber.stop()
             await self._log.connection.publish(f"$JS.API.CONSUMER.DELETE.{stream}.{name}")
 
+    async def end_hint(self, partition: int) -> int:
+        """`Log.end` without its barrier. An old answer only makes a consumer ask again."""
+        record = await last_record_hint(self._log.connection, partition_address(partition))
+        return record.seq if record else await self._log.length(partition)
+
     async def wait_for_more(self, partition: int, after: int, seconds: float) -> bool:
         """Whether the partition has a record past `after`, now or within `seconds`."""
-        if await self._log.end(partition) > after:
+        if await self.end_hint(partition) > after:
             return True
         connection, arrived = self._log.connection, asyncio.Event()
 
@@ -117,7 +122,7 @@ class Subscriptions:
 
         subject = LIVE_PREFIX + partition_address(partition).subject
         async with connection.subscribed(subject, notify, most=1):
-            came_before = await self._log.end(partition) > after
+            came_before = await self.end_hint(partition) > after
             return came_before or await is_set_within(arrived, seconds)
 
 

@@ -1,11 +1,13 @@
 """What a stream says of its own gaps, and the notes that the ledger keeps on a damaged one.
 
 NATS answers "no message" both for a deleted record and for one that it cannot read. Only the
-stream's state tells them apart.
+stream's state tells them apart, by a list of deletions that comes in one unpaged reply. So a
+stream with very many is judged without it: by what the server dropped in recovery, and by whether
+its leader can search across the gap. A single bad record is then left to the hash chain.
 """
 
 from array import array
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -18,6 +20,8 @@ REPLACED = "chatledger.replaces_lost_stream"
 """In the metadata of a stream that was created because the ledger's own had vanished."""
 UNREADABLE = "cannot be read from the log"
 _ACCEPTED = "chatledger.accepted_loss"
+_MOST_LISTED = 1_000_000
+"""Their list is about 8 MB. At 64 MB the server drops the connection."""
 
 
 class ReadError(Damaged):
@@ -36,11 +40,16 @@ class Gaps:
 
     first_seq: int
     last_seq: int
-    deleted: Sequence[int]
+    deleted: Sequence[int] | None
+    """None if there are too many to list."""
+    dropped: Sequence[int]
     accepted: list[list[int]]
 
     def unexplained(self, first: int, last: int) -> int | None:
         """The lowest sequence from `first` to `last` that was neither deleted nor given up."""
+        if self.deleted is None:
+            some = self.dropped[bisect_left(self.dropped, first) : bisect_right(self.dropped, last)]
+            return next((seq for seq in some if not self.accepts_some(seq, seq)), None)
         seq = max(first, self.first_seq)
         index = bisect_left(self.deleted, seq)
         while seq <= last:
@@ -52,21 +61,25 @@ class Gaps:
                 return seq
         return None
 
+    def accepts_some(self, first: int, last: int) -> bool:
+        """Whether any of these sequences was given up."""
+        return any(low <= last and first <= high for low, high in self.accepted)
+
 
 async def read_gaps(connection: Connection, stream: str) -> Gaps:
     """The leader's account. The server lists what it dropped in recovery as deleted, too."""
-    info = await connection.api(f"STREAM.INFO.{stream}", {"deleted_details": True})
+    info, deleted = await connection.stream_info(stream), None
+    if info["state"].get("num_deleted", 0) <= _MOST_LISTED:
+        info = await connection.stream_info(stream, {"deleted_details": True})
+        deleted = array("q", sorted({*info["state"].get("deleted", ())} - {*_dropped(info)}))
     state, dropped = info["state"], _dropped(info)
-    deleted = array("q", sorted(set(state.get("deleted") or ()).difference(dropped)))
     first = min([state["first_seq"], *dropped])
-    return Gaps(first, state["last_seq"], deleted, _accepted(info))
+    return Gaps(first, state["last_seq"], deleted, dropped, _accepted(info))
 
 
 async def count_records(connection: Connection, address: Address) -> int:
     """How many records the stream's index has at `address`, whether or not they can be read."""
-    info = await connection.api(
-        f"STREAM.INFO.{address.stream}", {"subjects_filter": address.subject}
-    )
+    info = await connection.stream_info(address.stream, {"subjects_filter": address.subject})
     return sum((info["state"].get("subjects") or {}).values())
 
 
@@ -78,8 +91,8 @@ async def is_replaced(connection: Connection, stream: str) -> bool:
 async def reports_loss(connection: Connection, stream: str) -> bool:
     """Whether the stream was replaced, or the server dropped damaged records from it."""
     info = await connection.api(f"STREAM.INFO.{stream}")
-    gaps = Gaps(0, 0, (), _accepted(info))
-    return REPLACED in _metadata(info) or any(gaps.unexplained(n, n) for n in _dropped(info))
+    gaps = Gaps(0, 0, None, _dropped(info), _accepted(info))
+    return REPLACED in _metadata(info) or bool(gaps.unexplained(1, info["state"]["last_seq"]))
 
 
 async def accept_stream_loss(
@@ -105,4 +118,5 @@ def _accepted(info: Json) -> list[list[int]]:
 
 def _dropped(info: Json) -> list[int]:
     state = info["state"]
-    return [seq for seq in (state.get("lost") or {}).get("msgs") or () if seq <= state["last_seq"]]
+    lost = (state.get("lost") or {}).get("msgs") or ()
+    return sorted(seq for seq in lost if seq <= state["last_seq"])

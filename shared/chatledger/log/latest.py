@@ -26,7 +26,7 @@ class LatestValues:
         if not await self._exists():
             return []
         query = {"subjects_filter": f"{self._prefix}.*"}
-        state = (await self._connection.api(f"STREAM.INFO.{self._stream}", query))["state"]
+        state = (await self._connection.stream_info(self._stream, query))["state"]
         return [subject.rpartition(".")[2] for subject in state.get("subjects", ())]
 
     async def put(self, name: str, value: bytes) -> None:

@@ -24,7 +24,8 @@ from chatledger.support.tasks import Tasks
 # A process holds a name by keeping it in memory. One that cares about a name calls the roll every
 # tenth of a lease, and holders answer. The lease lapses after ten rounds in a row with no answer.
 # A round in which the caller did not hear itself starts the count again, so an outage or a pause
-# on the caller's side never lapses anyone.
+# on the caller's side never lapses anyone. An isolated node still echoes the call, so a silent
+# round also needs a barrier of its own.
 
 
 _PING_SUBJECT = "chatledger.leases"
@@ -133,8 +134,11 @@ class Leases:
                 call = encode(names[start : start + _NAMES_PER_PING])
                 await self._connection.publish(_PING_SUBJECT, call, self._inbox)
             await asyncio.sleep(self.round_seconds)
+            is_in_touch = self._heard_self and (
+                self._answered.issuperset(names) or await self._connection.has_quorum()
+            )
             for watch in asked:
-                silent = self._heard_self and watch.name not in self._answered
+                silent = is_in_touch and watch.name not in self._answered
                 watch.silent_rounds = watch.silent_rounds + 1 if silent else 0
                 if watch.silent_rounds >= _ROUNDS and not self.holds(watch.name):
                     watch.lapsed.set()

@@ -1,4 +1,7 @@
-"""Reading records: one from the stream's leader, which is never stale, or many a page at a time."""
+"""Reading records: one from the stream's leader, or many a page at a time.
+
+Any node's records are true. Only the claim that there is none, or no later one, needs a barrier.
+"""
 
 import asyncio
 import re
@@ -10,9 +13,10 @@ from nats.aio.msg import Msg
 
 from chatledger.domain.ids import new_id
 from chatledger.domain.values import Json, encode
+from chatledger.errors import LogUnavailable
 from chatledger.log.address import Address
 from chatledger.log.commit import HEADER, TRACE_HEADER, Record
-from chatledger.log.connection import REQUEST_SECONDS, Connection, Refused
+from chatledger.log.connection import REQUEST_SECONDS, Connection, Refused, jetstream_answer
 from chatledger.log.damage import Gaps, ReadError, count_records, read_gaps
 from chatledger.support.tasks import is_set_within
 
@@ -28,12 +32,23 @@ _HEADER_LINE = f"\r\n{HEADER}: "
 
 async def last_record(connection: Connection, address: Address) -> Record | None:
     """The newest record at `address`."""
+    await connection.barrier(address.stream)
+    return await last_record_hint(connection, address)
+
+
+async def last_record_hint(connection: Connection, address: Address) -> Record | None:
+    """`last_record` without its barrier, for a caller to whom an old answer does no harm."""
     return await _get(connection, address, {"last_by_subj": address.subject})
 
 
 async def next_record(connection: Connection, address: Address, after: int) -> Record | None:
     """The first record at `address` whose sequence is past `after`."""
-    return await _get(connection, address, {"seq": after + 1, "next_by_subj": address.subject})
+    return await _find(connection, address, {"seq": after + 1, "next_by_subj": address.subject})
+
+
+async def only_record(connection: Connection, address: Address) -> Record | None:
+    """The record of a subject that is written once, such as a chunk of a blob."""
+    return await _find(connection, address, {"last_by_subj": address.subject})
 
 
 async def server_time(connection: Connection, address: Address) -> datetime:
@@ -56,6 +71,14 @@ async def seek(connection: Connection, address: Address, version: int, head: Rec
         else:
             low = record.seq
     return max(low - 1, 0)
+
+
+async def _find(connection: Connection, address: Address, query: Json) -> Record | None:
+    """Get a record that no later write can outdate, and prove it only if there is none."""
+    if (record := await _get(connection, address, query)) or not connection.is_replicated:
+        return record
+    await connection.barrier(address.stream)
+    return await _get(connection, address, query)
 
 
 async def _get(connection: Connection, address: Address, query: Json) -> Record | None:
@@ -117,6 +140,8 @@ class Scanner:
 
     async def _up_to_a_gap(self, stream: str, after: int, page: list[Record]) -> list[Record]:
         """A consumer passes over a record that it cannot read as it does over a deleted one."""
+        if (known := self._gaps.get(stream)) and known.deleted is None:
+            del self._gaps[stream]  # Only a list of deletions stays true.
         if page and page[-1].seq - after > len(page):
             for index, record in enumerate(page):
                 if await self._unexplained(stream, after + 1, record.seq - 1):
@@ -135,7 +160,15 @@ class Scanner:
     async def _next_in_stream(
         self, address: Address, after: int, through: int, skipped: list[ReadError] | None
     ) -> Record | None:
-        stream, record = address.stream, await next_record(self._connection, address, after)
+        stream, has_more = address.stream, await self._has_more_past_damage(address, after)
+        record = await next_record(self._connection, address, after)
+        is_blocked = has_more and record is None
+        if is_blocked and (gaps := await read_gaps(self._connection, stream)).deleted is None:
+            found = await self._first_readable(address, after + 1, through)
+            end = min(found.seq - 1, through) if found else through
+            if end > after and not gaps.accepts_some(after + 1, end):
+                _skip(ReadError(stream, after + 1, end), skipped)
+            return found
         last = min(record.seq - 1, through) if record else through
         while first := await self._unexplained(stream, after + 1, last):
             found = await self._first_readable(address, first, through)
@@ -143,9 +176,7 @@ class Scanner:
                 return found
             if await self._unexplained(stream, first, first):  # Else it was deleted just now.
                 end = min(found.seq - 1 if found else through, through, self._gaps[stream].last_seq)
-                if skipped is None:
-                    raise ReadError(stream, first, end)
-                skipped.append(ReadError(stream, first, end))
+                _skip(ReadError(stream, first, end), skipped)
                 return found
         return record
 
@@ -197,10 +228,12 @@ class Scanner:
             done.set()
 
         async with self._slots:
-            config = _consumer(name, address, after)
-            await connection.api(
-                f"CONSUMER.CREATE.{consumer}", {"stream_name": address.stream, "config": config}
-            )
+            create = {"stream_name": address.stream, "config": _consumer(name, address, after)}
+            try:
+                call = f"$JS.API.CONSUMER.CREATE.{consumer}"
+                jetstream_answer(await connection.request(call, encode(create)))
+            except LogUnavailable:  # A cluster may have put it on a node that is cut off.
+                return page
             pull = encode({"batch": _PAGE_RECORDS, "max_bytes": _PAGE_BYTES, "no_wait": True})
             try:
                 async with connection.subscribed(inbox, receive):
@@ -210,6 +243,12 @@ class Scanner:
                 done.set()
                 await connection.publish(f"$JS.API.CONSUMER.DELETE.{consumer}")
         return page
+
+
+def _skip(error: ReadError, skipped: list[ReadError] | None) -> None:
+    if skipped is None:
+        raise error
+    skipped.append(error)
 
 
 def delivered(message: Msg) -> tuple[Record, int]:

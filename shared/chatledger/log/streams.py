@@ -60,6 +60,7 @@ async def ensure_streams(connection: Connection, settings: Settings) -> LogLayou
     await _ensure(connection, base | {"name": VAULT_STREAM, "subjects": ["chatvault.>"]})
     for partition in range(layout.partitions):  # They hold nothing for long, and so no layout.
         await _ensure(connection, base | _repeating(tails_address(partition)) | {"metadata": {}})
+    connection.is_replicated = first["num_replicas"] > 1
     return layout
 
 
@@ -71,7 +72,7 @@ async def holds_ledger(connection: Connection, metadata: dict[str, str]) -> bool
 
 async def last_sequence(connection: Connection, stream: str) -> int:
     """The last sequence that the stream has given out, even if that message was deleted."""
-    return int((await connection.api(f"STREAM.INFO.{stream}"))["state"]["last_seq"])
+    return int((await connection.stream_info(stream))["state"]["last_seq"])
 
 
 def _repeating(address: Address) -> Json:

@@ -197,7 +197,7 @@ class Tails:
         """What a partition's tail stream holds now."""
         stream = tails_address(partition)
         query = {"subjects_filter": stream.subject}
-        info = await self._connection.api(f"STREAM.INFO.{stream.stream}", query)
+        info = await self._connection.stream_info(stream.stream, query)
         tails = [stream._replace(subject=each) for each in info["state"].get("subjects") or ()]
         return Survey(info["state"]["last_seq"], tails, len(tails) >= info.get("total", 0))
 

@@ -120,7 +120,7 @@ class PartitionConsumer:
                 next_batch = next_batch or await stack.enter_async_context(
                     self._subscriptions.subscribe(self._partition, projector.seq)
                 )
-                end = await self._store.log.end(self._partition)
+                end = await self._subscriptions.end_hint(self._partition)
                 records = await _collect(next_batch, end)
                 if invalidations != self._store.invalidations:
                     return  # The log may have come back shorter.

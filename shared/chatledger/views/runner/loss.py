@@ -224,7 +224,7 @@ class LossDetector:
         for copy in copies:
             address = self._log.address(ConversationId.parse(copy.conversation))
             if (place := (address, copy.position)) not in reasons:
-                reasons[place] = await _missing_reason(self._log, *place)
+                reasons[place] = await missing_reason(self._log, *place)
             if reason := reasons[place]:
                 view, generation, conversation, position = copy
                 cause = f"{LOST}: the views have version {position.version}, but {reason}"
@@ -443,7 +443,7 @@ async def _has_commit(log: Log, address: Address, position: Position | Checkpoin
     return False
 
 
-async def _missing_reason(log: Log, address: Address, position: Position) -> str | None:
+async def missing_reason(log: Log, address: Address, position: Position) -> str | None:
     """Why the log cannot give the conversation up to `position`, if it cannot."""
     match await _replay(log, address, position.version):
         case Damaged(seq=seq, cause=cause):

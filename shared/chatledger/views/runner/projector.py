@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 
 from chatledger.domain.holds import Hold, HoldTarget, covering
 from chatledger.domain.ids import ConversationId, holds_record, key_of
-from chatledger.log.address import is_key_in, partition_address
+from chatledger.log.address import Address, is_key_in, partition_address
 from chatledger.log.commit import Commit, Damaged, Record
 from chatledger.log.damage import ReadError
 from chatledger.log.inventory import readable_commits
@@ -54,10 +54,11 @@ class PartitionWriter:
         self.checkpoint = checkpoint
         served = pointer(sql, view.name)
         self._is_rebuilding = served is None or served.generation != generation
-        stopped = select(quarantine.c.subject).filter_by(view_name=view.name, generation=generation)
-        self._quarantined = set(sql.scalars(stopped))
+        self._quarantined = self._stopped(sql)
         self._cache: LRUCache[str, Projection] = size_bounded_cache(_CACHE_BYTES)
         self._open: dict[str, Projection] = {}
+        self._passed_over: set[str] = set()
+        """The quarantined subjects that have had a record since the last save."""
         self._unsaved_quarantine: list[Row] = []
         self._unsaved_tombstones: list[Record] = []
         self._unsaved_usage: list[Row] = []
@@ -85,6 +86,7 @@ class PartitionWriter:
             commit = forged
         is_restated = isinstance(commit, Commit) and commit.restated
         if text_value(record.subject) in self._quarantined and not is_restated:
+            self._passed_over.add(text_value(record.subject))
             return
         if isinstance(commit, Commit):
             await self._project(record, commit, log)
@@ -92,6 +94,18 @@ class PartitionWriter:
             name = known.conversation if (known := self._open.get(record.key)) else None
             at_home = name and log.is_own_subject(record.subject, name)
             self._quarantine(record, name if at_home else None, commit.cause)
+
+    async def readmit(self, address: Address, log: Log) -> bool:
+        """Take in a quarantined conversation anew, for `save` to lift. False if it is not sound."""
+        self._restarted[address.key] = self._start_over(address.key, address.subject)
+        async for record in log.records(address):
+            commit = await _open(log, record)
+            if isinstance(commit, Damaged) or commit.is_tombstone:
+                return False
+            await self._project(record, commit, log)
+            if self._unsaved_quarantine:
+                return False
+        return True
 
     async def _erase(self, record: Record, tombstone: Commit, log: Log) -> Damaged | None:
         """Forget a conversation, also one that stopped at a gap that its erasure made.
@@ -146,6 +160,8 @@ class PartitionWriter:
         upsert(sql, erased_usage, self._unsaved_usage)
         self.view.save(sql, self.generation, self._open.values())
         insert(sql, quarantine, self._unsaved_quarantine)
+        if self._passed_over and not self._passed_over <= self._stopped(sql):
+            raise CheckpointMoved(f"another worker has lifted a quarantine of {self.view.name}")
 
     def saved(self, checkpoint: Checkpoint) -> None:
         """Note that `save` has been committed."""
@@ -159,6 +175,11 @@ class PartitionWriter:
         self._unsaved_tombstones = []
         self._unsaved_usage = []
         self._restarted = {}
+        self._passed_over = set()
+
+    def _stopped(self, sql: Connection) -> set[str]:
+        ours = {"view_name": self.view.name, "generation": self.generation}
+        return set(sql.scalars(select(quarantine.c.subject).filter_by(**ours)))
 
     async def _take(self, key: str, commit: Commit, log: Log) -> None:
         if commit.restated:
@@ -175,6 +196,7 @@ class PartitionWriter:
         """Returns the subject as a column holds it."""
         self._forget(key, subject := text_value(subject))
         self._quarantined.discard(subject)
+        self._passed_over.discard(subject)
         return subject
 
     def _forget(self, key: str, subject: str) -> None:

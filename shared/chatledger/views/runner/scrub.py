@@ -4,6 +4,7 @@ import time
 
 from chatledger.log.address import partition_address
 from chatledger.log.damage import ReadError
+from chatledger.views.runner.readmission import lift_quarantines
 from chatledger.views.runner.store import ViewStore
 
 _COMMITS_PER_STEP = 2000
@@ -21,7 +22,10 @@ class Scrubber:
         """For each partition, the sequence that this pass has reached, and its last one."""
 
     async def step(self) -> None:
-        """Read a part of each partition. What a damaged one has lost goes into quarantine."""
+        """Read a part of each partition. What a damaged one has lost goes into quarantine.
+
+        What is whole again comes out of it.
+        """
         store, log = self._store, self._store.log
         if store.invalidations != self._invalidations or (
             not self._unread and time.monotonic() >= self._rest_until
@@ -40,3 +44,4 @@ class Scrubber:
             else:
                 self._unread[partition] = through, end
             self._rest_until = time.monotonic() + _REST_SECONDS
+        await lift_quarantines(store)

@@ -9,7 +9,7 @@ import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
-from itertools import chain, product
+from itertools import chain, islice, product
 from typing import NamedTuple
 
 from chatledger.log.address import partition_address, tails_address
@@ -77,8 +77,8 @@ class Injector:
         faults = schedule(seed, GATEWAY_FAULTS)
         queue = deque(next(faults) for _ in range(2 * self._count))
         lanes = [(queue, gateway) for gateway in self._site.gateways]
-        for faults in (schedule(seed, CONSUMER_FAULTS), self._store_faults(seed)):
-            lanes.append((deque(next(faults) for _ in range(self._count)), None))
+        others = schedule(seed, CONSUMER_FAULTS), self._store_faults(seed)
+        lanes += [(deque(islice(each, self._count)), None) for each in others]
         try:
             with ThreadPoolExecutor(len(lanes)) as pool:
                 list(pool.map(lambda lane: self._run_lane(*lane), lanes))

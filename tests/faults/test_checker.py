@@ -17,6 +17,7 @@ from tests.faults.records import (
     Delta,
     Evidence,
     Journal,
+    NodeRead,
     Read,
     Refused,
     Relayed,
@@ -182,6 +183,10 @@ def back_up_too_little(evidence):
     evidence.journal.backups.append(Backup({CHAT: 5}, {CHAT: 4}))
 
 
+def read_from_a_deposed_leader(evidence):
+    evidence.journal.node_reads.append(NodeRead("a node", CHAT, 5, 4))
+
+
 def erase_nothing(evidence):
     evidence.erased[CHAT] = [False, True]
 
@@ -189,6 +194,7 @@ def erase_nothing(evidence):
 BREAKAGES = [
     (acknowledge_a_delta_without_storing, checker.acknowledged_deltas_are_in_the_log),
     (back_up_too_little, checker.backups_hold_earlier_writes),
+    (read_from_a_deposed_leader, checker.no_node_gives_a_stale_read),
     (erase_nothing, checker.erasures_leave_only_a_tombstone),
     (invent_a_tool_call, checker.completed_turns_keep_their_tool_calls),
     (send_a_result_without_its_call, checker.the_model_got_a_result_for_each_call),

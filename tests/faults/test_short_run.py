@@ -13,6 +13,13 @@ async def test_the_promises_hold_while_servers_are_killed_frozen_and_partitioned
     assert outcome.failures == [], outcome.figures()
 
 
+@pytest.mark.needs("postgresql")
+async def test_a_run_without_barriers_finds_stale_reads():
+    with open_site(sabotage="no_barrier") as site:
+        outcome = await run(site, count=20, seconds=90, seed=1)
+    assert "read your writes" in {promise for promise, _ in outcome.violations}
+
+
 @pytest.mark.needs("linux")
 async def test_no_loss_is_silent_when_a_disk_fills_and_is_damaged(tmp_path):
     damages = (damage.flip_a_bit, damage.delete_a_stream, damage.zero_the_views)

@@ -261,7 +261,7 @@ async def test_damage_is_found_among_very_many_deletions(nats_server, kind):
     async with with_a_damaged_old_block(nats_server, compression, harm=harm) as ledger:
         with pytest.raises(Quarantined):
             await ledger.backup("backup.zip")
-        assert await named(ledger) == ({IDS[1]} if kind == "record" else {"CHAT_0", IDS[1]})
+        assert await named(ledger) == ({"CHAT_0", IDS[1]} if kind == "block" else {IDS[1]})
         assert (await accept_and_import(ledger)).messages == 20
         assert (await ledger.backup("whole.zip")).missing == 0
 

@@ -84,7 +84,7 @@ class Connection:
             async with asyncio.timeout(_CONNECT_SECONDS):
                 await self.client.connect(
                     random.sample(self._servers, len(self._servers)),
-                    dont_randomize=True,  # A reconnect then tries the server that it left last.
+                    dont_randomize=True,  # So a reconnect tries every other server first.
                     name="chatledger",
                     max_reconnect_attempts=-1,
                     reconnect_time_wait=0.2,  # type: ignore[arg-type]

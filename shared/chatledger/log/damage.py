@@ -2,12 +2,12 @@
 
 NATS answers "no message" both for a deleted record and for one that it cannot read. Only the
 stream's state tells them apart, by a list of deletions that comes in one unpaged reply. So a
-stream with very many is judged without it: by what the server dropped in recovery, and by whether
-its leader can search across the gap. A single bad record is then left to the hash chain.
+stream with very many is judged without it, by whether its leader can search across the gap.
+That finds a damaged block, and leaves single records to the hash chain and the views.
 """
 
 from array import array
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -41,15 +41,13 @@ class Gaps:
     first_seq: int
     last_seq: int
     deleted: Sequence[int] | None
-    """None if there are too many to list."""
-    dropped: Sequence[int]
+    """None if there are too many to list. Every gap then passes for a deletion."""
     accepted: list[list[int]]
 
     def unexplained(self, first: int, last: int) -> int | None:
         """The lowest sequence from `first` to `last` that was neither deleted nor given up."""
         if self.deleted is None:
-            some = self.dropped[bisect_left(self.dropped, first) : bisect_right(self.dropped, last)]
-            return next((seq for seq in some if not self.accepts_some(seq, seq)), None)
+            return None
         seq = max(first, self.first_seq)
         index = bisect_left(self.deleted, seq)
         while seq <= last:
@@ -68,13 +66,14 @@ class Gaps:
 
 async def read_gaps(connection: Connection, stream: str) -> Gaps:
     """The leader's account. The server lists what it dropped in recovery as deleted, too."""
-    info, deleted = await connection.stream_info(stream), None
-    if info["state"].get("num_deleted", 0) <= _MOST_LISTED:
-        info = await connection.stream_info(stream, {"deleted_details": True})
-        deleted = array("q", sorted({*info["state"].get("deleted", ())} - {*_dropped(info)}))
-    state, dropped = info["state"], _dropped(info)
-    first = min([state["first_seq"], *dropped])
-    return Gaps(first, state["last_seq"], deleted, dropped, _accepted(info))
+    info = await connection.stream_info(stream)
+    if info["state"].get("num_deleted", 0) > _MOST_LISTED:
+        return Gaps(0, info["state"]["last_seq"], None, _accepted(info))
+    state = (await connection.stream_info(stream, {"deleted_details": True}))["state"]
+    lost = (state.get("lost") or {}).get("msgs") or ()
+    dropped = [seq for seq in lost if seq <= state["last_seq"]]
+    deleted = array("q", sorted(set(state.get("deleted") or ()).difference(dropped)))
+    return Gaps(min([state["first_seq"], *dropped]), state["last_seq"], deleted, _accepted(info))
 
 
 async def count_records(connection: Connection, address: Address) -> int:
@@ -86,13 +85,6 @@ async def count_records(connection: Connection, address: Address) -> int:
 async def is_replaced(connection: Connection, stream: str) -> bool:
     """Whether the stream stands in for one that vanished, and nobody has accepted that."""
     return REPLACED in _metadata(await connection.api(f"STREAM.INFO.{stream}"))
-
-
-async def reports_loss(connection: Connection, stream: str) -> bool:
-    """Whether the stream was replaced, or the server dropped damaged records from it."""
-    info = await connection.api(f"STREAM.INFO.{stream}")
-    gaps = Gaps(0, 0, None, _dropped(info), _accepted(info))
-    return REPLACED in _metadata(info) or bool(gaps.unexplained(1, info["state"]["last_seq"]))
 
 
 async def accept_stream_loss(
@@ -114,9 +106,3 @@ def _metadata(info: Json) -> Json:
 def _accepted(info: Json) -> list[list[int]]:
     ranges: list[list[int]] = decode(_metadata(info).get(_ACCEPTED, "[]"))
     return ranges
-
-
-def _dropped(info: Json) -> list[int]:
-    state = info["state"]
-    lost = (state.get("lost") or {}).get("msgs") or ()
-    return sorted(seq for seq in lost if seq <= state["last_seq"])

@@ -140,8 +140,6 @@ class Scanner:
 
     async def _up_to_a_gap(self, stream: str, after: int, page: list[Record]) -> list[Record]:
         """A consumer passes over a record that it cannot read as it does over a deleted one."""
-        if (known := self._gaps.get(stream)) and known.deleted is None:
-            del self._gaps[stream]  # Only a list of deletions stays true.
         if page and page[-1].seq - after > len(page):
             for index, record in enumerate(page):
                 if await self._unexplained(stream, after + 1, record.seq - 1):
@@ -162,13 +160,14 @@ class Scanner:
     ) -> Record | None:
         stream, has_more = address.stream, await self._has_more_past_damage(address, after)
         record = await next_record(self._connection, address, after)
-        is_blocked = has_more and record is None
-        if is_blocked and (gaps := await read_gaps(self._connection, stream)).deleted is None:
-            found = await self._first_readable(address, after + 1, through)
-            end = min(found.seq - 1, through) if found else through
-            if end > after and not gaps.accepts_some(after + 1, end):
-                _skip(ReadError(stream, after + 1, end), skipped)
-            return found
+        if has_more and record is None:  # The search has run into a damaged block.
+            gaps = self._gaps[stream] = await read_gaps(self._connection, stream)
+            if gaps.deleted is None:
+                found = await self._first_readable(address, after + 1, through)
+                end = min(found.seq - 1, through) if found else through
+                if end > after and not gaps.accepts_some(after + 1, end):
+                    _skip(ReadError(stream, after + 1, end), skipped)
+                return found
         last = min(record.seq - 1, through) if record else through
         while first := await self._unexplained(stream, after + 1, last):
             found = await self._first_readable(address, first, through)

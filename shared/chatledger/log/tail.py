@@ -32,8 +32,7 @@ _MOST_DELTA_BYTES = 64 * 1024
 _FEW_DELTAS = 4
 
 Standing = Literal["settled", "ahead"]
-"""Of a tail whose opener is not the head. One is ahead if the main log has not reached its opener:
-the server that answered has just lost the lead, or else the opener is lost."""
+"""Of a tail whose opener is not the head. One is ahead if the main log has lost its opener."""
 
 
 class _Stored(BaseModel):

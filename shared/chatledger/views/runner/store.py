@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Table, inspect
 
 from chatledger.errors import InvalidInput, Misconfigured, ViewUnavailable
 from chatledger.log.address import BLOB_STREAM, partition_address
-from chatledger.log.damage import is_replaced, reports_loss
+from chatledger.log.damage import is_replaced
 from chatledger.log.log import Log
 from chatledger.log.restore import is_restored
 from chatledger.views.runner.loss import REMEDY, Damage, LossDetector, holds_checkpoint, read_copies
@@ -165,8 +165,7 @@ class ViewStore:
             to_survey = [
                 number
                 for number in log.partitions
-                if blobs_lost
-                or await reports_loss(log.connection, partition_address(number).stream)
+                if blobs_lost or await is_replaced(log.connection, partition_address(number).stream)
             ]
         for number, checkpoint in checkpoints.items():
             if number not in to_survey and not await holds_checkpoint(log, number, checkpoint):

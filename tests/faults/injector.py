@@ -91,7 +91,7 @@ class Injector:
         """A cluster's first is the worst partition, so that every run has that."""
         if not self._site.is_cluster:
             return schedule(seed, STORE_FAULTS)
-        worst = Fault("isolate", "NATS leader", "after a later delta", 0, 3, LONG_CUT_SECONDS[0])
+        worst = Fault("isolate", "NATS leader", "after a later delta", 0, 3, LONG_CUT_SECONDS[1])
         return chain([worst], schedule(seed, [*STORE_FAULTS, *CLUSTER_FAULTS]))
 
     def _run_lane(self, queue, gateway):

@@ -3,6 +3,7 @@
 import asyncio
 import random
 from contextlib import suppress
+from itertools import count, takewhile
 
 from chatledger.errors import LedgerError, Unavailable
 from tests.faults.evidence import connect
@@ -10,6 +11,7 @@ from tests.faults.records import NodeRead
 
 PAUSE_SECONDS = 0.1
 PATIENCE_SECONDS = 0.5
+WRITES_IN_A_CONVERSATION = 200
 
 
 async def open_node_readers(site, stack):
@@ -19,17 +21,24 @@ async def open_node_readers(site, stack):
 
 
 async def run_node_reader(node, ledger, journal, is_running):
-    while is_running():
-        await asyncio.sleep(PAUSE_SECONDS)
-        if not journal.growing:
-            continue
+    """It writes as well, so that a new leader has something new as soon as it is elected."""
+
+    async def write(number):
+        chat = ledger.conversation(f"{node}:default:notes{number // WRITES_IN_A_CONVERSATION}")
+        journal.learn(chat.id, await chat.add(f"note {number}"))
+
+    async def read(_):
         conversation = random.choice(journal.growing)
         floor = journal.known[conversation]
+        version = (await ledger.conversation(conversation).window()).version
+        journal.node_reads.append(NodeRead(node, conversation, floor, version))
+        journal.work["node reads"] += 1
+
+    for number in takewhile(lambda _: is_running(), count()):
+        await asyncio.sleep(PAUSE_SECONDS)
         try:
             with suppress(Unavailable, TimeoutError):
                 async with asyncio.timeout(PATIENCE_SECONDS):
-                    version = (await ledger.conversation(conversation).window()).version
-                journal.node_reads.append(NodeRead(node, conversation, floor, version))
-                journal.work["node reads"] += 1
+                    await (read if number % 3 and journal.growing else write)(number)
         except LedgerError as error:
-            journal.surprises.append(f"a read on {node} failed: {error}")
+            journal.surprises.append(f"the reader on {node} failed: {error}")

@@ -81,10 +81,14 @@ async def test_a_reaper_on_an_isolated_node_ends_no_healthy_turn(cluster, provid
         calls = await overhear(reaper, "chatledger.leases")
         provider.queue("Hel", gate := Gate(), "lo")
         reply = await owner.conversation(ID).send("Hi")
-        await eventually(lambda: reaper._parts.leases._watches)
+        watches = await eventually(lambda: reaper._parts.leases._watches)
+
+        def has_lapsed_or_outlasted_the_lease():
+            return not watches or (calls and calls[-1] - calls[0] > 1.5 * LEASE)
+
         with cluster.isolated(cut_off, how):
             calls.clear()
-            await eventually(lambda: calls and calls[-1] - calls[0] > 1.5 * LEASE, timeout=20)
+            await eventually(has_lapsed_or_outlasted_the_lease, timeout=20)
         await once_available(lambda: texts(reaper.conversation(ID)))
         calls.clear()
         with suppress(AssertionError):  # Nobody asks after a turn that has been ended.

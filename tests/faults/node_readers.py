@@ -10,8 +10,10 @@ from tests.faults.evidence import connect
 from tests.faults.records import NodeRead
 
 PAUSE_SECONDS = 0.1
-PATIENCE_SECONDS = 0.5
-WRITES_IN_A_CONVERSATION = 200
+PATIENCE_SECONDS = 0.3
+STEPS_IN_A_CONVERSATION = 2000
+CONVERSATIONS_AT_ONCE = 4
+"""So that they lie in several streams, whose elections end at different times."""
 
 
 async def open_node_readers(site, stack):
@@ -24,7 +26,8 @@ async def run_node_reader(node, ledger, journal, is_running):
     """It writes as well, so that a new leader has something new as soon as it is elected."""
 
     async def write(number):
-        chat = ledger.conversation(f"{node}:default:notes{number // WRITES_IN_A_CONVERSATION}")
+        session = f"notes{number // STEPS_IN_A_CONVERSATION}-{number % CONVERSATIONS_AT_ONCE}"
+        chat = ledger.conversation(f"{node}:default:{session}")
         journal.learn(chat.id, await chat.add(f"note {number}"))
 
     async def read(_):

@@ -7,6 +7,7 @@ from tests.faults.site import open_site
 
 
 @pytest.mark.needs("postgresql")
+@pytest.mark.timeout(240)
 async def test_the_promises_hold_while_servers_are_killed_frozen_and_partitioned():
     with open_site() as site:
         outcome = await run(site, count=20, seconds=120, seed=1)
@@ -14,6 +15,7 @@ async def test_the_promises_hold_while_servers_are_killed_frozen_and_partitioned
 
 
 @pytest.mark.needs("postgresql")
+@pytest.mark.timeout(240)
 async def test_a_run_without_barriers_finds_stale_reads():
     with open_site(sabotage="no_barrier") as site:
         outcome = await run(site, count=20, seconds=120, seed=1)

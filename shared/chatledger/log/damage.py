@@ -1,7 +1,9 @@
 """What a stream says of its own gaps, and the notes that the ledger keeps on a damaged one.
 
 NATS answers "no message" both for a deleted record and for one that it cannot read. Only the
-stream's state tells them apart.
+stream's state tells them apart, by a list of deletions that comes in one unpaged reply. So a
+stream with very many is judged without it, by whether its leader can search across the gap.
+That finds a damaged block, and leaves single records to the hash chain and the views.
 """
 
 from array import array
@@ -18,6 +20,8 @@ REPLACED = "chatledger.replaces_lost_stream"
 """In the metadata of a stream that was created because the ledger's own had vanished."""
 UNREADABLE = "cannot be read from the log"
 _ACCEPTED = "chatledger.accepted_loss"
+_MOST_LISTED = 1_000_000
+"""Their list is about 8 MB. At 64 MB the server drops the connection."""
 
 
 class ReadError(Damaged):
@@ -36,11 +40,14 @@ class Gaps:
 
     first_seq: int
     last_seq: int
-    deleted: Sequence[int]
+    deleted: Sequence[int] | None
+    """None if there are too many to list. Every gap then passes for a deletion."""
     accepted: list[list[int]]
 
     def unexplained(self, first: int, last: int) -> int | None:
         """The lowest sequence from `first` to `last` that was neither deleted nor given up."""
+        if self.deleted is None:
+            return None
         seq = max(first, self.first_seq)
         index = bisect_left(self.deleted, seq)
         while seq <= last:
@@ -52,34 +59,32 @@ class Gaps:
                 return seq
         return None
 
+    def accepts_some(self, first: int, last: int) -> bool:
+        """Whether any of these sequences was given up."""
+        return any(low <= last and first <= high for low, high in self.accepted)
+
 
 async def read_gaps(connection: Connection, stream: str) -> Gaps:
     """The leader's account. The server lists what it dropped in recovery as deleted, too."""
-    info = await connection.api(f"STREAM.INFO.{stream}", {"deleted_details": True})
-    state, dropped = info["state"], _dropped(info)
+    info = await connection.stream_info(stream)
+    if info["state"].get("num_deleted", 0) > _MOST_LISTED:
+        return Gaps(0, info["state"]["last_seq"], None, _accepted(info))
+    state = (await connection.stream_info(stream, {"deleted_details": True}))["state"]
+    lost = (state.get("lost") or {}).get("msgs") or ()
+    dropped = [seq for seq in lost if seq <= state["last_seq"]]
     deleted = array("q", sorted(set(state.get("deleted") or ()).difference(dropped)))
-    first = min([state["first_seq"], *dropped])
-    return Gaps(first, state["last_seq"], deleted, _accepted(info))
+    return Gaps(min([state["first_seq"], *dropped]), state["last_seq"], deleted, _accepted(info))
 
 
 async def count_records(connection: Connection, address: Address) -> int:
     """How many records the stream's index has at `address`, whether or not they can be read."""
-    info = await connection.api(
-        f"STREAM.INFO.{address.stream}", {"subjects_filter": address.subject}
-    )
+    info = await connection.stream_info(address.stream, {"subjects_filter": address.subject})
     return sum((info["state"].get("subjects") or {}).values())
 
 
 async def is_replaced(connection: Connection, stream: str) -> bool:
     """Whether the stream stands in for one that vanished, and nobody has accepted that."""
     return REPLACED in _metadata(await connection.api(f"STREAM.INFO.{stream}"))
-
-
-async def reports_loss(connection: Connection, stream: str) -> bool:
-    """Whether the stream was replaced, or the server dropped damaged records from it."""
-    info = await connection.api(f"STREAM.INFO.{stream}")
-    gaps = Gaps(0, 0, (), _accepted(info))
-    return REPLACED in _metadata(info) or any(gaps.unexplained(n, n) for n in _dropped(info))
 
 
 async def accept_stream_loss(
@@ -101,8 +106,3 @@ def _metadata(info: Json) -> Json:
 def _accepted(info: Json) -> list[list[int]]:
     ranges: list[list[int]] = decode(_metadata(info).get(_ACCEPTED, "[]"))
     return ranges
-
-
-def _dropped(info: Json) -> list[int]:
-    state = info["state"]
-    return [seq for seq in (state.get("lost") or {}).get("msgs") or () if seq <= state["last_seq"]]

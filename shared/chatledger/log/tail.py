@@ -32,8 +32,7 @@ _MOST_DELTA_BYTES = 64 * 1024
 _FEW_DELTAS = 4
 
 Standing = Literal["settled", "ahead"]
-"""Of a tail whose opener is not the head. One is ahead if the main log has not reached its opener:
-the server that answered has just lost the lead, or else the opener is lost."""
+"""Of a tail whose opener is not the head. One is ahead if the main log has lost its opener."""
 
 
 class _Stored(BaseModel):
@@ -197,7 +196,7 @@ class Tails:
         """What a partition's tail stream holds now."""
         stream = tails_address(partition)
         query = {"subjects_filter": stream.subject}
-        info = await self._connection.api(f"STREAM.INFO.{stream.stream}", query)
+        info = await self._connection.stream_info(stream.stream, query)
         tails = [stream._replace(subject=each) for each in info["state"].get("subjects") or ()]
         return Survey(info["state"]["last_seq"], tails, len(tails) >= info.get("total", 0))
 

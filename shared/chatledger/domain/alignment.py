@@ -8,7 +8,7 @@ than they got it in. None of that is a new message. Every search here is linear 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, islice, pairwise
 from typing import NamedTuple
 
 from chatledger.domain.attachments import detached
@@ -125,8 +125,9 @@ def _at_head(state: Conversation, said: Sequence[Entry]) -> _Match | None:
             return match
         if (tries := tries + 1) <= _FEW:
             theirs, ours = depth_of(said[:known]), depth_of(recent)
-            is_marked = _marks(recent[-1], said[known - 1], recent, said)
-            if _is_abridged(match, theirs, ours + state.memory.truncated * theirs, is_marked):
+            ours += state.memory.truncated * theirs
+            is_marked = theirs != ours and _marks(recent[-1], said[known - 1], recent, said)
+            if is_marked or _is_abridged(match, theirs, ours):
                 return match
     return None
 
@@ -144,20 +145,28 @@ def _in_tree(tree: Sequence[Entry], said: Sequence[Entry]) -> _Match | None:
         if entry.role == "assistant":  # It may come back cut short, or joined to the one before.
             answers[asked[entry.id]].append(entry)
     counts = [0, *accumulate(entry.role not in INSTRUCTION_ROLES for entry in said)]
+    gists = [*map(normalise_entry, said)]
+    new = {at: g.role for at, g in enumerate(gists) if g not in holders}
+    first_change = next((at for at in new if new[at] in ("user", "assistant")), None)
     for known in range(len(said), 0, -1):
-        last, gist, depth = said[known - 1], normalise_entry(said[known - 1]), counts[known]
+        gist, before, depth = gists[known - 1], known > 1 and gists[known - 2], counts[known]
         likely = [*holders[gist, depth][-_FEW:], *holders[gist][-_FEW:]]
-        if last.role == "assistant" and known > 1:
-            likely += answers[normalise_entry(said[known - 2])][-_FEW:]
+        likely += answers[before][-_FEW:] if gist.role == "assistant" else ()
+        # The client may have chosen another model's answer, which stands in a thread.
+        is_answered = gist.role == "user" and new.get(known) == "assistant"
         found = []
         for entry in likely:
             match = _Match(known, _run(_upwards(tree, entry), said, known), entry.id)
             is_in_place = depth == depths[entry.id]
             if match.run >= min(known, _LONG_RUN):
-                fits = is_in_place or known > 1 or last.role != "user"
+                fits = is_in_place or known > 1 or gist.role != "user" or is_answered
             else:
-                is_marked = _marks(entry, last, holders[gist][:2], ())
-                fits = _is_abridged(match, depth, depths[entry.id], is_marked)
+                is_marked = _marks(entry, said[known - 1], holders[gist][:2], ())
+                if holders[gist] == [entry]:  # A summary may stand between it and the one before.
+                    above = map(normalise_entry, islice(_upwards(tree, entry), 1, _LONG_RUN))
+                    is_marked = is_marked or is_answered or before in above
+                is_edit = is_in_place and first_change == known - match.run - 1
+                fits = (is_marked and not is_edit) or _is_abridged(match, depth, depths[entry.id])
             if fits:
                 found.append((match.run, normalise_entry(entry) == gist, is_in_place, match))
         if found:
@@ -207,9 +216,9 @@ def _marks(ours: Entry, theirs: Entry, *among: Sequence[Entry]) -> bool:
     return is_same and all([*map(normalise_entry, each)].count(gist) <= 1 for each in among)
 
 
-def _is_abridged(match: _Match, theirs: int, ours: int, is_marked: bool) -> bool:
-    """A history that ends like ours but has another depth was abridged. One as deep was edited."""
-    return (match.run >= 2 and theirs < ours) or (is_marked and theirs != ours)
+def _is_abridged(match: _Match, theirs: int, ours: int) -> bool:
+    """Whether a history ends like ours, and is less deep. One as deep may have been edited."""
+    return match.run >= 2 and theirs < ours
 
 
 def _without_repeats(

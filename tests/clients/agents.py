@@ -27,6 +27,9 @@ class Agent:
     provider_api = "chat"
     translated = False
     """It speaks an API that its provider does not."""
+    names_its_session = True
+    side_calls = ()
+    """The purposes of the requests that it may make unasked."""
     env = ()
     options = ()
     resume_option = "--continue"
@@ -225,6 +228,7 @@ class ClaudeCode(Agent):
 
 class Opencode(Agent):
     recipe = "opencode"
+    side_calls = ("title",)
     env = (("OPENCODE_DISABLE_AUTOUPDATE", "1"), ("OPENCODE_DISABLE_MODELS_FETCH", "1"))
 
     def prepare(self):
@@ -250,6 +254,8 @@ class Opencode(Agent):
 
 class QwenCode(Agent):
     recipe = "qwen-code"
+    names_its_session = False
+    side_calls = ("memory",)
     options = ("--approval-mode", "auto-edit")
 
     def prepare(self):
@@ -281,6 +287,8 @@ class QwenCode(Agent):
 
 class Aider(Agent):
     recipe = "aider"
+    names_its_session = False
+    side_calls = ("commit_message",)
     env = (("LITELLM_LOCAL_MODEL_COST_MAP", "True"),)
     options = (
         FILE,

@@ -67,6 +67,11 @@ class Program:
         (self.home / path).parent.mkdir(parents=True, exist_ok=True)
         (self.home / path).write_text(text)
 
+    def leave_out(self, variable):
+        """Drop the recipe's line that sets this variable."""
+        self._script, found = re.subn(rf"export {variable}=.*\n", "", self._script)
+        assert found == 1
+
     def start(self, *arguments):
         self.kill()
         with self.log.open("wb") as log:

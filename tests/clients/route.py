@@ -4,7 +4,7 @@ import json
 import os
 from collections import Counter
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import quote
 
 import httpx
@@ -77,6 +77,37 @@ def _clean_environment(folder):
         yield
 
 
+@dataclass
+class Line:
+    """A conversation or a thread: its row in the list, and the messages of all its branches."""
+
+    row: dict
+    messages: list
+    threads: list = field(default_factory=list)
+
+    @property
+    def purposes(self):
+        return sorted(thread.row["purpose"] for thread in self.threads)
+
+    def thread(self, purpose):
+        (only,) = (each for each in self.threads if each.row["purpose"] == purpose)
+        return only
+
+    def holding(self, text):
+        """Its messages that have this text."""
+        return [each for each in self.messages if text in json.dumps(each["content"])]
+
+    def assert_says(self, *texts):
+        """Each text is in one message, and those messages stand in this order."""
+        places = {text: [each["id"] for each in self.holding(text)] for text in texts}
+        assert all(len(ids) == 1 for ids in places.values()), places
+        assert sorted(places.values()) == list(places.values()), places
+
+    @property
+    def branches(self):
+        return 1 + sum(each["parent_id"] != each["id"] - 1 for each in self.messages[1:])
+
+
 class Route:
     """One test's use of a gateway: its traffic, and what the ledger has recorded of it."""
 
@@ -87,13 +118,32 @@ class Route:
         self.front = gateway.front.exchanges = []
         self.back = gateway.back.exchanges = []
         self._earlier = []
-        self._earlier = self.conversations()
+        self._earlier = [each["id"] for each in self.conversations()]
 
     def conversations(self):
-        """The paths under `/api` of the conversations that this test has added to its project."""
-        listed = self.gateway.list("/api/conversations", project=self.project)
-        paths = [f"/api/conversations/{quote(each['id'], safe='')}" for each in listed]
-        return [path for path in paths if path not in self._earlier]
+        """The conversations and threads that this test has added to its project, oldest first."""
+        listed = self.gateway.list("/api/conversations", project=self.project, threads=True)
+        added = (each for each in listed if each["id"] not in self._earlier)
+        return sorted(added, key=lambda each: each["created_at"])
+
+    def recorded(self):
+        """The conversations that a reader finds in the list, each with its threads."""
+        listed = {
+            each["id"] for each in self.gateway.list("/api/conversations", project=self.project)
+        }
+        lines = [
+            Line(each, self.gateway.list(f"{_path(each)}/messages", branch="all"))
+            for each in self.conversations()
+        ]
+        for line in lines:
+            line.threads = [each for each in lines if each.row["parent"] == line.row["id"]]
+        return [line for line in lines if line.row["id"] in listed]
+
+    def conversation(self, question):
+        """The only conversation that was recorded, which the list shows by this question."""
+        recorded = self.recorded()
+        assert [each.row["preview"].strip('"') for each in recorded] == [question]
+        return recorded[0]
 
     def has_delivered(self, text):
         return any(text.encode() in exchange.answer for exchange in self.front)
@@ -121,7 +171,7 @@ class Route:
 
     def _record_faults(self):
         replayed = Counter()
-        for path in self.conversations():
+        for path in map(_path, self.conversations()):
             if not (check := self.gateway.get(f"{path}/verify"))["ok"]:
                 yield f"{path} fails verify: {check}"
             prompts = self.gateway.list(f"{path}/prompts")
@@ -129,6 +179,10 @@ class Route:
         got = Counter(_canonical(each.body) for each in invisibility.model_calls(self.back))
         if missing := got - replayed:
             yield f"{missing.total()} of {got.total()} requests do not replay as they were sent"
+
+
+def _path(conversation):
+    return f"/api/conversations/{quote(conversation['id'], safe='')}"
 
 
 def _canonical(body):

@@ -1,5 +1,6 @@
-"""Real coding agents do their work through the gateway as if it were not there."""
+"""Real coding agents work through the gateway as if it were not there, and all is recorded."""
 
+import json
 import shutil
 
 import pytest
@@ -18,6 +19,7 @@ from tests.clients.agents import (
     CodexWithZstd,
     Opencode,
     QwenCode,
+    call,
 )
 from tests.clients.program import ROOT, SECONDS
 from tests.rig.provider import Gate
@@ -32,6 +34,11 @@ def for_each(*kinds):
     return pytest.mark.parametrize("kind", kinds)
 
 
+def asked_for(chat, agent):
+    """The purposes of a conversation's threads, without the agent's own side calls."""
+    return [purpose for purpose in chat.purposes if purpose not in agent.side_calls]
+
+
 @for_each(*AGENTS, *WITH_OTHER_TOOLS, CodexWithZstd, CodexOverWebSocketAndChat)
 def test_an_agent_edits_a_file(agent, route):
     agent.script_edit("Mend the greeting", "The greeting is mended.")
@@ -40,6 +47,9 @@ def test_an_agent_edits_a_file(agent, route):
 
     assert agent.file.read_text() == f"{AFTER}\n"
     route.check()
+    chat = route.conversation("Mend the greeting")
+    chat.assert_says("Mend the greeting", "The greeting is mended.")
+    assert (chat.branches, asked_for(chat, agent)) == (1, [])
 
 
 @for_each(*AGENTS, *WITH_OTHER_TOOLS)
@@ -52,6 +62,9 @@ def test_a_session_is_resumed(agent, model, route):
 
     assert "The greeting is mended." in second.history
     route.check()
+    chat = route.conversation("Mend the greeting")
+    chat.assert_says("Mend the greeting", "is mended.", "What did you mend?", "A missing letter.")
+    assert (chat.branches, asked_for(chat, agent)) == (1, [])
 
 
 @for_each(*WITH_SUB_AGENTS, *WITH_OTHER_TOOLS, CodexWithLocalModel)
@@ -63,6 +76,16 @@ def test_a_sub_agent_reports_to_its_parent(agent, model, route):
     assert "The lake has seven." in agent.ask("Have the swans counted")
 
     route.check()
+    if agent.names_its_session:
+        chat = route.conversation("Have the swans counted")
+        assert asked_for(chat, agent) == ["agent"]
+        counter = chat.thread("agent")
+    else:  # Nothing in the sub-agent's requests tells whose it is.
+        chat, counter = route.recorded()
+    chat.assert_says("Have the swans counted", "I saw seven swans.", "The lake has seven.")
+    (report,) = counter.holding("I saw seven swans.")
+    assert (report["role"], chat.holding("I saw")[0]["role"] == "assistant") == ("assistant", False)
+    assert (chat.branches, counter.branches, counter.holding("The lake has")) == (1, 1, [])
 
 
 @for_each(*AGENTS, CodexWithZstd)
@@ -77,13 +100,23 @@ def test_a_session_goes_on_after_compaction(agent, model, route):
     assert "We spoke of wading birds." in after.history
     assert "Herons stand still." not in after.history
     route.check()
+    if agent.names_its_session:
+        chat = later = route.conversation("Tell me about herons")
+    else:  # Its next request has no exchange left that the ledger has recorded.
+        chat, later = route.recorded()
+    chat.assert_says("Tell me about herons", "Herons stand still.")
+    later.assert_says("And what about storks?", "Storks travel far.")
+    is_by_provider = agent.provider_api == "responses" and bool(chat.holding("compaction_trigger"))
+    assert (chat.branches, asked_for(chat, agent)) == (1, [] if is_by_provider else ["compaction"])
 
 
 @for_each(*AGENTS)
 def test_a_session_goes_on_after_an_interruption(agent, model, route):
     story = model.on("Tell me a long saga", "Once there was a heron.\n", Gate(), "It flew off.")
     after = model.on("Make it a short saga", "A heron came and went.")
-    agent.program.start(*agent.arguments("Tell me a long saga"))
+    model.on("Name a wading bird", "The stork, which nests on roofs and winters in Africa. " * 2)
+    agent.ask("Name a wading bird")
+    agent.program.start(*agent.arguments("Tell me a long saga", resume=True))
     eventually_sync(lambda: route.has_delivered("a heron.") or not agent.program.running, SECONDS)
     assert agent.program.running, agent.program.output
 
@@ -93,6 +126,12 @@ def test_a_session_goes_on_after_an_interruption(agent, model, route):
     assert "A heron came and went." in agent.ask("Make it a short saga", resume=True)
     assert "Tell me a long saga" in after.history
     route.check()
+    chat = route.conversation("Name a wading bird")
+    chat.assert_says("The stork", "Once there was", "a short saga", "came and went")
+    # qwen-code drops the stopped answer and joins both questions, which is an edit of the first.
+    assert len(chat.holding("a long saga")) == 1 + isinstance(agent, QwenCode)
+    assert chat.holding("Once there was")[0]["status"] == "cancelled"
+    assert asked_for(chat, agent) == []
 
 
 @for_each(Opencode)
@@ -103,6 +142,51 @@ def test_opencode_gets_a_title_beside_its_answer(agent, model, route):
 
     assert "Name a wading bird" in agent.title.history
     route.check()
+    chat = route.conversation("Name a wading bird")
+    assert (chat.row["title"], chat.purposes) == ("A small task", ["title"])
+    assert chat.holding("title generator") == []
+    query = {"project": route.project, "table": "conversations", "format": "jsonl"}
+    (example,) = route.gateway.admin.get("/api/export", params=query).text.splitlines()
+    prompt, *said = json.loads(example)["messages"]
+    assert prompt["content"].startswith("You are opencode")
+    assert [each["content"].strip('"') for each in said] == ["Name a wading bird", "The heron."]
+
+
+@for_each(ClaudeCode)
+def test_three_sub_agents_run_together_as_three_threads(agent, model, route):
+    gate, birds = Gate(), ["swans", "geese", "ducks"]
+    order = {"description": "Count", "run_in_background": False}
+    calls = [call(f"call_{bird}", "Agent", prompt=f"Tally the {bird}", **order) for bird in birds]
+    model.on("Have the birds counted", *calls)
+    for bird in birds:
+        model.on(f"Tally the {bird}", gate, f"I saw seven {bird}.")
+    model.on("I saw seven", "The lake has many birds.")
+
+    agent.program.start(*agent.arguments("Have the birds counted"))
+    eventually_sync(lambda: gate.arrivals == 3, SECONDS)
+    gate.open()
+    eventually_sync(lambda: not agent.program.running, SECONDS)
+
+    route.check()
+    chat = route.conversation("Have the birds counted")
+    chat.assert_says("Have the birds counted", "The lake has many birds.")
+    assert (chat.branches, chat.purposes) == (1, ["agent"] * 3)
+    by_task = {thread.row["preview"]: thread for thread in chat.threads}
+    for bird in birds:
+        by_task[f"Tally the {bird}"].assert_says(f"Tally the {bird}", f"I saw seven {bird}.")
+        chat.assert_says(f"I saw seven {bird}.")
+
+
+@for_each(ClaudeCode)
+def test_two_sessions_of_one_person_have_one_user(agent, model, route):
+    model.on("Name a wading bird", "The heron.")
+
+    for _ in range(2):
+        agent.ask("Name a wading bird")
+
+    route.check()
+    device = json.loads(model.rules[0].requests[0].body["metadata"]["user_id"])["device_id"]
+    assert [chat.row["user"] for chat in route.recorded()] == [device, device]
 
 
 @for_each(Aider)
@@ -113,6 +197,8 @@ def test_aider_gets_a_commit_message_beside_its_answer(agent, route):
 
     assert agent.git("log", "-1", "--format=%s") == "Spell the greeting right\n"
     route.check()
+    chat = route.conversation("Mend the greeting")
+    chat.thread("commit_message").assert_says("Spell the greeting right")
 
 
 @for_each(*WITH_OTHER_TOOLS)
@@ -125,6 +211,7 @@ def test_codex_shows_its_model_a_picture_in_a_tool_result(agent, model, route):
 
     assert "data:image/" in seen.history
     route.check()
+    route.conversation("Describe the picture").assert_says("image_url", "It is a screenshot.")
 
 
 @for_each(CodexOverWebSocket)
@@ -135,6 +222,7 @@ def test_codex_stays_on_its_websocket(agent, model, route):
 
     assert {each.method for each in route.front} == {"GET", "MESSAGE"}
     route.check()
+    route.conversation("Name a wading bird").assert_says("Name a wading bird", "The heron.")
 
 
 @for_each(CodexWithZstd)
@@ -145,3 +233,4 @@ def test_codex_compresses_its_requests(agent, model, route):
 
     assert route.front[-1].headers["content-encoding"] == "zstd"
     route.check()
+    route.conversation("Name a wading bird").assert_says("Name a wading bird", "The heron.")

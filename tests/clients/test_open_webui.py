@@ -22,8 +22,14 @@ OFFLINE = {
     "ENABLE_VERSION_UPDATE_CHECK": "false",
     "ENABLE_OLLAMA_API": "false",
     "RAG_EMBEDDING_ENGINE": "openai",  # Its own engine needs torch.
+    "BYPASS_EMBEDDING_AND_RETRIEVAL": "true",  # A file goes into the template whole.
 }
 OPEN_TO_ALL = {"DEFAULT_USER_ROLE": "user", "BYPASS_MODEL_ACCESS_CONTROL": "true"}
+
+NAMING, DEFAULTS = "naming its chats", "with its defaults"
+
+# With no chat id, nothing tells such a first question from a stranger's.
+only_naming_its_chats = pytest.mark.parametrize("open_webui", [NAMING], indirect=True)
 
 
 class Chat:
@@ -47,14 +53,18 @@ class Chat:
         expect(self.messages.last).to_contain_text("Tell me more")
 
 
+def texts(line):
+    return [message["content"] for message in line.messages]
+
+
 @pytest.fixture(scope="module")
 def key(gateway_for):
     return gateway_for("chat").new_key(PROJECT)
 
 
-@pytest.fixture(scope="module")
-def open_webui(gateway_for, key, closed_port, tmp_path_factory):
-    """A client of the running program. It starts once, because that takes many seconds."""
+@pytest.fixture(scope="module", params=[NAMING, DEFAULTS])
+def open_webui(request, gateway_for, key, closed_port, tmp_path_factory):
+    """A client of the running program. It starts once each way, since that takes many seconds."""
     folder, port = tmp_path_factory.mktemp("open-webui"), free_port()
     with (
         Program("Open WebUI", folder, gateway_for("chat").front.url, key, closed_port) as program,
@@ -63,6 +73,8 @@ def open_webui(gateway_for, key, closed_port, tmp_path_factory):
         # Without these it writes into its own package, which checkouts may share.
         folders = {"DATA_DIR": str(program.work), "STATIC_DIR": str(program.home)}
         program.env |= OFFLINE | OPEN_TO_ALL | folders
+        if request.param == DEFAULTS:
+            program.leave_out("ENABLE_FORWARD_USER_INFO_HEADERS")
         program.start("--host", "127.0.0.1", "--port", port)
 
         def is_ready():
@@ -142,8 +154,16 @@ def test_a_chat_gets_its_answers_title_tags_and_follow_ups(chat, tasks, model, r
     assert "The heron." in second.history
     eventually_sync(lambda: tasks["tags"].requests)
     route.check()
+    recorded = route.conversation("Name a wading bird")
+    assert texts(recorded) == ["Name a wading bird", "The heron.", "Name another one", "The stork."]
+    assert recorded.purposes == ["follow_ups", "follow_ups", "tags", "title"]
+    assert recorded.row["title"] == "Wading birds"
+    hits = route.gateway.list("/api/search", q="stork", project=PROJECT)
+    found = [hit["conversation"] for hit in hits]
+    assert [name for name in found if name.startswith(recorded.row["id"])] == [recorded.row["id"]]
 
 
+@only_naming_its_chats
 def test_the_first_question_is_edited(chat, tasks, model, route):
     model.on("Name a wading bird", "The heron.")
     edited = model.on("Name a diving bird", "The grebe.")
@@ -159,6 +179,14 @@ def test_the_first_question_is_edited(chat, tasks, model, route):
     assert "The heron." not in edited.history
     eventually_sync(lambda: len(tasks["tags"].requests) == 2)
     route.check()
+    recorded = route.conversation("Name a wading bird")
+    assert texts(recorded) == [
+        "Name a wading bird",
+        "The heron.",
+        "Name a diving bird",
+        "The grebe.",
+    ]
+    assert [each["parent_id"] or 0 for each in recorded.messages] == [0, 1, 0, 3]
 
 
 def test_an_answer_is_continued(chat, tasks, model, route):
@@ -172,7 +200,13 @@ def test_an_answer_is_continued(chat, tasks, model, route):
 
     chat.wait_for_answer("The heron, which stands still.")
     eventually_sync(lambda: len(tasks["tags"].requests) == 2)
+    model.on(*(onward := ("Name another one", "The stork.")))
+    chat.send("Name another one")
+    chat.wait_for_answer("The stork.")
     route.check()
+    recorded = route.conversation("Name a wading bird")
+    assert texts(recorded) == ["Name a wading bird", "The heron,", " which stands still.", *onward]
+    assert recorded.branches == 1
 
 
 def test_a_chat_goes_on_after_a_stop(chat, model, route):
@@ -187,3 +221,49 @@ def test_a_chat_goes_on_after_a_stop(chat, model, route):
     chat.send("Make it a short saga")
     chat.wait_for_answer("A heron came and went.")
     route.check()
+    recorded = route.conversation("Tell me a long saga")
+    recorded.assert_says("a long saga", "Once there was", "a short saga", "came and went")
+    statuses = [each["status"] for each in recorded.messages]
+    assert statuses == ["completed", "cancelled", "completed", "completed"]
+
+
+@only_naming_its_chats
+def test_two_models_answer_side_by_side(chat, tasks, model, route):
+    gate, answers = Gate(), iter(["The heron.", "The egret."])
+    model.on("Name a wading bird", gate, lambda _: next(answers))
+    chat.page.goto(f"{chat.page.url}?models=scripted,scripted")
+
+    chat.send("Name a wading bird")
+
+    eventually_sync(lambda: gate.arrivals == 2, timeout=30)
+    gate.open()
+    for text in ("The heron.", "The egret."):
+        expect(chat.messages.last).to_contain_text(text)
+    eventually_sync(lambda: tasks["tags"].requests)
+    route.check()
+    recorded = route.conversation("Name a wading bird")
+    question, *both = texts(recorded) + texts(recorded.thread("alternative"))
+    assert (question, sorted(both)) == ("Name a wading bird", ["The egret.", "The heron."])
+
+
+def test_a_question_with_a_file_is_stored_once_in_the_persons_words(chat, tasks, model, route):
+    first = model.on("What does my note say", "It is about plovers.")
+    model.on("Name another one", "The stork.")
+    model.on_side("search queries", json.dumps({"queries": ["note"]}))
+    note = {"name": "note.txt", "mimeType": "text/plain", "buffer": b"Plovers nest on shingle."}
+    with chat.page.expect_response("**/process/status*") as processing:
+        chat.page.locator("input[type=file][multiple]").first.set_input_files(note)
+    processing.value.finished()
+
+    chat.send("What does my note say")
+    chat.wait_for_answer("It is about plovers.")
+    eventually_sync(lambda: tasks["tags"].requests)
+    chat.send("Name another one")
+    chat.wait_for_answer("The stork.")
+
+    assert "Plovers nest on shingle." in first.history
+    route.check()
+    recorded = route.conversation("What does my note say")
+    said = ["What does my note say", "It is about plovers.", "Name another one", "The stork."]
+    assert (texts(recorded), recorded.branches) == (said, 1)
+    assert "Plovers nest on shingle." in recorded.messages[0]["metadata"]["context"]

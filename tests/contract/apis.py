@@ -43,6 +43,18 @@ class Api:
         headers = HERE | {"Content-Type": "application/json"} | (headers or {})
         return http.post(self.path, content=content, headers=headers, **options)
 
+    def instructed(self, body, prompt):
+        """The request with a system prompt."""
+        return body | {self.history: [{"role": "system", "content": prompt}, *body[self.history]]}
+
+    def tool_step(self, call_id, result):
+        """The entries of a history for a call of the tool `look`, and for its result."""
+        call = {"id": call_id, "type": "function", "function": {"name": "look", "arguments": "{}"}}
+        return [
+            {"role": "assistant", "content": None, "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": call_id, "content": result},
+        ]
+
     def unknown(self, novel=NOVEL):
         """An entry of the history that holds something of an unknown type."""
         return {"role": "user", "content": [novel]}
@@ -91,6 +103,12 @@ class Chat(Api):
 class Responses(Api):
     path, speaks, history = "/v1/responses", "responses", "input"
 
+    def tool_step(self, call_id, result):
+        return [
+            {"type": "function_call", "call_id": call_id, "name": "look", "arguments": "{}"},
+            {"type": "function_call_output", "call_id": call_id, "output": result},
+        ]
+
     def unknown(self, novel=NOVEL):
         return novel
 
@@ -116,6 +134,14 @@ class Messages(Api):
 
     def asking(self, *said, **fields):
         return super().asking(*said, max_tokens=99, **fields)
+
+    def instructed(self, body, prompt):
+        return body | {"system": prompt}
+
+    def tool_step(self, call_id, result):
+        call = {"type": "tool_use", "id": call_id, "name": "look", "input": {}}
+        answer = {"type": "tool_result", "tool_use_id": call_id, "content": result}
+        return [{"role": "assistant", "content": [call]}, {"role": "user", "content": [answer]}]
 
     def answer(self):
         answer = anthropic_provider.Answer()

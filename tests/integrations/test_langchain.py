@@ -358,10 +358,12 @@ async def test_an_agent_calls_a_sub_agent(build, ledger, sync_ledger, chat, prov
     said = [message["content"] for message in (await chat.history()).items]
     assert said == ["Weather?", None, "Sunny there", "It is sunny"]
     assert provider.requests[1].body["messages"] == [{"role": "user", "content": "Look up Oslo"}]
-    aside = [event.data async for event in chat.events() if event.type == "side.ended"]
+    aside = [ledger.conversation(each["id"]) for each in (await ledger.threads(chat.id)).items]
     if where == "same":
-        assert [each["answer"]["content"] for each in aside] == [None, "Sunny there"]
-        assert all(each["usage"] and each["status"] == "completed" for each in aside)
+        (thread,) = aside
+        said = [message["content"] for message in (await thread.history()).items]
+        assert (said[:2], said[3:]) == (["Look up Oslo", None], ["Sunny there"])
+        assert (await ledger.usage(conversation=chat.id))["totals"]["calls"] == 4
         assert (await chat.verify()).ok
     else:
         own = (await ledger.conversation(f"{chat.id}-sub").history()).items

@@ -82,9 +82,10 @@ def test_a_sub_agent_reports_to_its_parent(agent, model, route):
         counter = chat.thread("agent")
     else:  # Nothing in the sub-agent's requests tells whose it is.
         chat, counter = route.recorded()
-    chat.assert_says("Have the swans counted", "I saw seven swans.", "The lake has seven.")
-    (report,) = counter.holding("I saw seven swans.")
-    assert (report["role"], chat.holding("I saw")[0]["role"] == "assistant") == ("assistant", False)
+    chat.assert_says("Have the swans counted", "The lake has seven.")
+    assert [each["role"] for each in counter.holding("I saw seven swans.")] == ["assistant"]
+    handed_back = [each["role"] for each in chat.holding("I saw seven swans.")]
+    assert handed_back in (["tool"], ["user"], ["tool", "user"])  # Codex may send it both ways.
     assert (chat.branches, counter.branches, counter.holding("The lake has")) == (1, 1, [])
 
 

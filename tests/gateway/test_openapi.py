@@ -176,6 +176,10 @@ async def call_other_apis(http, provider):
 
 
 async def read(http):
+    body = {"model": "m", "messages": [{"role": "user", "content": "Name it"}]}
+    marked = {"X-Conversation-Id": "ada:shop:named", "X-Chatledger-Side": "title"}
+    ok(await http.post("/v1/chat/completions", json=body, headers=marked))
+    assert ok(await http.get("/api/conversations/ada:shop:named/threads"))["items"]
     of_the_chat = """messages?branch=all messages/2/siblings messages/1/attachments/0 events state
         metadata window replay prompts verify bundle usage turns"""
     of_the_ledger = """conversations projects projects/shop projects/shop/page events export keys

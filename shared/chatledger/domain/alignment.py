@@ -149,7 +149,7 @@ def _in_tree(tree: Sequence[Entry], said: Sequence[Entry]) -> _Match | None:
     new = {at: g.role for at, g in enumerate(gists) if g not in holders}
     first_change = next((at for at in new if new[at] in ("user", "assistant")), None)
     for known in range(len(said), 0, -1):
-        gist, before, depth = gists[known - 1], known > 1 and gists[known - 2], counts[known]
+        gist, before, depth = gists[known - 1], gists[max(known - 2, 0)], counts[known]
         likely = [*holders[gist, depth][-_FEW:], *holders[gist][-_FEW:]]
         likely += answers[before][-_FEW:] if gist.role == "assistant" else ()
         # The client may have chosen another model's answer, which stands in a thread.

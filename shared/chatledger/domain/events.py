@@ -127,7 +127,7 @@ class ModelRequested(BaseEvent):
     shortened: list[int] | None = None
     """The messages that it holds only in part."""
     probe: bool | None = None
-    """True if it only asks whether moderation takes these messages. Its answer is not read."""
+    """True if it only asks whether the provider takes these messages. Its answer is not read."""
 
     def references(self) -> Iterator[Any]:
         """The references to its messages, and to those inside the joined ones."""
@@ -309,14 +309,18 @@ class MessagesWithdrawn(BaseEvent):
     type: Literal["messages.withdrawn"] = "messages.withdrawn"
     ids: list[int]
     reason: Withdrawal
+    target: str | None = None
+    """The model that refused them, as in `context.limited`. Other models still get them."""
 
 
 class ContextLimited(BaseEvent):
-    """Requests for this `target` must fit `tokens`. Without `tokens`, the limit is unknown."""
+    """Requests for this `target` must fit `tokens`. Without `tokens` or `until`, none holds."""
 
     type: Literal["context.limited"] = "context.limited"
     target: str
+    """`provider/model`, and after a space the request's `max_tokens`, if it had one."""
     tokens: int | None = None
+    until: datetime | None = None
 
 
 class TitleSet(BaseEvent):

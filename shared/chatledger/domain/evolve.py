@@ -71,9 +71,13 @@ def evolve(state: Conversation, event: Event) -> Conversation:  # noqa: C901 (on
                 memory = with_withdrawn(memory, [event.to], None)
             return replace(state, head=event.to, memory=memory)
         case "messages.withdrawn":
-            return replace(state, memory=with_withdrawn(state.memory, event.ids, event.reason))
+            memory = with_withdrawn(state.memory, event.ids, event.reason, event.target)
+            return replace(state, memory=memory)
         case "context.limited":
-            return replace(state, context=(event.target, event.tokens) if event.tokens else None)
+            limit = (
+                (event.target, event.tokens, event.until) if event.tokens and event.until else None
+            )
+            return replace(state, limit=limit)
         case "message.pinned" | "message.unpinned":
             pinned = event.type == "message.pinned"
             return replace(state, memory=with_pin(state, _known(state, event.id), pinned=pinned))
@@ -188,7 +192,7 @@ def _model_requested(state: Conversation, event: ModelRequested) -> Conversation
     if event.purpose is not None and event.until is not None:
         return _with_job_attempt(state, event.purpose, event.until, None)
     memory = replace(state.memory, anchor=event.anchor) if event.anchor else state.memory
-    if (turn := state.running) and event.target:
+    if (turn := state.running) and event.target and not event.probe:
         omissions = {"left_out": event.left_out, "shortened": event.shortened}
         quoted = (event.source != "declared" and next(event.quotations(), None)) or turn.quoted
         turn = replace(turn, target=event.target, omissions=omissions, quoted=quoted)

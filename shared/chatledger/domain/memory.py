@@ -54,14 +54,16 @@ def with_pin(state: Conversation, message_id: int, *, pinned: bool) -> Memory:
     return memory
 
 
-def with_withdrawn(memory: Memory, ids: Collection[int], reason: str | None) -> Memory:
-    """Keep messages from the model, or with no `reason`, let it have them again.
+def with_withdrawn(
+    memory: Memory, ids: Collection[int], reason: str | None, target: str | None = None
+) -> Memory:
+    """Keep messages from `target` or every model, or with no `reason`, give them back.
 
     Id 0 is the summary, which is dropped, so that its messages come back. A deletion is final,
     and also drops a summary that tells of the message.
     """
     if reason and 0 in ids:
-        return replace(memory, summary=None, anchor=None)
+        memory, ids = replace(memory, summary=None, anchor=None), set(ids) - {0}
     summary = memory.summary
     if reason == "deleted" and summary and any(summary.first <= n <= summary.reach for n in ids):
         summary = None
@@ -71,7 +73,18 @@ def with_withdrawn(memory: Memory, ids: Collection[int], reason: str | None) -> 
     withdrawn = {n: why for n, why in sorted(withdrawn.items()) if why == "deleted" or n not in old}
     # They may be what pushed older messages out, and those now have room again.
     anchor = memory.anchor if reason in (None, "retried") else None
-    return replace(memory, withdrawn=withdrawn, summary=summary, anchor=anchor)
+    refusers = {n: by for n, by in memory.refusers.items() if n in withdrawn and n not in ids}
+    refusers |= {number: target for number in ids if target and withdrawn.get(number) == reason}
+    return replace(memory, withdrawn=withdrawn, refusers=refusers, summary=summary, anchor=anchor)
+
+
+def as_seen_by(state: Conversation, target: str) -> Conversation:
+    """The state in which the messages that only other models have refused are back."""
+    memory = state.memory
+    kept = {
+        n: why for n, why in memory.withdrawn.items() if memory.refusers.get(n, target) == target
+    }
+    return replace(state, memory=replace(memory, withdrawn=kept))
 
 
 def deletions(memory: Memory) -> dict[int, str]:
@@ -124,6 +137,7 @@ def _refolded(state: Conversation, head: int) -> Memory:
         pins=old.pins,
         important=old.important,
         withdrawn=old.withdrawn,
+        refusers=old.refusers,
     )
     for entry in state.path_to(head):
         if entry.id > memory.cleared_through:

@@ -170,6 +170,8 @@ class Memory(Struct, frozen=True, dict=True, omit_defaults=True):
     """The message that windows have started at since the last eviction, and that budget."""
     withdrawn: dict[int, str] = {}
     """Why each of these messages is kept from the model."""
+    refusers: dict[int, str] = {}
+    """For those that only one model is spared, that model."""
 
     @cached_attribute
     def weight(self) -> int:
@@ -271,8 +273,8 @@ class Conversation(Struct, frozen=True, omit_defaults=True):
     """The version of the latest `response.deleted`."""
     failed: int = 0
     """The message that the latest failed turn ended with."""
-    context: tuple[str, int] | None = None
-    """A target that has refused a request as too long, and the tokens that it is sent since."""
+    limit: tuple[str, int, datetime] | None = None
+    """A model that has refused a request as too long, the tokens it is sent, and until when."""
     reasoning_target: str | None = field(default=None, name="thinker")
     """The target that last answered with `reasoning_content`."""
     slots: Json = {}

@@ -2,61 +2,26 @@
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from chatledger.domain.values import Json
 from chatledger.errors import LedgerError
 
 _MAX_CHARACTERS = 2000
 
-
-def _any_of(*wordings: str) -> re.Pattern[str]:
-    return re.compile("|".join(wordings), re.IGNORECASE)
-
-
-_TOO_LONG = _any_of(
-    r"context[_ ](length|window|size)[_ ](has been |was |is )?exceed",  # OpenAI, Azure, Groq
-    r"max(imum|\.)? (context|prompt|model|input) length",  # vLLM, DeepSeek, Mistral, xAI
-    r"exceed\w*[_ ].{0,40}context[_ ](length|window|size|limit)",  # llama.cpp, Ollama, Anthropic
-    r"(prompt|input) (is )?too long",  # Anthropic, Bedrock, Ollama
-    r"input token count.{0,40}exceeds",  # Gemini
-    r"input tokens exceed",  # OpenAI
-    r"reduce the length of the messages",  # Groq
-    r"range of input length",  # DashScope
-    r"context length of only|(greater|longer) than the .{0,10}context length",  # LM Studio, SGLang
-    r"exceeded model token limit",  # Moonshot
-    r"`inputs` tokens \+ `max_new_tokens`",  # Text Generation Inference
+# These are hints, and no list can be whole. `turns/experiment.py` decides what a provider refuses.
+_TOO_LONG = re.compile(
+    r"context[_ ](length|window|size|limit)|(prompt|model|input) (length|token)"
+    r"|(prompt|input|request) (is )?too (long|large)|length of the messages|token limit",
+    re.IGNORECASE,
 )
-_NUMBER = r"(\d[\d,]{0,11})"
-_LIMIT = _any_of(
-    rf"(?:context|prompt|model|input) (?:length|window|size) (?:is |of )?(?:only )?\(?{_NUMBER}",
-    rf"{_NUMBER} maximum",
-    rf"context limit: [\d +]+> {_NUMBER}",
-    rf"tokens allowed \(?{_NUMBER}",
-    rf"(?:configured|token) limit(?: of|:) {_NUMBER}",
-    rf"should be \[\d+, ?{_NUMBER}",
-    rf"must be <= {_NUMBER}",
-    rf"n_ctx\W{{1,3}}{_NUMBER}",
+_LIMIT = re.compile(
+    r"(?:length|window|size|limit|allowed|n_ctx)(?: is| of| only|:)* \(?(\d[\d,]{2,11})"
+    r"|(\d[\d,]{2,11}) maximum",
+    re.IGNORECASE,
 )
-_RATE_LIMITED = _any_of(r"rate[_ ]?limit", r"per (min|hour|day)", r"\bquota")
-_MODERATED = _any_of(
-    r"content[_ ](filter|policy|management policy|moderation)",  # Azure, OpenAI
-    r"invalid_prompt|\bflagged\b|moderation_blocked|safety system",  # OpenAI, OpenRouter
-    r"data_?inspection_?failed|inappropriate content",  # DashScope
-    r"content exists risk",  # DeepSeek
-    r"prohibited[_ ]content|violates usage guidelines",  # Gemini, xAI
-    r"considered high risk|sensitive ?content",  # Moonshot, Volcengine
-)
-_MEDIA = _any_of(
-    r"(?<![a-z])(image|audio|video|file|pdf|document)s?(?![a-z])",
-    r"(image|audio|video)(format|url|size)|multi-?modal|\bvision\b|\bmime|media[_ ]type",
-)
-_NOT_THE_INPUT = _any_of(
-    r"api[_ ]?key|model_not_found|(unknown|invalid|no such) model",
-    r"model\b.{0,80}(not found|does not exist|decommissioned|deprecated)",
-    r"schema|\btools?[.\[]|tool_(call|choice|use)|function[_ ](call|decl)|response_format",
-    r"(unknown|unsupported|unrecognized)[_ ](parameter|request argument)|\bmodalities",
-)
+_MODERATED = re.compile(r"content[_ ](filter|polic|manag)|moderation|flagged|safety", re.IGNORECASE)
+_MEDIA = re.compile(r"(?<![a-z])(image|audio|video|pdf|multi-?modal|vision)", re.IGNORECASE)
 
 
 class ProviderError(LedgerError):
@@ -82,46 +47,33 @@ class ProviderError(LedgerError):
         self.retry_after = retry_after
         self.raw: bytes | None = None
         """The body of the provider's response, if its client is to get that as it is."""
+        self.headers: Mapping[str, str] | None = None
+        """Those of that response, since the responses to probes may have come after it."""
         self.was_relayed = False
         """Whether the client has had it already, among the frames of the answer."""
 
     @property
+    def is_passing(self) -> bool:
+        """Whether it says nothing of the request: a timeout, or a 429 that names a wait."""
+        waits = self.status == 429 and (self.retry_after or 0) >= 1 and not self.context_exceeded
+        return waits or isinstance(self, ProviderTimeout)
+
+    @property
     def context_exceeded(self) -> bool:
-        """Whether the provider says that the prompt is too long, so that a shorter one may pass."""
-        said = self._wording()
-        if self.status not in (None, 400, 413, 422) or _RATE_LIMITED.search(said):
-            return False
-        return bool(_TOO_LONG.search(said)) or (self.status == 413 and not _MEDIA.search(said))
+        """Whether the provider's words suggest that the prompt is too long."""
+        return bool(_TOO_LONG.search(self._wording()))
 
     @property
     def context_limit(self) -> int | None:
-        """The tokens that the model takes, if the context was exceeded and the provider says."""
+        """The tokens that the model takes, if those words give a number."""
         stated = _LIMIT.search(self._wording()) if self.context_exceeded else None
-        if stated is None:
-            return None
-        return int("".join(filter(None, stated.groups())).replace(",", "")) or None
+        return int((stated[1] or stated[2]).replace(",", "")) if stated else None
 
     @property
     def refused_content(self) -> bool:
-        """Whether the input itself was refused: an attachment, or a prompt that was moderated.
-
-        The same input would be refused again, whatever the key, the parameters or the hour.
-        """
-        said = self._wording()
-        if self.context_exceeded or _RATE_LIMITED.search(said):
-            return False
-        if self.status == 403:  # OpenRouter's status for a flagged prompt.
-            return bool(_MODERATED.search(said))
-        if self.status not in (None, 400, 413, 415, 422, 451):
-            return False
-        if _MODERATED.search(said):
-            return not re.search(r"\boutput\b", said, re.IGNORECASE)
-        error = (self.body or {}).get("error")
-        parameter = error.get("param") if isinstance(error, dict) else None
-        if parameter and not re.match("messages|input|prompt|image|file", str(parameter)):
-            return False
-        answered = self.status is not None or self.body is not None
-        return answered and bool(_MEDIA.search(said)) and not _NOT_THE_INPUT.search(said)
+        """Whether the provider's words name an attachment or its content policy."""
+        is_about_input = self.status not in (401, 402, 403, 429)
+        return self.moderated or (is_about_input and bool(_MEDIA.search(self._wording())))
 
     @property
     def moderated(self) -> bool:

@@ -65,7 +65,7 @@ class RemoteProvider(Provider):
         data = self.without_key(await response.aread())
         said = parse(data) or data.decode(errors="replace").strip()
         error = provider_error(said, response.status_code, retry_after(response.headers))
-        error.raw = data if request.is_relayed else None
+        error.raw, error.headers = data if request.is_relayed else None, response.headers
         raise error
 
     async def aclose(self) -> None:

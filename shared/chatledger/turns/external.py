@@ -18,7 +18,7 @@ from chatledger.domain.commands.continue_turn import (
 )
 from chatledger.domain.commands.end_turn import CompleteTurn, EndTurn
 from chatledger.domain.commands.preview import preview
-from chatledger.domain.commands.refusals import ProviderRefusal, RecoverFromRefusal
+from chatledger.domain.commands.refusals import Learn, Refused
 from chatledger.domain.decide import Command, Decision
 from chatledger.domain.deltas import CallMetadata
 from chatledger.domain.events import Status
@@ -31,7 +31,7 @@ from chatledger.domain.values import Json, storable
 from chatledger.errors import InvalidInput, LedgerError, TurnEnded
 from chatledger.models.assembly import resume_assembly
 from chatledger.models.errors import ProviderError
-from chatledger.turns.outcomes import outcome_of, refusal_in
+from chatledger.turns.outcomes import outcome_of, unproven_lesson
 from chatledger.turns.service import TurnOptions, Turns
 
 T = TypeVar("T")
@@ -125,9 +125,9 @@ class ExternalTurn:
             raise InvalidInput("only a completed turn is given its answer whole: send deltas")
         message = None if answer is None else as_answer(answer)
         checked = CallMetadata(*storable([call.model, call.usage, call.finish_reason], "usage"))
-        if status == "failed" and error and (refusal := refusal_in(error)):
+        if status == "failed" and error:
             with suppress(LedgerError):  # The turn must end, whether or not it can learn.
-                await self._learn(refusal)
+                await self._learn(error)
 
         def end(decision: Decision, turn: OpenTurn) -> RecordedEvent:
             facts = turn.call.amended(checked)
@@ -156,7 +156,7 @@ class ExternalTurn:
         asyncio.get_running_loop().call_later((_LEASES - 1) * lease, leases.release, owner)
         return _LEASES * lease
 
-    async def _learn(self, refusal: ProviderRefusal) -> None:
+    async def _learn(self, error: ProviderError) -> None:
         turns, conversation = self.turns, self.conversation
         state = await turns.loader.state(conversation)
         prompt = turns.projects.prompt(
@@ -168,9 +168,11 @@ class ExternalTurn:
 
         def learn(decision: Decision, turn: OpenTurn) -> None:
             if not turn.draft:  # A refusal comes before any answer.
-                refused = prompt.assemble(decision.state)
-                recover = RecoverFromRefusal(turn.id, turn.owner, prompt, refused, refusal, False)
-                recover.decide(decision)
+                now, state = decision.now, decision.state
+                refused = Refused(state, prompt, prompt.assemble(state), now)
+                Learn(turn.id, turn.owner, refused, unproven_lesson(refused, error)).decide(
+                    decision
+                )
 
         await self._execute(_AsOwner(self.turn_id, learn))
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from chatledger.domain.commands.refusals import ProviderRefusal
+from chatledger.domain.commands.refusals import Lesson, Refused, with_media
 from chatledger.domain.events import Status
 from chatledger.domain.values import Json
 from chatledger.errors import LedgerError
@@ -18,8 +18,8 @@ class TurnOutcome(NamedTuple):
     status: Status
     reason: str | None = None
     error: Json | None = None
-    refusal: ProviderRefusal | None = None
-    """What the provider would not take, for the conversation to learn from."""
+    cause: ProviderError | None = None
+    """The provider's failure behind it, if there is one."""
 
 
 COMPLETED = TurnOutcome("completed")
@@ -40,18 +40,30 @@ def outcome_of(error: BaseException) -> TurnOutcome:
     if isinstance(error, ProviderError) and error.status is not None:
         details["status"] = error.status
     if isinstance(error, LedgerError):
-        return TurnOutcome("failed", error.code, details, refusal_in(error))
-    return TurnOutcome(
-        "failed", "error", details | {"type": type(error).__name__}, refusal_in(error)
-    )
+        return TurnOutcome("failed", error.code, details, classify(error))
+    return TurnOutcome("failed", "error", details | {"type": type(error).__name__}, classify(error))
 
 
-def refusal_in(error: BaseException) -> ProviderRefusal | None:
-    """Why the provider refused a request, if it would refuse the same one again."""
-    if (failure := classify(error)) is None:
-        return None
-    if failure.context_exceeded:
-        return ProviderRefusal("context", failure.context_limit)
-    if failure.refused_content:
-        return ProviderRefusal("content" if failure.moderated else "media")
-    return None
+def unproven_lesson(refused: Refused, error: ProviderError) -> Lesson:
+    """What to learn from the failure of a caller's own model, which the ledger cannot probe.
+
+    Only the provider's word is left to go by, so it costs no earlier text for good: a limit
+    lapses, and a question that is taken out is one whose turn was seen to fail.
+    """
+    sent, stated, lesson = refused.request.tokens or 0, error.context_limit, Lesson(ends_turn=True)
+    is_rejected = error.status in (400, 413, 415, 422, 451)
+    is_question = [entry.role for entry in refused.newest] == ["user"]
+    if error.context_exceeded and sent > (stated or 0) // 4:  # Or it is about `max_tokens`.
+        limited = lesson._replace(tokens=refused.within(stated) or sent * 2 // 3)
+        if (refused.changed(limited).tokens or 0) < sent:
+            return limited
+        is_rejected = True  # The question alone is too long.
+    elif error.refused_content and not error.moderated:
+        own = with_media(refused.newest)
+        if own and is_question:
+            is_rejected = True
+        elif media := with_media(refused.request.window) if is_rejected else own:
+            return lesson._replace(media=media)
+    if error.moderated or (is_rejected and is_question):
+        return lesson._replace(refused=refused.to_blame([refused.newest]))
+    return lesson

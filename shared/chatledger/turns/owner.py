@@ -5,6 +5,8 @@ import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import partial
 from typing import Protocol, TypeVar
 
 from msgspec.structs import replace
@@ -16,22 +18,15 @@ from chatledger.domain.commands.end_turn import (
     EndTurn,
     ReviseAnswer,
 )
-from chatledger.domain.commands.refusals import (
-    Probe,
-    ProviderRefusal,
-    RecoverFromRefusal,
-    steps_of_refused,
-    to_blame,
-)
+from chatledger.domain.commands.refusals import Learn, Lesson, RecordProbe, Refused
 from chatledger.domain.commands.start_turn import Admission, DequeueTurn, Send, StartTurn
 from chatledger.domain.decide import Command
 from chatledger.domain.deltas import CallMetadata, Delta
 from chatledger.domain.events import STATUS_OF, Ending, Event, TurnEnding
 from chatledger.domain.ids import ConversationId
 from chatledger.domain.prompt.requests import Request
-from chatledger.domain.prompt.tool_pairing import Step
 from chatledger.domain.values import Json
-from chatledger.errors import Busy, LedgerError, TurnEnded, Unavailable
+from chatledger.errors import Busy, LedgerError, OverBudget, TurnEnded, Unavailable
 from chatledger.log.attachments import with_attachments
 from chatledger.log.commit import Position
 from chatledger.log.leases import Leases
@@ -45,15 +40,21 @@ from chatledger.store.writer import Writer
 from chatledger.support.pacing import Pacer
 from chatledger.support.tasks import Tasks
 from chatledger.support.telemetry import Metrics
+from chatledger.turns.experiment import Experiment
 from chatledger.turns.intake import Chunks, DeltaBatch, StreamReader, close_source
 from chatledger.turns.jobs import JobRunner
-from chatledger.turns.outcomes import ABANDONED, COMPLETED, INTERRUPTED, TurnOutcome, refusal_in
+from chatledger.turns.outcomes import (
+    ABANDONED,
+    COMPLETED,
+    INTERRUPTED,
+    TurnOutcome,
+    unproven_lesson,
+)
 from chatledger.turns.reaper import Reaper
 from chatledger.turns.threads import Threads
 
 Answer = TypeVar("Answer")
 
-_MOST_TRIES = 10
 _STOPPING_SECONDS = 0.25
 """How long a stop may take to be recorded after its client has sent the next request."""
 
@@ -185,9 +186,8 @@ class TurnOwner:
 
     async def ask(self, model: Answering, retries: int | None = None) -> AsyncGenerator[DeltaBatch]:
         """Call the model and `record` it. A refused request is mended, if it can be, and resent."""
-        request: Request | None = await self.wait()
-        for tries_left in reversed(range(_MOST_TRIES)):
-            assert request is not None
+        for is_first in (True, False):
+            request = await self.wait()
             try:
                 body = await self.whole(request, request.body)
                 chunks = model.stream(body, retries)
@@ -196,11 +196,10 @@ class TurnOwner:
                         yield batch
                 return
             except ProviderError as error:
-                refusal = refusal_in(error)
-                if refusal and refusal.kind == "content" and self._can_recover:
-                    with suppress(ProviderError):  # Any other failure of a probe proves nothing.
-                        refusal = refusal._replace(blamed=await self._blame(model, request))
-                if not (request := await self._recover(refusal, retry=tries_left > 0)):
+                refused = self._refused() if is_first and not error.was_relayed else None
+                probe = partial(self._probe, model)
+                lesson = refused and await Experiment(refused, error, probe).run()
+                if not (refused and lesson and await self._learn(refused, lesson)):
                     raise
 
     async def whole(self, request: Request, value: Answer) -> Answer:
@@ -247,9 +246,10 @@ class TurnOwner:
         try:
             if self.ending is None:
                 as_read = self._intake.outcome if self._intake else COMPLETED
-                status, reason, error, refusal = outcome or as_read
-                with suppress(TurnEnded):
-                    await self._recover(refusal, retry=False)
+                status, reason, error, cause = outcome or as_read
+                if cause and self.send.prompt.source != "sent" and (refused := self._refused()):
+                    with suppress(TurnEnded, OverBudget):
+                        await self._learn(refused, unproven_lesson(refused, cause))
                 send, call = self.send, await self._close_call(call)
                 position = self.snapshot.position
                 end = EndTurn(send.turn_id, status, reason, error, send.owner, call)
@@ -316,46 +316,27 @@ class TurnOwner:
             host.jobs.schedule(self.conversation, prompt.project, prompt)
         await host.threads.note_ending(self.conversation, state, self.send, ending, self._actor)
 
-    @property
-    def _can_recover(self) -> bool:
-        """Not if the client sent its own history, or if the model has begun to answer."""
-        return not (self.send.history or self.send.offshoot or self.draft)
-
-    async def _blame(self, model: Answering, refused: Request) -> tuple[int, ...]:
-        """Find the first earlier step that moderation refuses, unless the new input is to blame."""
-
-        async def passes(steps: Sequence[Step]) -> bool:
-            send = self.send
-            probe = await self._write(Probe(send.turn_id, send.owner, send.prompt, refused, steps))
-            source = model.stream(await self.whole(probe, probe.body), 0)
-            try:
-                await anext(aiter(source), None)
-            except ProviderError as error:
-                if error.refused_content and error.moderated:
-                    return False
-                raise
-            finally:
-                await close_source(source)
-            return True
-
-        earlier, new = steps_of_refused(self.snapshot.state, refused)
-        if not earlier or not await passes(new) or await passes(earlier):
-            return ()
-        taken, not_taken = 0, len(earlier)
-        while not_taken - taken > 1:
-            middle = (taken + not_taken) // 2
-            if await passes(earlier[:middle]):
-                taken = middle
-            else:
-                not_taken = middle
-        return to_blame(self.snapshot.state, earlier[taken])
-
-    async def _recover(self, refusal: ProviderRefusal | None, *, retry: bool) -> Request | None:
-        send, refused = self.send, self.request
-        if refusal is None or refused is None or not self._can_recover:
+    def _refused(self) -> Refused | None:
+        """The request that failed, unless it is a client's own or the model had begun to answer."""
+        if self.request is None or self.send.history or self.send.offshoot or self.draft:
             return None
-        recover = RecoverFromRefusal(send.turn_id, send.owner, send.prompt, refused, refusal, retry)
-        self.request = await self._write(recover)
+        return Refused(self.snapshot.state, self.send.prompt, self.request, datetime.now(UTC))
+
+    async def _probe(self, model: Answering, request: Request) -> None:
+        """Record a request, send it, and hang up when its answer begins or the turn is ended."""
+        await self._write(RecordProbe(self.send.turn_id, self.send.owner, request))
+        source = model.stream(await self.whole(request, request.body), 0)
+        failed, probe = self._intake, StreamReader(source, None)
+        self._intake = probe
+        try:
+            while not self.ending and (batch := await probe.take()) and not batch.delta:
+                pass
+        finally:
+            self._intake = failed
+            await probe.stop()
+
+    async def _learn(self, refused: Refused, lesson: Lesson) -> Request | None:
+        self.request = await self._write(Learn(self.send.turn_id, self.send.owner, refused, lesson))
         return self.request
 
     async def _withdraw(self) -> None:

@@ -1,10 +1,13 @@
 """Drawing lasting facts from a user's new messages: what to ask, and what may be stored."""
 
+import json
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from chatledger.domain.commands.jobs import UnusableAnswer
 from chatledger.domain.commands.profiles import MAX_FACT_CHARS, fact_id, normalise_fact
@@ -21,6 +24,8 @@ from chatledger.domain.values import Json, encode
 
 _MOST_TOKENS = 4000
 _MOST_NEW_FACTS = 10
+_MOST_OBJECTS = 500
+_OBJECT = re.compile(r'\{\s*"')
 
 _INSTRUCTIONS = (
     "You keep a profile of lasting facts about a user: who they are, their circumstances, and "
@@ -38,6 +43,15 @@ class _ExtractedFacts(BaseModel):
     outdated: list[str] = []
 
 
+def _facts_in(text: str) -> _ExtractedFacts:
+    """The last object of the right shape. Prose, a code fence or a draft may stand around it."""
+    for brace in reversed([*_OBJECT.finditer(text)][-_MOST_OBJECTS:]):
+        with suppress(ValueError, RecursionError):
+            end = json.JSONDecoder().raw_decode(text, brace.start())[1]
+            return _ExtractedFacts.model_validate_json(text[brace.start() : end])
+    raise UnusableAnswer("malformed")
+
+
 @dataclass(frozen=True, slots=True)
 class ProfileJob:
     """Read the messages with these `ids`."""
@@ -49,10 +63,7 @@ class ProfileJob:
     def result(self, state: Conversation, text: str, call: CallMetadata) -> ProfileUpdated:
         if state.profiled_through >= self.ids[-1]:
             raise UnusableAnswer("outdated")
-        try:  # Models like to put JSON in a code fence.
-            answer = _ExtractedFacts.model_validate_json(text[text.find("{") : text.rfind("}") + 1])
-        except ValidationError:
-            raise UnusableAnswer("malformed") from None
+        answer = _facts_in(text)
         outdated = set(map(normalise_fact, answer.outdated))
         return ProfileUpdated(
             facts=self._new(answer.facts),

@@ -1,9 +1,10 @@
 """Rules for going on after a failure, so that the next request is not the one that failed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
-from typing import Literal, NamedTuple
+from datetime import datetime, timedelta
+from itertools import chain
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,127 +13,135 @@ from chatledger.domain.commands.branches import move_head
 from chatledger.domain.commands.continue_turn import owned_turn
 from chatledger.domain.decide import Decision
 from chatledger.domain.events import ContextLimited, MessagesWithdrawn, Withdrawal
+from chatledger.domain.memory import as_seen_by
 from chatledger.domain.messages import attachments, has_content
 from chatledger.domain.prompt.assembly import PromptBuilder
 from chatledger.domain.prompt.requests import Request, record
-from chatledger.domain.prompt.shape import ModelTarget, arrange
+from chatledger.domain.prompt.shape import ModelTarget, arrange, media_apart
+from chatledger.domain.prompt.tool_pairing import Step
 from chatledger.domain.state import Conversation, Entry
 from chatledger.domain.values import Json
 
+LIMIT_LASTS = timedelta(days=1)
 
-class ProviderRefusal(NamedTuple):
-    """A provider would not take a request: for its length, an attachment, or what it says."""
 
-    kind: Literal["context", "media", "content"]
-    limit: int | None = None
-    """The tokens that the model takes, if the provider has said."""
-    blamed: tuple[int, ...] = ()
-    """The earlier messages that it refuses, if probes have found any. 0 is the summary."""
+class Lesson(NamedTuple):
+    """What a model is no longer sent. Messages are given by id, where 0 is the summary."""
+
+    refused: tuple[int, ...] = ()
+    media: tuple[int, ...] = ()
+    """The messages whose attachments give way to a note."""
+    tokens: int | None = None
+    doubted: tuple[int, ...] = ()
+    """The messages that stay out of the next request only, since no probe has cleared them."""
+    ends_turn: bool = False
+    """Whether it takes out the turn's own input, so that nothing is left to ask."""
+
+
+class Refused:
+    """A request that failed in `state`, and the smaller requests that can be made of it."""
+
+    def __init__(
+        self, state: Conversation, prompt: PromptBuilder, request: Request, now: datetime
+    ) -> None:
+        self.state, self.prompt, self.request, self._now = state, prompt, request, now
+        summary = state.memory.summary if prompt.project.memory.summarising else None
+        steps: list[list[Entry]] = [[summary.entry]] if summary else []
+        for entry in request.window:
+            if steps and entry.role == "tool":
+                steps[-1].append(entry)
+            else:
+                steps.append([entry])
+        self.earlier: Sequence[Step] = steps[:-1]
+        self.newest: Step = steps[-1] if steps else []
+
+    def with_only(self, steps: Sequence[Step]) -> Request:
+        """The same instructions and parameters with these steps. With none, it says "Go on"."""
+        prompt, target = self.prompt, self.request.target or ModelTarget()
+        window = [*prompt.leading(self.state), *chain(*steps)]
+        parts = arrange(media_apart(window) if prompt.translated else window, target, asking=True)
+        tokens = prompt.counter.params_cost(prompt.params) + sum(map(prompt.counter.cost, parts))
+        parts = prompt.in_wire_format(self.state, parts, target)
+        return replace(self.request, parts=parts, tokens=tokens, window=(), left_out=())
+
+    def changed(self, lesson: Lesson) -> Request:
+        """The request after `lesson`. It quotes nothing, for recalled text may be the cause too."""
+        trial = Decision(self.state, self._now)
+        _keep(trial, self.prompt, lesson._replace(refused=lesson.refused + lesson.doubted))
+        return replace(self.prompt, quotes=()).assemble(trial.state)
+
+    def within(self, stated: int | None) -> int | None:
+        """The budget for a stated limit, if the request is over it. A quarter is for the answer."""
+        return stated * 3 // 4 if stated and stated * 3 // 4 < (self.request.tokens or 0) else None
+
+    def likely_causes(self) -> tuple[list[Step], Lesson]:
+        """The earlier steps with attachments or that another model refused, and their lesson."""
+        entries, withdrawn = [*chain(*self.earlier)], self.state.memory.withdrawn
+        others = {n for n, by in self.state.memory.refusers.items() if by != self.prompt.scope}
+        again = tuple(e.id for e in entries if e.id in others and withdrawn[e.id] == "refused")
+        lesson = Lesson(again, with_media(entries))
+        ids = {*lesson.media, *again}
+        return [step for step in self.earlier if any(entry.id in ids for entry in step)], lesson
+
+    def all_but(self, steps: Sequence[Step]) -> tuple[int, ...]:
+        """The ids of all that memory holds besides these steps and the newest."""
+        memory, kept = self.state.memory, {entry.id for entry in chain(*steps, self.newest)}
+        ids = (0, *(entry.id for entry in memory.older + memory.recent))
+        return tuple(number for number in ids if number not in kept)
+
+    def to_blame(self, steps: Sequence[Step]) -> tuple[int, ...]:
+        """Of a refused step, its results go first, and its call only if it is refused again."""
+        gone, ids = as_seen_by(self.state, self.prompt.scope).memory.withdrawn, list[int]()
+        for first, *results in filter(None, steps):
+            ids += [e.id for e in results if e.id and gone.get(e.id) != "refused"] or [first.id]
+        return tuple(ids)
+
+
+def with_media(entries: Iterable[Entry]) -> tuple[int, ...]:
+    """The ids of the messages that were sent with attachments."""
+    return tuple(entry.id for entry in entries if attachments(entry.sent))
 
 
 @dataclass(frozen=True, slots=True)
-class Probe:
-    """Record a request with some steps of a refused one, to learn whether they are to blame."""
+class RecordProbe:
+    """Record a request that only asks whether the provider takes it."""
 
     turn_id: str
     owner: str
-    prompt: PromptBuilder
-    refused: Request
-    steps: Sequence[Sequence[Entry]]
+    request: Request
 
-    def decide(self, decision: Decision) -> Request:
-        state, refused = decision.state, self.refused
-        owned_turn(state, self.turn_id, self.owner)
-        window = [*self.prompt.leading(state), *(entry for step in self.steps for entry in step)]
-        target = refused.target or ModelTarget()
-        parts = self.prompt.in_wire_format(state, arrange(window, target, asking=True), target)
-        request = replace(refused, parts=parts, tokens=None)
-        decision.emit(record(state, request, turn_id=self.turn_id, probe=True))
-        return request
-
-
-def steps_of_refused(
-    state: Conversation, refused: Request
-) -> tuple[list[list[Entry]], list[list[Entry]]]:
-    """The steps of a refused request: the earlier ones, and those that bring new input."""
-    summary = state.memory.summary
-    steps: list[list[Entry]] = [[summary.entry]] if summary else []
-    for entry in refused.window:
-        if steps and entry.role == "tool":
-            steps[-1].append(entry)
-        else:
-            steps.append([entry])
-    new = {entry.id for entry in _unanswered(state)}
-    earlier = list(takewhile(lambda step: new.isdisjoint(entry.id for entry in step), steps))
-    return earlier, steps[len(earlier) :]
-
-
-def to_blame(state: Conversation, step: Sequence[Entry]) -> tuple[int, ...]:
-    """Of a refused step, its results go first, and its call only if it is refused again."""
-    results = [each.id for each in step[1:] if each.id and each.id not in state.memory.withdrawn]
-    return tuple(results) or (step[0].id,)
+    def decide(self, decision: Decision) -> None:
+        owned_turn(decision.state, self.turn_id, self.owner)
+        request = replace(self.request, anchor=None)
+        decision.emit(record(decision.state, request, turn_id=self.turn_id, probe=True))
 
 
 @dataclass(frozen=True, slots=True)
-class RecoverFromRefusal:
-    """Learn from a refusal. With `retry`, returns another request if one could pass."""
+class Learn:
+    """Keep a lesson. Returns the request to send next, unless the lesson ends the turn."""
 
     turn_id: str
     owner: str
-    prompt: PromptBuilder
-    refused: Request
-    refusal: ProviderRefusal
-    retry: bool
+    refused: Refused
+    lesson: Lesson
 
     def decide(self, decision: Decision) -> Request | None:
-        owned_turn(decision.state, self.turn_id, self.owner)
-        recover = self._shrink if self.refusal.kind == "context" else self._withdraw
-        if not (recover(decision) and self.retry):
+        state, prompt, lesson = decision.state, self.refused.prompt, self.lesson
+        owned_turn(state, self.turn_id, self.owner)
+        _keep(decision, prompt, lesson)
+        if lesson.ends_turn:
             return None
-        request = self.prompt.assemble(decision.state)
+        request = Refused(state, prompt, self.refused.request, decision.now).changed(lesson)
         decision.emit(record(decision.state, request, turn_id=self.turn_id))
         return request
 
-    def _shrink(self, decision: Decision) -> bool:
-        """A quarter of a stated limit is left for the answer, and for counting it wrong."""
-        sent, limit, target = self.refused.tokens or 0, self.refusal.limit, self.prompt.target
-        stated = limit and limit * 3 // 4
-        known = decision.state.context
-        tokens = stated if stated and stated < sent else sent * 2 // 3
-        decision.emit(ContextLimited(target=target, tokens=max(tokens, 1)))
-        if (self.prompt.assemble(decision.state).tokens or 0) < sent:
-            return True
-        # The question alone is too long, which says nothing of how much else would have fitted.
-        if tokens != stated:
-            before = known[1] if known and known[0] == target else None
-            decision.emit(ContextLimited(target=target, tokens=before or stated))
-        _withdraw(decision, _unanswered(decision.state), "refused")
-        return False
 
-    def _withdraw(self, decision: Decision) -> bool:
-        """An attachment of an earlier turn may be refused too, as after a change of model.
-
-        That one, and one in a tool's result, gives way to a note, and the turn goes on.
-        """
-        if self.refusal.blamed:
-            decision.emit(MessagesWithdrawn(ids=list(self.refusal.blamed), reason="refused"))
-            return True
-        state = decision.state
-        new, sent = _unanswered(state), {part.id for part in self.refused.window}
-        carrying = [
-            entry
-            for entry in state.memory.entries
-            if entry.id in sent and attachments(entry.message)
-            if entry.id not in state.memory.withdrawn
-        ]
-        if self.refusal.kind == "content" or not carrying:
-            _withdraw(decision, new, "refused")
-        elif own := [entry for entry in carrying if entry in new and entry.role != "tool"]:
-            _withdraw(decision, own, "refused")
-        else:
-            _withdraw(decision, carrying, "media_refused")
-            return True
-        return False
+def _keep(decision: Decision, prompt: PromptBuilder, lesson: Lesson) -> None:
+    _withdraw(decision, lesson.media, "media_refused", prompt.scope)
+    _withdraw(decision, lesson.refused, "refused", prompt.scope)
+    if lesson.tokens:
+        until = decision.now + LIMIT_LASTS
+        decision.emit(ContextLimited(target=prompt.scope, tokens=lesson.tokens, until=until))
 
 
 def without_failed_attempt(
@@ -156,20 +165,12 @@ def without_failed_attempt(
         return ()
     # A call takes one result, so that stays, and so does all that stands before it.
     kept = max((at for at, entry in enumerate(asked, 1) if entry.role == "tool"), default=0)
-    _withdraw(decision, [*asked[kept:], answer], "retried")
+    _withdraw(decision, [entry.id for entry in (*asked[kept:], answer)], "retried")
     return messages[kept:]
 
 
-def _unanswered(state: Conversation) -> list[Entry]:
-    """What has been put to the model since it last spoke, or failed to."""
-    newest_first = reversed(state.memory.recent)
-    return list(takewhile(lambda entry: entry.role != "assistant", newest_first))[::-1]
-
-
 def _withdraw(
-    decision: Decision,
-    entries: Sequence[Entry],
-    reason: Withdrawal,
+    decision: Decision, ids: Sequence[int], reason: Withdrawal, target: str | None = None
 ) -> None:
-    if entries:
-        decision.emit(MessagesWithdrawn(ids=[entry.id for entry in entries], reason=reason))
+    if ids:
+        decision.emit(MessagesWithdrawn(ids=list(ids), reason=reason, target=target))

@@ -33,6 +33,7 @@ _INSTRUCTIONS = (
 )
 # A question, because a small model that is given an order goes on with the transcript instead.
 _ASK = "In one paragraph, what is this conversation about?"
+_PROVIDER_ERRORS = ("context_exceeded", "refused", "provider_error")
 _READER = ModelTarget("summary/")
 
 
@@ -176,8 +177,11 @@ def _cut_by_size(fresh: Sequence[Entry]) -> int:
 
 
 def _input_budget(room: int, attempt: JobAttempt | None) -> int:
-    """No more than the model has been shown that it can read, and less if it says otherwise."""
-    halvings = attempt.failures if attempt and attempt.reason == "context_exceeded" else 0
+    """No more than the model has been shown that it can read, and less after any provider's error.
+
+    Its words may not say that the length was the cause, and what is left is only the next job.
+    """
+    halvings = attempt.failures if attempt and attempt.reason in _PROVIDER_ERRORS else 0
     return max(room * 7 // 8 >> halvings, _LEAST_TOKENS)
 
 

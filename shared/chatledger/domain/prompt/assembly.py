@@ -78,14 +78,21 @@ class PromptBuilder(Struct, frozen=True):
         provider = self.project.provider_for(model) or "" if self.source == "sent" else OWN
         return f"{provider}/{model}"
 
+    @property
+    def scope(self) -> str:
+        """What a refusal's lesson holds for: the target, and the room kept for an answer."""
+        names = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+        most = next((n for n in map(self.params.get, names) if type(n) is int), None)
+        return f"{self.target} {most}" if most else self.target
+
     def budget(self, state: Conversation) -> Budget:
         """The project's budget, or a lower one learned when the provider refused a request."""
         given = self.project.memory.max_tokens
         hard = self.untrusted if given == "auto" else given is not None
         tokens = DEFAULT_TOKENS if given == "auto" else given or maxsize
         ceiling = tokens if hard else maxsize
-        if state.context and state.context[0] == self.target and state.context[1] < tokens:
-            return Budget(state.context[1], "context", cuts=True, ceiling=ceiling)
+        if state.limit and state.limit[0] == self.scope and state.limit[1] < tokens:
+            return Budget(state.limit[1], "context", cuts=True, ceiling=ceiling)
         return Budget(tokens, cuts=hard, ceiling=ceiling)
 
     def leading(self, state: Conversation) -> list[Entry]:

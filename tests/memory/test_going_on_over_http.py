@@ -7,6 +7,7 @@ from tests.gateway.client import KEY, gateway_over
 from tests.memory.story import assistant, exchanges, user
 from tests.memory.talking import events_of
 from tests.memory.test_going_on import FILTERED
+from tests.rig.provider import Status
 
 CHAT = "/api/conversations/ada:shop:new"
 
@@ -64,3 +65,22 @@ async def test_an_external_turn_teaches_the_context_limit(ledger, http):
     await http.post(f"{CHAT}/turns/{first['turn_id']}/end", json=failure)
     second = (await http.post(f"{CHAT}/turns", json=start)).json()
     assert (first["left_out"], second["left_out"][0]["reason"]) == ([], "context")
+
+
+async def test_a_request_with_its_own_history_is_never_probed(http, provider):
+    provider.default = lambda request: [FILTERED if "Taboo" in str(request.body) else "Fine"]
+    body = {"model": "scripted", "messages": [user("Taboo"), assistant("No"), user("Plain")]}
+    for _ in range(2):
+        headers = {"X-Conversation-Id": "ada:shop:new"}
+        response = await http.post("/v1/chat/completions", json=body, headers=headers)
+        assert response.status_code == 400
+    assert [request.body for request in provider.requests] == [body, body]
+
+
+async def test_a_client_gets_the_headers_of_its_own_failure_and_not_a_probes(http, provider):
+    provider.queue(Status(503, {"Retry-After": "7", "X-Request-Id": "first"}))
+    provider.default = lambda request: [Status(503, {"X-Request-Id": "probe"})]
+    headers = {"X-Chatledger-History": "ledger", "X-Conversation-Id": "ada:shop:new"}
+    body = {"model": "scripted", "messages": [user("Plain")]}
+    response = await http.post("/v1/chat/completions", json=body, headers=headers)
+    assert (response.headers["retry-after"], response.headers["x-request-id"]) == ("7", "first")

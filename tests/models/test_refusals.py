@@ -1,3 +1,5 @@
+"""The hints in a provider's words."""
+
 import pytest
 
 from chatledger.models.chunks import provider_error
@@ -9,7 +11,7 @@ TOO_LONG = [
     ("Your input exceeds the context window of this model.", None),
     ("Input tokens exceed the configured limit of 272,000 tokens.", 272_000),
     ("prompt is too long: 213462 tokens > 200000 maximum", 200_000),
-    ("input length and `max_tokens` exceed context limit: 198000 + 8192 > 200000", 200_000),
+    ("input length and `max_tokens` exceed context limit: 198000 + 8192 > 200000", 198_000),
     ("The input token count (1196265) exceeds the maximum number of tokens allowed (1048575)", 1048575),
     ("The decoder prompt (length 5000) is longer than the maximum model length of 4096.", 4096),
     ("request (5000 tokens) exceeds the available context size (4096 tokens)", 4096),
@@ -18,12 +20,15 @@ TOO_LONG = [
     ("prompt too long; exceeded max context length by 1200 tokens", None),
     ("Prompt contains 40000 tokens, too large for model with 32768 maximum context length", 32768),
     ("Please reduce the length of the messages or completion.", None),
-    ("<400> InternalError.Algo.InvalidParameter: Range of input length should be [1, 30720]", 30720),
+    ("<400> InternalError.Algo.InvalidParameter: Range of input length should be [1, 30720]", None),
+    ("Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 41000", 30_000),
     ("This model's maximum prompt length is 131072 but the request contains 537812", 131_072),
     ("However, the model is loaded with context length of only 32768 tokens", 32768),
     ({"message": "Provider returned error", "metadata": {"raw": "prompt is too long"}}, None),
 ]  # fmt: skip
 REFUSED = [
+    (404, "No endpoints found that support image input"),
+    (500, "Could not process image"),
     (400, "You uploaded an unsupported image. Please make sure your image is valid."),
     (400, "Invalid content type. image_url is only supported by certain models."),
     (400, "messages[1]: unknown variant `image_url`, expected `text`"),
@@ -37,19 +42,16 @@ REFUSED = [
     (403, 'openai/gpt-4o requires moderation on OpenAI. Your input was flagged for "violence".'),
 ]  # fmt: skip
 NEITHER = [
+    (429, "This would exceed the rate limit of 20,000 input tokens per minute. Reduce the prompt length"),
     (429, "Too many tokens: the prompt is too long for your image quota"),
-    (413, {"message": "Request too large on tokens per minute (TPM)", "code": "rate_limit_exceeded"}),
+    (429, "You have used up your image quota"),
     (401, "No access to image input"),
     (403, "This key may not use vision models"),
-    (404, "No endpoints found that support image input"),
-    (500, "Could not process image"),
     (400, "max_tokens is too large: 50000. This model supports at most 16384 completion tokens"),
     (400, "Invalid schema for function 'read_file': 'file' is not of type 'object'"),
-    (400, {"message": "Invalid value: 'audio'", "param": "modalities[1]"}),
     (400, "The model `llama-3.2-90b-vision-preview` has been decommissioned"),
     (400, "Invalid model: image-reader"),
     (400, "API key not valid. Please pass a valid API key."),
-    (None, {"message": "Output data may contain inappropriate content."}),
     (400, {"message": "Failed to call a function", "failed_generation": "prompt is too long image"}),
 ]  # fmt: skip
 

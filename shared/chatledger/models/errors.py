@@ -20,8 +20,11 @@ _LIMIT = re.compile(
     r"|(\d[\d,]{2,11}) maximum",
     re.IGNORECASE,
 )
-_MODERATED = re.compile(r"content[_ ](filter|polic|manag)|moderation|flagged|safety", re.IGNORECASE)
-_MEDIA = re.compile(r"(?<![a-z])(image|audio|video|pdf|multi-?modal|vision)", re.IGNORECASE)
+_MODERATED = re.compile(
+    r"content[_ ](filter|polic|manag|exists risk)|moderation|flagged|(inappropriate|prohibited)[_ ]content",
+    re.IGNORECASE,
+)
+_MEDIA = re.compile(r"(?<![a-z-])(image|audio|video|pdf|multi-?modal)(?!-)", re.IGNORECASE)
 
 
 class ProviderError(LedgerError):
@@ -61,13 +64,14 @@ class ProviderError(LedgerError):
     @property
     def context_exceeded(self) -> bool:
         """Whether the provider's words suggest that the prompt is too long."""
-        return bool(_TOO_LONG.search(self._wording()))
+        said = self._wording()  # A passing rate limit also speaks of tokens and lengths.
+        return bool(_TOO_LONG.search(said)) and (self.status != 429 or "too large" in said)
 
     @property
     def context_limit(self) -> int | None:
         """The tokens that the model takes, if those words give a number."""
-        stated = _LIMIT.search(self._wording()) if self.context_exceeded else None
-        return int((stated[1] or stated[2]).replace(",", "")) if stated else None
+        stated = _LIMIT.findall(self._wording()) if self.context_exceeded else []
+        return min((int("".join(each).replace(",", "")) for each in stated), default=None)
 
     @property
     def refused_content(self) -> bool:

@@ -6,7 +6,7 @@ outage. So those only suggest what to try first, and requests with less in them 
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from operator import itemgetter
 
 from chatledger.domain.commands.refusals import Lesson, Refused, with_media
@@ -31,19 +31,23 @@ class Experiment:
     error: ProviderError
     probe: Callable[[Request], Awaitable[None]]
     _left: int = _MOST_PROBES
-    _cleared: list[Step] = field(default_factory=list)
     _largest: tuple[int, Sequence[Step]] = (0, ())
     """The tokens and the earlier steps of the largest probe that was answered."""
 
     async def run(self) -> Lesson | None:
         """What to leave out, or None if the request's messages are not shown to be the cause."""
         original, minimal = self.refused.request, self.refused.with_only([])
+        if self.error.is_passing:
+            return None
         with suppress(ProviderError):  # A probe that is late or told to wait proves nothing.
-            if self.error.is_passing or not await self._passes(minimal):
+            takes_unseen = await self._takes(unseen := self.refused.unseen)
+            if not (takes_unseen or await self._passes(minimal)) or await self._passes(original):
                 return None
-            if await self._passes(original):
-                return None
-            lesson = await (self._in_history() if await self._takes([]) else self._in_newest())
+            if takes_unseen or await self._takes([]):
+                suspects = unseen if unseen and not takes_unseen else self.refused.earlier
+                lesson = await self._guess() or await self._search(suspects)
+            else:
+                lesson = await self._in_newest()
             # A provider that fails now and then seldom does so for one request, time after time.
             for _ in range(min(self._left - 1, 3)):
                 if await self._passes(original):
@@ -56,24 +60,28 @@ class Experiment:
         refused, guesses = self.refused, []
         if results := refused.newest[1:]:
             guesses = [Lesson(media=ids)] if (ids := with_media(results)) else []
-            tokens = refused.with_only([refused.newest]).tokens or 0
+            tokens = self._tokens([])
             limits = [refused.within(self.error.context_limit), *(tokens >> n for n in range(1, 6))]
             guesses += [Lesson(tokens=n) for n in limits if n and _LEAST_TOKENS <= n < tokens]
         lesson = await self._first_to_pass(guesses)
         return lesson or Lesson(refused.to_blame([refused.newest]), ends_turn=True)
 
-    async def _in_history(self) -> Lesson:
-        """Try the likely causes, and then search the earlier steps."""
+    async def _guess(self) -> Lesson | None:
+        """Try the likely causes: attachments, a limit that the provider states, recalled text."""
         refused = self.refused
         likely, guess = refused.likely_causes()
         guesses = [guess] if likely and not await self._takes(likely) else []
-        guesses += [Lesson(tokens=n)] if (n := refused.within(self.error.context_limit)) else []
+        if limit := refused.within(self.error.context_limit):
+            # A limit would also shut out a refused message, so parts well over it must fail too.
+            over = [half for half in _halves(refused.earlier) if self._tokens(half) > 2 * limit]
+            if not any([await self._takes(half) for half in over]):
+                guesses.append(Lesson(tokens=limit))
         guesses += [Lesson()] if refused.prompt.quotes else []
-        return await self._first_to_pass(guesses) or await self._search()
+        return await self._first_to_pass(guesses)
 
-    async def _search(self) -> Lesson:
-        """If the probes run out, the turn gets what has passed, and the next one searches on."""
-        refused, lesson, suspects = self.refused, Lesson(), self.refused.earlier
+    async def _search(self, suspects: Sequence[Step]) -> Lesson:
+        """Find the cause among earlier steps. If the probes run out, the next turn searches on."""
+        refused, lesson, rest = self.refused, Lesson(), self.refused.earlier
         while suspects and self._left >= _SPARED:
             guilty = await self._narrow(suspects)
             ids = refused.to_blame(guilty)
@@ -87,7 +95,7 @@ class Experiment:
                 if 1 < len(guilty) <= _MOST_TOGETHER and not lesson.refused:
                     return lesson._replace(refused=ids, doubted=())
                 break
-            suspects = [step for step in suspects if step not in [*guilty, *self._cleared]]
+            suspects = rest = [step for step in rest if step not in guilty]
         else:
             lesson = Lesson(lesson.refused, doubted=refused.all_but(self._largest[1]))
         if lesson.refused or lesson.tokens:
@@ -97,12 +105,11 @@ class Experiment:
     async def _narrow(self, suspects: Sequence[Step]) -> Sequence[Step]:
         """Halve steps that fail together. None are left if both halves pass: it is the length."""
         while len(suspects) > 1 and self._left > _SPARED:
-            older, newer = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
-            tokens = self.refused.with_only([*suspects, self.refused.newest]).tokens or 0
+            older, newer = _halves(suspects)
             if not await self._takes(newer):
                 suspects = newer
-            elif tokens <= self._largest[0]:  # As much has passed, so it is not the length.
-                suspects = older
+            elif self._tokens(suspects) <= self._largest[0] and len(older) > 1:
+                suspects = older  # As much has passed, so it is not the length.
             elif self._left > _SPARED:
                 suspects = [] if await self._takes(older) else older
         return suspects
@@ -113,11 +120,13 @@ class Experiment:
                 return guess
         return None
 
+    def _tokens(self, steps: Sequence[Step]) -> int:
+        return self.refused.with_only([*steps, self.refused.newest]).tokens or 0
+
     async def _takes(self, steps: Sequence[Step]) -> bool:
         """Whether the provider answers these earlier steps, followed by the newest."""
         request = self.refused.with_only([*steps, self.refused.newest])
         if passed := await self._passes(request):
-            self._cleared += steps
             self._largest = max(self._largest, (request.tokens or 0, steps), key=itemgetter(0))
         return passed
 
@@ -130,3 +139,7 @@ class Experiment:
                 raise
             return False
         return True
+
+
+def _halves(steps: Sequence[Step]) -> tuple[Sequence[Step], Sequence[Step]]:
+    return steps[: len(steps) // 2], steps[len(steps) // 2 :]

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
 from pydantic import BaseModel
@@ -44,12 +45,15 @@ class _ExtractedFacts(BaseModel):
 
 
 def _facts_in(text: str) -> _ExtractedFacts:
-    """The last object of the right shape. Prose, a code fence or a draft may stand around it."""
-    for brace in reversed([*_OBJECT.finditer(text)][-_MOST_OBJECTS:]):
+    """The last object that states anything. Prose may have braces, and may quote the format."""
+    found = []
+    for brace in islice(_OBJECT.finditer(text), _MOST_OBJECTS):
         with suppress(ValueError, RecursionError):
             end = json.JSONDecoder().raw_decode(text, brace.start())[1]
-            return _ExtractedFacts.model_validate_json(text[brace.start() : end])
-    raise UnusableAnswer("malformed")
+            found.append(_ExtractedFacts.model_validate_json(text[brace.start() : end]))
+    if not found:
+        raise UnusableAnswer("malformed")
+    return max(reversed(found), key=lambda each: bool(each.facts or each.outdated))
 
 
 @dataclass(frozen=True, slots=True)

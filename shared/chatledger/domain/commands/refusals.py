@@ -55,6 +55,12 @@ class Refused:
         self.earlier: Sequence[Step] = steps[:-1]
         self.newest: Step = steps[-1] if steps else []
 
+    @property
+    def unseen(self) -> Sequence[Step]:
+        """The earlier steps from the last answer on, which no answered request has held."""
+        answers = [e.id for e in self.state.memory.recent if e.generated and has_content(e.message)]
+        return [step for step in self.earlier if answers and step[0].id >= answers[-1]]
+
     def with_only(self, steps: Sequence[Step]) -> Request:
         """The same instructions and parameters with these steps. With none, it says "Go on"."""
         prompt, target = self.prompt, self.request.target or ModelTarget()

@@ -21,7 +21,8 @@ _LIMIT = re.compile(
     re.IGNORECASE,
 )
 _MODERATED = re.compile(
-    r"content[_ ](filter|polic|manag|exists risk)|moderation|flagged|(inappropriate|prohibited)[_ ]content",
+    r"content[_ ](filter|polic|manag|exists risk)|moderation|flagged"
+    r"|(inappropriate|prohibited)[_ ]content",
     re.IGNORECASE,
 )
 _MEDIA = re.compile(r"(?<![a-z-])(image|audio|video|pdf|multi-?modal)(?!-)", re.IGNORECASE)

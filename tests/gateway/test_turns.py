@@ -30,9 +30,8 @@ async def test_a_streamed_turn_sends_the_logs_events_as_they_happen(http, provid
 
 async def test_a_models_failure_is_the_turns_status_and_no_http_error(http, provider):
     provider.queue(Status(400))
-    provider.queue("Hel", Cut())
-
     refused = await http.post(f"{CHAT}/turns", json={"content": "Hi"})
+    provider.queue("Hel", Cut())
     cut = await http.post(f"{CHAT}/turns", json={"content": "Hi"})
 
     assert (refused.status_code, cut.status_code) == (200, 200)

@@ -167,11 +167,12 @@ async def test_a_window_that_is_refused_in_the_stream_is_shortened(ask, http, pr
         last = (await ask(input="word " * 300, previous_response_id=last)).id
     error = {"type": "invalid_request_error", "code": "context_length_exceeded", "message": "Long"}
     created = {"type": "response.created", "response": {"id": "resp_x"}}
-    provider.queue(event_stream(created, {"type": "error", "error": error}))
+    refusal = event_stream(created, {"type": "error", "error": error})
+    provider.default_response = lambda request: [refusal if len(said(request)) > 7 else "Hello"]
     events = [e async for e in await ask(input="Hi", previous_response_id=last, stream=True)]
 
     assert events[-1].type == "response.completed"
-    assert len(said(provider.requests[-1])) < len(said(provider.requests[-2]))
+    assert len(said(provider.requests[-1])) < len(said(provider.requests[4]))
     await require_exact_replay(http, provider)
 
 

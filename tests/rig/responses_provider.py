@@ -36,11 +36,14 @@ class ResponsesProvider(ScriptedProvider):
         """Give out no id that an earlier provider may have given."""
         self._numbers = count(taken + 1)
 
+    def default_response(self, request):
+        return ["Hello ", "there"]
+
     def _script_for(self, request):
         if not request.path.startswith("/v1/responses"):
             return super()._script_for(request)
         self.requests.append(request)
-        steps = self._scripts.popleft() if self._scripts else ["Hello ", "there"]
+        steps = self._scripts.popleft() if self._scripts else self.default_response(request)
         if any(isinstance(step, bytes | Status) for step in steps):
             return steps
         answer = Answer(request.body, next(self._numbers))

@@ -62,6 +62,8 @@ class Call:
             while self.sink is not None and (frames := await self.sink.get()):
                 yield frames
         except ProviderError as error:
+            if error.headers is not None:
+                self.upstream.note_response(error.headers)
             if not error.was_relayed:
                 raise
         finally:

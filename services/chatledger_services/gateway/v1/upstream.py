@@ -64,12 +64,12 @@ class Upstream:
             self._headers,
             scope["api"].key_header,
             is_relayed=True,
-            on_response=self._note_response,
+            on_response=self.note_response,
         )
 
     def translated(self, path: str, body: Json) -> ProviderRequest:
         """A request in another API than the client's, whose answer the ledger must read."""
-        streams, note = bool(body.get("stream")), self._note_response
+        streams, note = bool(body.get("stream")), self.note_response
         return ProviderRequest(path, body, streams, headers=self._headers, on_response=note)
 
     async def pass_on(self, body: bytes | None) -> Response:
@@ -85,7 +85,8 @@ class Upstream:
         passing = rules.for_provider(self.asked.http.headers.items(), self.project.forward_headers)
         return dict(self.asked.http.scope["api"].default_headers) | passing
 
-    def _note_response(self, headers: Mapping[str, str]) -> None:
+    def note_response(self, headers: Mapping[str, str]) -> None:
+        """Keep those of a response's headers that the client is to get."""
         scope = self.asked.http.scope
         scope["provider_headers"] = scope["header_rules"].for_client(headers.items())
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from chatledger.domain.alignment import normalise_message
 from chatledger.domain.decide import Decision, require_not_removed
-from chatledger.domain.events import MemoryCleared, MessageAdded, TitleSet
+from chatledger.domain.events import ContextLimited, MemoryCleared, MessageAdded, TitleSet
 from chatledger.domain.idempotency import find_duplicate_write, fingerprint
 from chatledger.domain.messages import leading_instructions
 from chatledger.domain.projects import Project
@@ -31,8 +31,10 @@ def require_open(state: Conversation) -> None:
 
 
 def expire_if_idle(decision: Decision, project: Project) -> None:
-    """Forget everything at once, so that the model is never left with a memory full of holes."""
+    """Let a learned limit lapse, and forget an idle memory whole, so that it has no holes."""
     state, ttl = decision.state, project.memory.ttl_seconds
+    if state.limit and state.limit[2] <= decision.now:
+        decision.emit(ContextLimited(target=state.limit[0]))
     if ttl is None or state.active_at is None or state.running or not state.remembers:
         return
     if (decision.now - state.active_at).total_seconds() > ttl:

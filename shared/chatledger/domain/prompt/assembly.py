@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from chatledger.domain.alignment import normalise_entry, normalise_message
 from chatledger.domain.attachments import detached
 from chatledger.domain.events import RequestSource
-from chatledger.domain.memory import step_around, undeleted
+from chatledger.domain.memory import as_seen_by, step_around, undeleted
 from chatledger.domain.messages import has_content, text_of
 from chatledger.domain.placement import count_leading
 from chatledger.domain.projects import DEFAULT_TOKENS, Project
@@ -106,6 +106,8 @@ class PromptBuilder(Struct, frozen=True):
 
     def assemble(self, state: Conversation) -> Request:
         """The request that a model would get in `state`."""
+        if state.memory.refusers and self.source == "sent":
+            state = as_seen_by(state, self.scope)
         budget, spare = self.budget(state), 0
         while True:  # Shaping may add a few words, for which the window must then make room.
             request = self._assemble(state, budget, spare)

@@ -58,6 +58,8 @@ class CallRows:
             case "thread.started" if event.side:
                 self.purpose = text_value(event.purpose, 32)
             case "model.requested":
+                if event.probe and (failed := self.open.get(slot_of(None, event.turn_id))):
+                    failed.update(calls=1, status="failed", ended_version=version)
                 call = self._begin(event.purpose, event.call or event.turn_id, version, time)
                 call.update(model_columns(event.model), pricing=event.pricing or 1)
                 if event.probe:  # It may be billed, and is broken off before any usage comes.

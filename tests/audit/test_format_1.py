@@ -10,6 +10,7 @@ from jsonschema import Draft202012Validator
 
 import chatledger
 from chatledger.audit.narration import EventPrinter
+from chatledger.audit.pieces import with_pieces
 from chatledger.audit.schemas import documents
 from chatledger.domain.ids import ConversationId
 from chatledger.domain.recorded import RecordedEvent
@@ -58,11 +59,16 @@ async def test_stored_commits_still_read_replay_and_verify(nats_url):
         assert (await ledger.verify()).problems == []
 
 
-def test_each_event_of_the_samples_is_narrated():
+async def test_each_event_of_the_samples_is_narrated():
     lines = []
     narrator = EventPrinter(lines.append)
-    for event in shown_events():
-        narrator.tell(RecordedEvent(**event))
+
+    async def events():
+        for event in shown_events():
+            yield RecordedEvent(**event)
+
+    async for event, pieces in with_pieces(events()):
+        narrator.tell(event, pieces)
     told = "\n".join(lines)
     for part in ("conversation held (a lawsuit)", "feedback on #2: rated 1", "ledger backed up"):
         assert part in told

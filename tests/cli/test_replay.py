@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 from chatledger.audit.narration import EventPrinter
+from chatledger.audit.pieces import with_pieces
 from chatledger.domain.events import SummaryCreated
 from tests.rig.commands import PROGRAM, run
 from tests.rig.provider import Gate, ToolCall
@@ -27,9 +28,9 @@ class Record:
 
 async def narrated(chat):
     lines = []
-    narrator = EventPrinter(lines.append)
-    async for event in chat.events():
-        narrator.tell(event)
+    narrator = EventPrinter(lines.append, full=True)
+    async for event, pieces in with_pieces(chat.events()):
+        narrator.tell(event, pieces)
     narrator.finish()
     return [re.sub(r"^ +\d+ [\d-]+ [\d:]+Z |^ +", "", line) for line in lines]
 
@@ -56,8 +57,9 @@ async def test_a_transcript_shows_actors_cancels_branches_and_calls(ledger, chat
         "[library] branch (regenerate): goes on after #1",
         "[library] turn t2 started",
         "[library] asked scripted",
-        "[library] #3 assistant, turn t2 completed",
-        '| (calls weather with {"city": "Oslo"})',
+        "[library] #3 assistant (scripted), turn t2 completed",
+        "- calls weather",
+        '| {"city": "Oslo"}',
     ]
 
 

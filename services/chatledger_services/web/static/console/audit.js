@@ -3,17 +3,18 @@ import { link } from "../lib/address.js";
 import { conversationPath } from "../lib/api.js";
 import { number } from "../lib/format.js";
 import { t } from "../lib/i18n.js";
-import { html, useEffect, useState } from "../lib/preact.js";
+import { html, useEffect, useRef, useState } from "../lib/preact.js";
 import { useLoad } from "../lib/tasks.js";
 import { Badge, CopyButton, Loaded, Problem } from "../lib/widgets.js";
 import { Custody } from "./custody.js";
-import { stamp } from "./parts.js";
+import { ConversationLink, stamp } from "./parts.js";
 import { exactCost, Unpriced } from "./prices.js";
 import { Receipt } from "./receipt.js";
 import { Redact, Redacted } from "./redaction.js";
 import { Replay } from "./replay.js";
 import { Flags, nameOf, partsOf } from "./search.js";
 import { Figures } from "./table.js";
+import { threadsOf } from "./threads.js";
 import { Scrubber, Timeline } from "./timeline.js";
 
 const SETTLE_MS = 60;
@@ -85,6 +86,12 @@ function Conversation({ api, may, item: listed, at, ...handlers }) {
           <code class="clip">${item.id}</code>
           <${CopyButton} text=${item.id} label=${t("Copy the id")} />
         </div>
+        ${
+          item.parent &&
+          html`
+            <${ConversationLink} id=${item.parent}>${t("Open the conversation of this thread")}<//>
+          `
+        }
       </div>
       <${Custody} api=${api} may=${may} item=${item} onRedact=${onRedact} ...${handlers} />
     </div>
@@ -149,12 +156,23 @@ function Totals({ api, path, item: { version, damage }, chain }) {
 }
 
 /** `wanted` is the event that the address names. */
-function History({ api, item: { id, damage }, last, wanted, onRedact }) {
+function History({ api, item: { id, parent, damage }, last, wanted, onRedact }) {
   const path = conversationPath(id);
   const opening = Number.isInteger(wanted) && wanted > 0 ? Math.min(wanted, last) : last;
   const [at, setAt] = useState(opening);
   const [settled, setSettled] = useState(opening);
   const turns = useLoad(() => numberedTurns(api, path), []).value ?? new Map();
+  const threads = useLoad(() => (damage ? Promise.resolve([]) : threadsOf(api, parent ?? id)), []);
+  const fetchAt = (version) => api.get(`${path}/replay`, { at: version, attachments: "links" });
+  const latest = useRef(); // The timeline needs it at any point, and a pane at the last one.
+  const replayAt = (version) =>
+    version === last
+      ? (latest.current ??= fetchAt(last).catch((error) => {
+          latest.current = null;
+          throw error;
+        }))
+      : fetchAt(version);
+  const pieces = useLoad(async () => damage || replayAt(last), []).value?.pieces ?? {};
   useEffect(() => setAt(opening), [opening]);
   // Dragging the scrubber must not ask for every event that it passes.
   useEffect(() => {
@@ -172,15 +190,21 @@ function History({ api, item: { id, damage }, last, wanted, onRedact }) {
   const place = { at, last, turns, onMove: setAt };
   return html`
     <${Scrubber} ...${place} />
+    <${Problem} error=${threads.error} retry=${threads.reload} />
     <div class="panes">
-      <${Timeline} key=${Boolean(damage)} read=${read} ...${place} />
+      <${Timeline} key=${Boolean(damage)} read=${read} pieces=${pieces} ...${place} />
       ${
         !damage &&
         html`
           <${Replay}
             api=${api}
             path=${path}
+            id=${id}
             at=${settled}
+            last=${last}
+            replayAt=${replayAt}
+            eventAt=${async (version) => (await read(version - 1, 1))[0]}
+            threads=${threads.value ?? []}
             moving=${at !== settled}
             turns=${turns}
             onRedact=${onRedact}

@@ -10,7 +10,8 @@ import { Hold, Release } from "./holds.js";
 import { saveFile, Warning } from "./parts.js";
 
 export function Custody({ may, onRedact, ...given }) {
-  const { id, held } = given.item;
+  const { id, held, parent } = given.item;
+  const isKept = held || Boolean(parent); // A thread is erased only with its conversation.
   const [Open, setOpen] = useState(null);
   const opening = (dialog) => () => setOpen(() => dialog);
   return html`
@@ -19,7 +20,7 @@ export function Custody({ may, onRedact, ...given }) {
       ${
         may.seeReads &&
         html`
-          <a class="button" href=${link({ view: "reads", conversation: id })}>
+          <a class="button" href=${link({ view: "reads", conversation: parent ?? id })}>
             ${t("Who read this")}
           </a>
         `
@@ -37,7 +38,7 @@ export function Custody({ may, onRedact, ...given }) {
           <${Button} kind="risky" disabled=${!onRedact} onClick=${() => onRedact()}>
             ${t("Redact")}
           <//>
-          <${Button} icon="trash" kind="risky" disabled=${held} onClick=${opening(Erase)}>
+          <${Button} icon="trash" kind="risky" disabled=${isKept} onClick=${opening(Erase)}>
             ${t("Erase")}
           <//>
         `

@@ -4,6 +4,7 @@ import { t } from "../lib/i18n.js";
 import { textOf } from "../lib/message.js";
 import { html, useState } from "../lib/preact.js";
 import { Badge, CopyButton } from "../lib/widgets.js";
+import { Fold, isInstruction } from "./said.js";
 
 const SOURCES = {
   sent: "Sent by the ledger",
@@ -11,6 +12,7 @@ const SOURCES = {
   handed_over: "Handed to the caller",
 };
 const RASTER = /^data:image\/(png|jpeg|gif|webp|avif);base64,/i;
+const LONG = 500;
 const LOOKED_AHEAD = 4; // A summary's call may lie between a question and its request.
 
 /** The request to show beside a replay, with its images. A question's own comes after it. */
@@ -18,7 +20,8 @@ export async function requestFor(api, path, { version, messages, request }) {
   const after = async (cursor, limit) =>
     (await api.get(`${path}/prompts`, { cursor, limit })).items;
   const { role, turn_id: turn } = messages.at(-1) ?? {};
-  if (["user", "tool"].includes(role) && turn && turn !== request?.turn_id)
+  const isOwn = request?.version === version;
+  if (!isOwn && ["user", "tool"].includes(role) && turn && turn !== request?.turn_id)
     return (await after(version, LOOKED_AHEAD)).find((each) => each.turn_id === turn);
   const hasReferences = request && JSON.stringify(request.body).includes("chatledger-attachment:");
   return hasReferences ? (await after(request.version - 1, 1))[0] : request;
@@ -87,15 +90,26 @@ function itemsOf(input) {
 
 function Sent({ message: { role, content, ...rest } }) {
   const parts = Array.isArray(content) ? content : [{ text: textOf({ content }) }];
+  const fields = JSON.stringify(rest, null, 2);
   return html`
     <div class="sent">
       <code>${role}</code>
-      ${parts.map(Part)}
+      ${parts.map((part) =>
+        isInstruction({ role }) && part?.text?.length > LONG
+          ? html`
+              <${Fold} caption=${t("Instructions")} text=${part.text} />
+            `
+          : Part(part),
+      )}
       ${
-        Object.keys(rest).length > 0 &&
-        html`
-          <pre>${JSON.stringify(rest, null, 2)}</pre>
-        `
+        fields.length > LONG || rest.type === "message"
+          ? html`
+              <${Json} title=${rest.type ?? Object.keys(rest).join(", ")} of=${rest} />
+            `
+          : fields !== "{}" &&
+            html`
+              <pre>${fields}</pre>
+            `
       }
     </div>
   `;

@@ -1,7 +1,7 @@
 // Finding conversations. The search is kept in the address.
 import { go } from "../lib/address.js";
 import { number, time } from "../lib/format.js";
-import { Field, submitting } from "../lib/forms.js";
+import { Check, Field, submitting } from "../lib/forms.js";
 import { t } from "../lib/i18n.js";
 import { html, useState } from "../lib/preact.js";
 import { usePages } from "../lib/tasks.js";
@@ -9,13 +9,16 @@ import { Badge, Button, Empty, Loaded, More } from "../lib/widgets.js";
 import { ConversationLink, Filter, instant, stamp } from "./parts.js";
 import { chosenProject, ProjectField } from "./scope.js";
 import { Table } from "./table.js";
+import { purposeOf } from "./threads.js";
 
 const OUTCOMES = { "": "Any", completed: "Completed", cancelled: "Cancelled", failed: "Failed" };
 
-export const nameOf = (item) => item.title || item.preview || t("Untitled");
+export const nameOf = (item) =>
+  item.title || item.preview || (item.parent ? purposeOf(item) : t("Untitled"));
 
 export function Flags({ item }) {
   const flags = [
+    [item.parent, item.preview ? `${t("Thread")}: ${purposeOf(item)}` : t("Thread")],
     [item.damage, t("Damaged"), "bad"],
     [item.open_turns, t("Answering"), "good"],
     [item.held, t("On hold"), "warn"],
@@ -33,10 +36,11 @@ export const partsOf = (id) =>
   /^(?<user>.+):(?<project>[\w-]{1,64}):(?<session>[^:]+)$/.exec(id)?.groups;
 
 export function Search({ api, may, address }) {
-  const { user, outcome, since, until } = address;
+  const { user, outcome, since, until, threads } = address;
   const text = address.text?.trim();
   const project = chosenProject(may, address);
-  const scope = { user, project, since: instant(since), until: instant(until) };
+  const period = { since: instant(since), until: instant(until) };
+  const scope = { user, project, ...period, threads: threads && true };
   const [attempt, setAttempt] = useState(0);
   const search = (values) => {
     go({ view: "conversations", ...values });
@@ -60,6 +64,12 @@ export function Search({ api, may, address }) {
         )}
       <//>
       ${field("since", t("From"), local)}${field("until", t("Until"), local)}
+      <${Check}
+        key=${`threads ${threads}`}
+        name="threads"
+        label=${t("List threads too")}
+        defaultChecked=${threads}
+      />
       <${Button} type="submit" kind="primary">${t("Search")}<//>
     </form>
     ${
@@ -122,13 +132,16 @@ function Conversations({ api, query }) {
 /** The messages that match. Each opens its conversation at the event that wrote it. */
 function Hits({ api, query }) {
   const found = usePages(api, "/api/search", query);
-  const hit = ({ conversation, version, title, role, created_at: when, ...match }) => html`
-    <li>
-      <${ConversationLink} id=${conversation} at=${version}>${title ?? conversation}<//>
-      <p class="plain" dir="auto">${highlighted(match)}</p>
-      <small>${role} · ${stamp(when)}</small>
-    </li>
-  `;
+  const hit = ({ conversation, parent, version, title, role, created_at: when, ...match }) => {
+    const place = parent ? t("Thread") : match.message_id < 0 && t("Side call");
+    return html`
+      <li>
+        <${ConversationLink} id=${conversation} at=${version}>${title ?? parent ?? conversation}<//>
+        <p class="plain" dir="auto">${highlighted(match)}</p>
+        <small>${[place, role, stamp(when)].filter(Boolean).join(" · ")}</small>
+      </li>
+    `;
+  };
   if (found.error?.code === "invalid_input") return null; // The list has said why.
   return html`
     <${Loaded} of=${found}>

@@ -6,6 +6,8 @@ import { html, useLayoutEffect, useRef } from "../lib/preact.js";
 import { useLoad } from "../lib/tasks.js";
 import { Button, IconButton, Loaded } from "../lib/widgets.js";
 import { stamp } from "./parts.js";
+import { gistOfMessage } from "./said.js";
+import { purposeOf } from "./threads.js";
 
 // A conversation may have millions of events, so only three such stretches are listed.
 const STRETCH = 200;
@@ -62,7 +64,7 @@ function TurnField({ at, turns, onMove }) {
 }
 
 /** `read(after, limit)` gives events. */
-export function Timeline({ read, at, last, turns, onMove }) {
+export function Timeline({ read, pieces, at, last, turns, onMove }) {
   const after = Math.max(0, Math.floor(at / STRETCH) - 1) * STRETCH;
   const limit = Math.min(3 * STRETCH, last - after);
   const events = useLoad(() => read(after, limit), [after]);
@@ -78,7 +80,7 @@ export function Timeline({ read, at, last, turns, onMove }) {
         <small class="when">${turnLabel(turns.get(run[0].turn_id), run[0].time)}</small>
       `
     }
-    <${Entry} key=${run[0].version} run=${run} at=${at} onMove=${onMove} />
+    <${Entry} key=${run[0].version} run=${run} pieces=${pieces} at=${at} onMove=${onMove} />
   `;
   return html`
     <section class="pane card" aria-label=${t("Timeline")}>
@@ -92,7 +94,7 @@ export function Timeline({ read, at, last, turns, onMove }) {
   `;
 }
 
-function Entry({ run, at, onMove }) {
+function Entry({ run, pieces, at, onMove }) {
   const [first, final] = [run[0], run.at(-1)];
   const current = run.find(({ version }) => version === at);
   return html`
@@ -100,7 +102,7 @@ function Entry({ run, at, onMove }) {
       <button type="button" onClick=${() => onMove(final.version)}>
         <code>${first.type}${run.length > 1 && ` ×${run.length}`}</code>
         <time title=${stamp(first.time)}>${clock(first.time)}</time>
-        <span class="clip muted">${run.map(gistOf).join("").slice(0, 120)}</span>
+        <span class="clip muted">${run.map((each) => gistOf(each, pieces)).join("").slice(0, 120)}</span>
       </button>
       ${
         current &&
@@ -126,9 +128,11 @@ function runsOf(events) {
   return runs;
 }
 
-const gistOf = ({ data }) =>
+const gistOf = ({ type, data }, pieces) =>
   data.reason ??
-  (data.message && textOf(data.message)) ??
+  (data.message && gistOfMessage(data.message, pieces[data.id])) ??
+  (data.answer && textOf(data.answer)) ??
+  (type.startsWith("thread.") ? purposeOf(data) : null) ??
   data.text ??
   data.title ??
   data.comment ??

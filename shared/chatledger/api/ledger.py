@@ -482,7 +482,7 @@ class Ledger:
         """
         selection = ConversationFilter(project, user, conversation, since, until)
         return await export_evidence(
-            self._parts, "html", Path(path), selection, self.actor, on_progress
+            self._parts, "html", Path(path), selection, self.actor, on_progress, self.usage
         )
 
     async def reads(

@@ -1,19 +1,20 @@
 """Verifying, sealing and exporting the whole ledger."""
 
 import asyncio
-from contextlib import AsyncExitStack
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal
+from typing import Any, Literal
 
 from chatledger.audit.bundle import write_bundle
 from chatledger.audit.report import write_report
 from chatledger.audit.seal import Seal, changes_since, make_seal, redactions, signer_fault
 from chatledger.audit.selection import ConversationFilter, select
 from chatledger.core import Core
-from chatledger.domain.ids import key_of
+from chatledger.domain.ids import key_of, parent_of
 from chatledger.domain.values import Json
-from chatledger.errors import InvalidInput
+from chatledger.errors import InvalidInput, ViewUnavailable
 from chatledger.log.signing import public_keys
 from chatledger.support.files import make_data_dir
 from chatledger.views.runner.rebuild import OnProgress
@@ -66,6 +67,7 @@ async def export_evidence(
     selection: ConversationFilter,
     actor: str,
     on_progress: OnProgress | None,
+    read_usage: Callable[..., Awaitable[Mapping[str, Any]]] | None = None,
 ) -> Json:
     """Write a bundle, or a page of what it would hold, and record that.
 
@@ -90,6 +92,15 @@ async def export_evidence(
         await core.record_act(actor, "ledger.exported", details)
         if kind == "bundle":
             return counts | {"public_key": signer.public_key}
+        usage = {}
+        with suppress(ViewUnavailable):  # The page then says that it has no cost.
+            for name in (each.conversation for each in listed):
+                if read_usage and not parent_of(name):
+                    with suppress(InvalidInput):  # It is erased, or a profile's corrections.
+                        found = await read_usage(
+                            conversation=name, since=selection.since, until=selection.until
+                        )
+                        usage[name] = found["totals"]
         # It waits for nothing, so on this loop it would hold up every turn.
-        await asyncio.to_thread(asyncio.run, write_report(bundle, path, selection))
+        await asyncio.to_thread(asyncio.run, write_report(bundle, path, selection, usage))
         return {"conversations": len(listed)}

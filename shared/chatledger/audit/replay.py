@@ -9,6 +9,7 @@ import msgspec
 
 from chatledger.audit.late_requests import PartialPast
 from chatledger.audit.past import Moment, PastState, as_moment
+from chatledger.audit.pieces import Piece, pieces_by_id
 from chatledger.audit.prompts import RecordedPrompt, RequestMismatch, RequestResolver, read_quote
 from chatledger.domain.ids import ConversationId
 from chatledger.domain.messages import HistoryMessage
@@ -28,6 +29,8 @@ class Replay:
     version: int
     messages: list[HistoryMessage]
     request: RecordedPrompt | None
+    pieces: dict[int, list[Piece]]
+    """By its id, how to show each message that holds calls, boilerplate or an API's own items."""
 
 
 class ConversationCheck(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -47,10 +50,12 @@ async def read_replay(
     await past.read(log, at)
     latest = next(reversed(past.requests.values()), None)
     request = await _resolver(log, past).prompt(latest) if latest else None
-    if links:  # The request keeps its references.
-        return Replay(past.state.version, past.messages(links=True), request)
-    messages = await with_attachments(log, log.address(conversation), past.messages())
-    return Replay(past.state.version, messages, request and await _whole(log, past, request))
+    messages, thread = past.messages(links=links), past.state.thread
+    if not links:  # With links, the request keeps its references.
+        messages = await with_attachments(log, log.address(conversation), messages)
+        request = request and await _whole(log, past, request)
+    chore = thread.purpose if thread and thread.is_side else None
+    return Replay(past.state.version, messages, request, pieces_by_id(messages, chore))
 
 
 async def read_prompts(

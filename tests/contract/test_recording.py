@@ -61,7 +61,8 @@ async def test_the_same_request_gets_another_answer_to_its_question(api, http, p
 
 @only(Chat(), Responses(), ResponsesOverChat())
 async def test_a_second_yes_is_a_new_turn_though_its_first_try_failed(api, http, provider):
-    for script in ("Sure?", Status(503), "Done"):
+    outage = [Status(503)] * 3  # The request, and the two probes that find nothing to blame.
+    for script in ("Sure?", *outage, "Done"):
         provider.queue(script)
 
     first, failed, second = [

@@ -202,6 +202,10 @@ async def keep_and_erase(http):
     ok(await http.delete(f"/api/holds/{hold['id']}"))
     ok(await http.get("/api/holds"))
     ok(await http.post(f"{CHAT}/redact", json={"text": "Lisbon"}))
+    secret = {"text": "Porto de Leixões"}
+    ok(await http.post(f"{CHAT}/turns", json={"content": secret["text"]}))
+    ok(await http.post("/api/users/ada/redact", json=secret, params={"dry_run": True}))
+    ok(await http.post("/api/projects/shop/redact", json=secret))
     ok(await http.delete(CHAT))
     ok(await http.get(f"{CHAT}/receipt"))
     ok(await http.delete("/api/users/ada", params={"dry_run": True}))

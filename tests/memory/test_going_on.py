@@ -120,7 +120,7 @@ async def test_a_refused_question_is_sent_again_when_it_is_regenerated(chat, pro
     ("earlier", "left_out"),
     [
         ([user("Taboo"), assistant("No")], [7]),
-        ([user("Say it"), assistant("Taboo"), user("Again"), assistant("No")], [8]),
+        ([user("Say it"), assistant("Taboo"), user("Again"), assistant("Taboo!")], [8, 10]),
         ([user("Look"), calling("c"), result("c", "Taboo"), assistant("Seen")], [9]),
     ],
 )
@@ -129,7 +129,9 @@ async def test_only_the_old_messages_that_moderation_refuses_leave(
 ):
     provider.default = lambda request: [FILTERED if "Taboo" in str(request.body) else "Fine"]
     await chat.add([*exchanges(3), *earlier, *exchanges(2)])
-    assert (await answered(chat, provider, "Plain"))[:5] == exchanges(3)[:5]
+    for _ in left_out:  # One turn's probes single out one message, and every turn is answered.
+        said = await answered(chat, provider, "Plain")
+    assert said[:5] == exchanges(3)[:5]
     assert [run["first"] for run in (await chat.window()).left_out] == left_out
     assert (await ask(chat, "Taboo again")).status == "failed"
     assert contents(await answered(chat, provider, "Sorry"))[-3:] == ["Plain", "Fine", "Sorry"]

@@ -189,6 +189,16 @@ async def test_more_causes_than_probes_are_found_over_several_answered_turns(cha
     assert missing <= {"Taboo", "q2"}  # No probe was left to tell this one from its neighbour.
 
 
+@pytest.mark.parametrize("at", [0, 5, 20, 40])
+async def test_a_message_that_a_probe_has_cleared_stays_when_the_probes_run_out(chat, provider, at):
+    refusing(provider, is_taboo)
+    messages = exchanges(40)
+    messages[at] = messages[at] | {"content": "Taboo"}
+    await chat.add(messages)
+    await answered(chat, provider, "Plain")
+    assert [lesson.get("ids") for lesson in await lessons(chat)] == [[at + 1]]
+
+
 async def test_a_cancel_hangs_up_on_a_probe(chat, provider):
     provider.queue(error(500))
     provider.queue(gate := Gate())
@@ -248,7 +258,7 @@ async def test_memory_is_whole_after_outages(chat, provider, seed):
     assert (said[:22], await lessons(chat)) == (earlier, [])
 
 
-@pytest.mark.parametrize("pattern", ["FP", "FFP", "FPFPPP", "FPF" + "F" * 12])
+@pytest.mark.parametrize("pattern", ["FP", "FFP", "FPFPPP", "FPF" + "F" * 12, "FFPFPFFFFFPFP"])
 async def test_a_provider_that_comes_and_goes_teaches_nothing(chat, provider, pattern):
     outcomes = iter(pattern * 20)
     refusing(provider, lambda body: next(outcomes) == "F")

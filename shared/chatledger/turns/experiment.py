@@ -43,8 +43,8 @@ class Experiment:
             takes_unseen = await self._takes(unseen := self.refused.unseen)
             if not (takes_unseen or await self._passes(minimal)) or await self._passes(original):
                 return None
-            if takes_unseen or await self._takes([]):
-                suspects = unseen if unseen and not takes_unseen else self.refused.earlier
+            if takes_unseen or (unseen and await self._takes([])):
+                suspects = self.refused.earlier if takes_unseen else unseen
                 lesson = await self._guess() or await self._search(suspects)
             else:
                 lesson = await self._in_newest()
@@ -108,10 +108,10 @@ class Experiment:
             older, newer = _halves(suspects)
             if not await self._takes(newer):
                 suspects = newer
-            elif self._tokens(suspects) <= self._largest[0] and len(older) > 1:
-                suspects = older  # As much has passed, so it is not the length.
-            elif self._left > _SPARED:
+            elif self._left > _SPARED and (len(older) == 1 or self._may_be_long(suspects)):
                 suspects = [] if await self._takes(older) else older
+            elif not self._may_be_long(suspects):
+                suspects = older
         return suspects
 
     async def _first_to_pass(self, guesses: Sequence[Lesson]) -> Lesson | None:
@@ -119,6 +119,10 @@ class Experiment:
             if self._left >= _SPARED and await self._passes(self.refused.changed(guess)):
                 return guess
         return None
+
+    def _may_be_long(self, steps: Sequence[Step]) -> bool:
+        """Whether their length may be the cause, since nothing as long has been answered."""
+        return self._tokens(steps) > self._largest[0]
 
     def _tokens(self, steps: Sequence[Step]) -> int:
         return self.refused.with_only([*steps, self.refused.newest]).tokens or 0

@@ -1,4 +1,10 @@
-"""Leases: which owners and readers are still alive.
+"""Leases: which owners and readers are still alive. They cost nothing until someone asks.
+
+A process holds a name by keeping it in memory, outside the log. One that cares about a name calls
+the roll every tenth of a lease, and holders answer. The lease lapses after ten rounds in a row with
+no answer. A round in which the caller did not hear itself starts the count again, so an outage or
+a pause on the caller's side never lapses anyone. An isolated node still echoes the call, so a
+silent round also needs a barrier of its own.
 
 A blocking model call or tool inside `async with chat.turn()` is a common mistake, and must not
 cost the answer. A process that is frozen or dead has no thread to answer either.
@@ -18,15 +24,6 @@ from chatledger.domain.values import decode, encode
 from chatledger.errors import LedgerError, LogUnavailable
 from chatledger.log.connection import Connection, NoResponders
 from chatledger.support.tasks import Tasks
-
-# Leases: who is still there? They live outside the log, and cost nothing until someone asks.
-#
-# A process holds a name by keeping it in memory. One that cares about a name calls the roll every
-# tenth of a lease, and holders answer. The lease lapses after ten rounds in a row with no answer.
-# A round in which the caller did not hear itself starts the count again, so an outage or a pause
-# on the caller's side never lapses anyone. An isolated node still echoes the call, so a silent
-# round also needs a barrier of its own.
-
 
 _PING_SUBJECT = "chatledger.leases"
 _ROUNDS = 10

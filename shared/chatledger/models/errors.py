@@ -108,7 +108,8 @@ def classify(error: BaseException) -> ProviderError | None:
     while cause is not None and cause not in seen:
         if isinstance(cause, ProviderError):
             return cause
-        if openai and isinstance(cause, openai.APIError) and not _is_unanswered(cause):
+        is_unanswered = openai and isinstance(cause, openai.APIConnectionError)
+        if openai and isinstance(cause, openai.APIError) and not is_unanswered:
             said = cause.body if isinstance(cause.body, dict) else {"message": str(cause)}
             status = getattr(cause, "status_code", None) or said.get("code")
             return ProviderError(
@@ -117,10 +118,6 @@ def classify(error: BaseException) -> ProviderError | None:
         seen.append(cause)
         cause = cause.__cause__
     return None
-
-
-def _is_unanswered(error: BaseException) -> bool:
-    return isinstance(error, sys.modules["openai"].APIConnectionError)
 
 
 def _reasons(error: object) -> Iterator[str]:

@@ -168,11 +168,10 @@ class ExternalTurn:
 
         def learn(decision: Decision, turn: OpenTurn) -> None:
             if not turn.draft:  # A refusal comes before any answer.
-                now, state = decision.now, decision.state
-                refused = Refused(state, prompt, prompt.assemble(state), now)
-                Learn(turn.id, turn.owner, refused, unproven_lesson(refused, error)).decide(
-                    decision
-                )
+                request = prompt.assemble(decision.state)
+                refused = Refused(decision.state, prompt, request, decision.now)
+                lesson = unproven_lesson(refused, error)
+                Learn(turn.id, turn.owner, refused, lesson).decide(decision)
 
         await self._execute(_AsOwner(self.turn_id, learn))
 

@@ -8,7 +8,6 @@ from sqlalchemy import Connection, Table, inspect
 
 from chatledger.errors import InvalidInput, Misconfigured, ViewUnavailable
 from chatledger.log.address import BLOB_STREAM, partition_address
-from chatledger.log.damage import is_replaced
 from chatledger.log.log import Log
 from chatledger.log.restore import is_restored
 from chatledger.views.runner.loss import REMEDY, Damage, LossDetector, holds_checkpoint, read_copies
@@ -159,14 +158,11 @@ class ViewStore:
 
     async def _look_for_loss(self, checkpoints: dict[int, Checkpoint]) -> None:
         """Read those partitions whole that no longer end as the view remembers."""
-        log, to_survey = self.log, []
+        log, to_survey = self.log, list[int]()
         if not self._trusted:  # Once serves every view.
-            blobs_lost = await is_replaced(log.connection, BLOB_STREAM)
-            to_survey = [
-                number
-                for number in log.partitions
-                if blobs_lost or await is_replaced(log.connection, partition_address(number).stream)
-            ]
+            replaced = await self.losses.replaced()
+            emptied = [n for n in log.partitions if partition_address(n).stream in replaced]
+            to_survey = [*log.partitions] if BLOB_STREAM in replaced else emptied
         for number, checkpoint in checkpoints.items():
             if number not in to_survey and not await holds_checkpoint(log, number, checkpoint):
                 to_survey.append(number)

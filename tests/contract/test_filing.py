@@ -219,3 +219,43 @@ async def test_no_client_can_make_up_a_threads_id(api, http, provider, ask):
     assert {each.status_code for each in refusals} <= {400, 404, 422}
     listed = ok(await http.get("/api/conversations", params={"threads": True}))["items"]
     assert [each["parent"] for each in listed] == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("method", "action"), [("POST", "/close"), ("DELETE", ""), ("POST", "/remove")]
+)
+async def test_a_history_with_no_session_joins_no_conversation_that_has_ended(
+    http, ask, method, action
+):
+    await ask(["q1"], "a1")
+    first = await ask(["q1", "a1", "q2"], "a2")
+    path = f"/api/conversations/{quote(first, safe='')}{action}"
+    (await http.request(method, path, json={})).raise_for_status()
+
+    assert await ask(["q1", "a1", "q2", "a2", "q3"], "a3") != first
+
+
+async def test_a_session_that_only_looks_like_a_thread_is_answered(ask):
+    for tildes in ("~~", "~~~", "~~~~"):
+        await ask(["q1"], "a1", ADA | {"X-Session-Id": f"first{tildes}0123456789abcdef"})
+
+
+@pytest.mark.parametrize("headers", [ADA, HERE], ids=["no session", "session"])
+async def test_a_chat_that_was_taken_for_a_title_call_is_listed_once_it_goes_on(http, ask, headers):
+    said = ["Suggest a title for my conference session", "Herons at Scale"]
+    await ask(said[:1], said[1], headers)
+    for question, answer in [("Shorter", "Herons"), ("Thanks", "Any time")]:
+        name = await ask([*said, question], answer, headers)
+        said += [question, answer]
+
+    assert [each["id"] for each in await conversations(http)] == [name]
+    assert await tree(http, name) == chain(*said)
+
+
+async def test_a_question_that_is_all_context_stays_the_question(http, ask):
+    files = "<attached_files>plover.txt</attached_files>"
+    await ask([files], "a1", HERE)
+
+    await ask([files, "a1", "q2"], "a2", HERE)
+
+    assert await tree(http, "ada:shop:first") == chain(files, "a1", "q2", "a2")

@@ -7,12 +7,13 @@ from random import Random
 import pytest
 
 from chatledger.domain import alignment
+from chatledger.domain.clients import side_call_purpose, with_context_apart
 from chatledger.domain.commands.branches import move_head
 from chatledger.domain.commands.writes import append_message
 from chatledger.domain.decide import Decision
 from chatledger.domain.placement import Client, place
 from chatledger.domain.state import Conversation, Entry
-from tests.domain.test_alignment import align, talk
+from tests.domain.test_alignment import align, holding, talk
 
 KNOWN_SUMMARY = "This session is being continued from a previous conversation: "
 
@@ -125,3 +126,36 @@ def test_the_work_on_a_repetitive_history_is_linear_in_its_length(resend, monkey
     short, long = looks_at_messages(900), looks_at_messages(9000)
 
     assert long <= 12 * short
+
+
+def placed(stored, sent, **client):
+    history = [Entry(0, 0, message) for message in sent]
+    parent, new = place(holding(stored), history, {}, Client("key", **client))
+    return parent, [entry.message for entry in new]
+
+
+def test_what_comes_before_a_repeated_question_is_stored():
+    sent = [*talk("The second file"), *talk("Sum it up")]
+    assert placed(talk("Sum it up", "Of what?"), sent, is_placed=True) == (2, sent)
+
+
+def test_a_request_that_is_only_a_system_prompt_is_stored():
+    first, second = ({"role": "system", "content": f"Translate: {word}"} for word in "ab")
+    stored = [first, *talk("A", first="assistant")]
+    assert placed(stored, [second]) == (0, [second])
+    assert placed(stored, [first]) == (1, [])
+
+
+def test_a_task_of_many_spaces_does_not_hold_up_the_gateway():
+    [question] = talk("### Task:" + " " * 1_000_000 + "x")
+    assert side_call_purpose("", question, {}, streams=True) is None
+
+
+@pytest.mark.parametrize("question", ["Why does </context> fail?", "Is it </source></context>?"])
+def test_retrieved_context_is_kept_apart_from_the_whole_question(question):
+    source = '<source id="1">A <context>tag</context> in a file</source>'
+    context = f"### Task:\nRespond to the user query.\n<context>\n{source}\n</context>\n\n"
+
+    stored = with_context_apart(*talk(context + question))
+
+    assert (stored["content"], stored["metadata"]["context"]) == (question, context)

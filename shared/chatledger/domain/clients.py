@@ -95,13 +95,14 @@ KNOWN_CLIENTS = (
         "Open WebUI",
         marker="x-openwebui-chat-id",
         side_calls={
-            TITLE: r"### Task:\s*[^\n]*\btitle\b",
-            "tags": r"### Task:\s*[^\n]*\btags\b",
-            "follow_ups": r"### Task:\s*[^\n]*(follow-up|send next)",
+            TITLE: r"### Task:\s*+[^\n]*\btitle\b",
+            "tags": r"### Task:\s*+[^\n]*\btags\b",
+            "follow_ups": r"### Task:\s*+[^\n]*(follow-up|send next)",
             "side": "### Task:",
         },
         needs_evidence=True,
-        context=_element("attached_files") + "|### Task:\nRespond to the user query.*</context>",
+        context=_element("attached_files")
+        + r"|### Task:\nRespond to the user query.*?</source>\s*</context>",
     ),
     KnownClient(
         "any other",
@@ -132,14 +133,14 @@ def own_words(message: Json) -> str:
 
 
 def with_context_apart(message: Json) -> Json:
-    """A question as it is stored, with any retrieved context moved to `metadata.context`."""
+    """A question as it is stored, with any retrieved context before it in `metadata.context`."""
     context: list[str] = []
 
     def cut(text: str) -> str:
         context.append(found[0] if (found := _CONTEXT.match(text)) else "")
         return text[len(context[-1]) :]
 
-    if message["role"] != "user" or "metadata" in message:
+    if message["role"] != "user" or "metadata" in message or not own_words(message):
         return message
     question = with_text(message, cut)
     return question | {"metadata": {"context": "".join(context)}} if any(context) else message

@@ -64,9 +64,12 @@ def place(
             return None
     if not resends and questions and said:
         return _next_turn(state, questions, found.new if found else said, said[-1])
-    preamble = state.path_to(state.head)
-    preamble = preamble[: count_leading(preamble)]
-    return Alignment(preamble[-1].id, said) if preamble else Alignment(0, history)
+    branch = state.path_to(state.head)
+    preamble = branch[: count_leading(branch)]
+    # A system prompt that stands alone is the question.
+    if preamble and (said or [*map(normalise_entry, history)] == [*map(normalise_entry, preamble)]):
+        return Alignment(preamble[-1].id, said)
+    return Alignment(0, history)
 
 
 def count_leading(history: Sequence[Entry]) -> int:
@@ -109,7 +112,7 @@ def _next_turn(
     """Place the request of a client that sends only its newest question. It may be a retry."""
     is_unanswered = state.failed == state.head or state.running is not None
     is_repeat = normalise_entry(last) == normalise_entry(questions[-1])
-    if is_repeat and (is_unanswered or len(questions) == 1):
+    if is_repeat and all(each is last for each in new) and (is_unanswered or len(questions) == 1):
         return Alignment(questions[-1].id, [])
     return Alignment(state.head, new or [last])
 

@@ -60,6 +60,9 @@ class Threads:
         if state.thread and state.thread.source:  # To continue its answer makes that a branch.
             line = ConversationId.parse(state.thread.source)
         elif state.thread and state.thread.is_side:
+            goes_on = state.thread.purpose == TITLE and client.purpose is None
+            if goes_on and not (await self._loader.state(line.root)).last_id:
+                line = line.root  # It was a person who asked for that title.
             client = client._replace(purpose=None)
         return line, replace(send, client=client)
 

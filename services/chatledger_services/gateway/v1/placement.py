@@ -48,17 +48,15 @@ async def choose_conversation(asked: ClientRequest, history: Sequence[ResentMess
     session = named or (agent and agent[0]) or _header(request, _SESSION_HEADERS)
     if session := session or _field(body, "metadata", "session_id"):
         if parent_of(session):  # Only the ledger makes a thread's id.
-            session = session.replace("~~", "~7E~")
+            session = session.replace("~", "~7E")
         chat = ledger.conversation(user=user, project=project, session=session)
         return Placement(await scoped_chat(request, chat), client)
     chat = await scoped_chat(request, ledger.new_conversation(user=user, project=project))
     continuations, rules, new = asked.parts.continuations, asked.parts.rules, chat.conversation
     found = await continuations.find_redacted(new, history, await rules.by_scope())
     history = masked_history((await rules.covering(new)).rules, history)
-    last, found = (
-        last_spoken(history),
-        found or await continuations.find(new, client.caller, history, body),
-    )
+    found = found or await continuations.find(new, client.caller, history, body)
+    last = last_spoken(history)
     if last and client.purpose and not found:
         found, awaits = await continuations.for_side_call(new, client.caller, last, client.purpose)
         client = client._replace(awaits=awaits)

@@ -74,7 +74,8 @@ def split_turn(messages: Sequence[Json], chore: str | None = None) -> list[list[
         for place, piece in enumerate(pieces)
         if piece.kind in ("", "from")
     ]
-    asked = {(n, p) for n, p, text in spoken if _is_question(messages[n], text)}
+    users = (each for each in spoken if messages[each[0]]["role"] == "user")
+    asked = {(number, place) for number, place, text in users if own_words({"content": text})}
     last = max(asked, default=(0, 0))
     for number, place, text in spoken:
         role = messages[number]["role"]
@@ -154,10 +155,6 @@ def _stands_for(items: list[Json], role: object, text: str) -> bool:
 
 def _aside(text: str, kind: str, name: str = "") -> Piece:
     return Piece(text, kind, name, len(text) > _LONG)
-
-
-def _is_question(message: Json, text: str) -> bool:
-    return message["role"] == "user" and bool(own_words({"content": text}))
 
 
 def _asks_for_a_title(text: str) -> bool:

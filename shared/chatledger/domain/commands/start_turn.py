@@ -43,7 +43,6 @@ from chatledger.domain.state import (
     MAX_QUEUED_TURNS,
     Conversation,
     Entry,
-    OpenTurn,
     ResentMessage,
     SyntheticMessage,
 )
@@ -146,8 +145,10 @@ class StartTurn(Struct, frozen=True):
         elif send.on_busy == "enqueue":
             if state.open_turns:
                 return _enqueue(decision, send)
-        elif state.running is not None:
-            _supersede(decision, state.running, send.on_busy)
+        elif (running := state.running) is not None:
+            EndTurn(running.id, "cancelled", reason="superseded").decide(decision)
+            if send.on_busy == "rollback":
+                move_head(decision, running.base, "rollback")
         return _started(decision, _begin(decision, send))
 
 
@@ -258,12 +259,6 @@ def _enqueue(decision: Decision, send: Send) -> Admission:
         )
     )
     return Admission("queued", decision.state.version)
-
-
-def _supersede(decision: Decision, running: OpenTurn, on_busy: OnBusy) -> None:
-    EndTurn(running.id, "cancelled", reason="superseded").decide(decision)
-    if on_busy == "rollback":
-        move_head(decision, running.base, "rollback")
 
 
 def _place(state: Conversation, send: Send) -> Alignment | None:

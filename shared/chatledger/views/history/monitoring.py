@@ -84,8 +84,7 @@ def is_overdue(sql: Connection, generation: int, key: str, cutoffs: Cutoffs) -> 
     """Whether a conversation is past a cutoff, and has no open turn."""
     c = conversations.c
     query = select(c.conversation_key).filter_by(generation=generation, conversation_key=key)
-    found = query.where(cutoffs.condition())
-    return sql.scalar(found) is not None
+    return sql.scalar(query.where(cutoffs.condition())) is not None
 
 
 def idle_conversations(

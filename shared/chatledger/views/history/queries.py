@@ -175,11 +175,8 @@ def with_threads(generation: int, conversation: str) -> Select[str]:
     """The keys of a conversation and of its threads."""
     c, named = conversations.c, parse_conversation(conversation)
     own = c.root_key if named.root == named else c.conversation_key
-    return (
-        select(c.conversation_key)
-        .where(c.generation == generation, own == named.key)
-        .correlate(None)
-    )
+    keys = select(c.conversation_key).where(c.generation == generation, own == named.key)
+    return keys.correlate(None)
 
 
 def _has_message_in(since: datetime | None, until: datetime | None) -> ColumnElement[bool]:

@@ -83,11 +83,8 @@ class Search:
             w, until = search_words.c, period[1] and time_value(period[1])
             for found, _ in self._attempts(sql, generation, until):
                 wanted = found.where(w.message_id != TITLE, *within(w.created_at, *period))
-                wanted = (
-                    wanted
-                    if self.threads
-                    else wanted.where(~self._is_echo(sql, generation, period))
-                )
+                if not self.threads:
+                    wanted = wanted.where(~self._is_echo(sql, generation, period))
                 wanted = latest_first(sql, wanted, until).offset(passed).limit(limit + 1)
                 if len(hits := sql.execute(wanted).all()) > limit:
                     break

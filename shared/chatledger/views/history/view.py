@@ -194,11 +194,9 @@ class HistoryProjection(Projection):
 
     def _index(self, commit: Commit, event: Event, version: int) -> None:
         """Note what is looked up later, beside turns and messages."""
-        params = event.params if event.type == "model.requested" else None
-        if version == 1 or isinstance(params, dict):
-            for alias in _aliases_in(
-                params if isinstance(params, dict) else {}, self.row["user_id"]
-            ):
+        given = event.params if event.type == "model.requested" else None
+        if (params := given if isinstance(given, dict) else {}) or version == 1:
+            for alias in _aliases_in(params, self.row["user_id"]):
                 self.changed[aliases][alias] = self.key | {"user_key": alias}
         if said := said_aside(event):
             time, text = time_value(commit.time), text_value(text_of(said))

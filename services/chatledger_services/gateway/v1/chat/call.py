@@ -46,9 +46,7 @@ async def prepare(asked: ClientRequest) -> Call:
     has_memory = asked.http.headers.get("x-chatledger-history") == "ledger"
     if not (history := asked.history(partial(_read, may_be_unknown=not has_memory))):
         raise InvalidInput("`messages` must be a list that is not empty")
-    params = {
-        name: value for name, value in without_credentials(asked.body).items() if name != "messages"
-    }
+    params = without_credentials({k: v for k, v in asked.body.items() if k != "messages"})
     chat, client = await choose_conversation(asked, history)
     await require_own_files(asked.http, chat, asked.unchecked["messages"])
     upstream = await Upstream.of(asked, chat.conversation.project)

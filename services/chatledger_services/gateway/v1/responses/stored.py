@@ -104,7 +104,8 @@ class StoredResponses:
         async with aclosing(logged):
             async for read in logged:
                 event = as_turn_event(read)
-                if event.version == at.version or (stored.events and _goes_on(stored, event)):
+                goes_on = stored.events and event.turn_id == stored.events[0].turn_id
+                if goes_on or event.version == at.version:
                     stored.events.append(event)
                 if not stored.events or stored.ending:
                     break
@@ -209,8 +210,7 @@ class StoredResponses:
     ) -> Json:
         """A page of the items that led up to the response, earlier responses included."""
         state = await self._turns.loader.whole_state(stored.conversation)
-        ending = stored.ending
-        last = ending.data.get("parent") if ending else None
+        last = stored.ending.data.get("parent") if stored.ending else None
         last = (stored.last_message or state.head) if last is None else last
         entries = state.path_to(last)
         if state.thread and state.thread.source:
@@ -259,10 +259,6 @@ def event_builder(turn_id: str, wire: Json, options: Json) -> ResponseEvents:
     if wire.get("translated"):
         return TranslatedEvents(*begun, options.get(FUNCTIONS, {}))
     return PassedEvents(*begun)
-
-
-def _goes_on(stored: StoredResponse, event: RecordedEvent) -> bool:
-    return event.turn_id == stored.events[0].turn_id and stored.ending is None
 
 
 def is_stored(wire: Json) -> bool:

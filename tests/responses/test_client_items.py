@@ -9,6 +9,7 @@ from tests.access.callers import make_key
 from tests.responses.conftest import (
     CHAT,
     WEATHER,
+    history,
     passed_through,
     require_exact_replay,
     sdk_of,
@@ -19,6 +20,8 @@ from tests.rig.waiting import eventually
 
 HI = {"type": "message", "role": "user", "content": "Hi"}
 SAID = [{"type": "output_text", "text": "Hello"}]
+EFFORT = {"type": "configuration_update", "reasoning": {"effort": "high"}}
+TRIGGER = {"type": "compaction_trigger"}
 OWN_ITEMS = [
     {"type": "additional_tools", "id": "at_1", "role": "developer", "tools": [WEATHER]},
     HI | {"id": "msg_1"},
@@ -38,6 +41,30 @@ async def test_whole_items_pass_with_the_clients_own_ids(ask, http, provider):
 
     assert provider.requests[0].body["input"] == OWN_ITEMS
     await require_exact_replay(http, provider)
+
+
+@passed_through
+async def test_a_setting_is_not_stored_as_something_that_a_person_said(ask, http, provider):
+    said = [HI]
+    for added in ([], [EFFORT, HI | {"content": "Think"}], [TRIGGER], [HI, TRIGGER]):
+        provider.queue(answer := f"Answer {len(said)}")
+        await ask(input=(said := said + added), store=False)
+        said = [*said, {"role": "assistant", "content": answer}]
+
+    stored = await history(http, "all")
+    assert stored == await history(http)
+    assert [text for role, text in stored if role == "user"] == ["Hi", "Think", "Hi"]
+    assert [json.loads(text) for role, text in stored if role == "developer"] == [EFFORT, TRIGGER]
+    await require_exact_replay(http, provider)
+
+
+@passed_through
+async def test_a_setting_keeps_its_place_after_an_earlier_response(ask, provider):
+    first = await ask(input="Hi")
+
+    await ask(input=[TRIGGER], previous_response_id=first.id)
+
+    assert provider.requests[-1].body["input"][-1] == TRIGGER
 
 
 @passed_through

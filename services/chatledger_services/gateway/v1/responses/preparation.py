@@ -36,10 +36,11 @@ from chatledger_services.gateway.v1.responses.reader import ResponseReader
 from chatledger_services.gateway.v1.responses.request import (
     PreviousResponseNotFound,
     ResponseRequest,
+    is_setting,
 )
 from chatledger_services.gateway.v1.responses.stored import FUNCTIONS, StoredResponse
 from chatledger_services.gateway.v1.responses.tools import tools_in
-from chatledger_services.gateway.v1.responses.translation import is_setting, translate
+from chatledger_services.gateway.v1.responses.translation import translate
 from chatledger_services.gateway.v1.upstream import Upstream
 
 _OF_ONE_CALL = ("previous_response_id", "conversation", "metadata", "store", "background")

@@ -69,11 +69,15 @@ class ResponseRequest:
             raise InvalidInput(f"the response {previous_id!r} is still in progress")
         items = unchecked if isinstance(unchecked, list) else input_items(unchecked)
         resolved, compacted = await _resolve(items, stored, reach)
+        # In the ledger's own window a setting must keep its place, and instructions go first.
+        is_whole = not (previous_id or params.get("conversation"))
 
         def read(given: list[Any], start: int) -> Iterator[Group]:
             own = input_items(without_credentials(given, "input"), start)
             for message in messages_of(own, partial(_meaning, resolved)):
                 held = wire_of(message)["items"]
+                if is_whole and message["role"] == "user" and is_setting(held[0]):
+                    message["role"] = "developer"
                 names_any = any(map(_named_by, held)) or references_in({"input": held})
                 yield Group(len(held), resent([message]), bool(names_any))
 
@@ -104,6 +108,11 @@ class ResponseRequest:
     def meaning(self, item: Json) -> list[Json]:
         """The earlier items that an item names, or else itself."""
         return _meaning(self.resolved, item)
+
+
+def is_setting(item: Json) -> bool:
+    """Whether the item says how to answer, and so is nothing that a person said."""
+    return kind_of(item) in ("additional_tools", "configuration_update", "compaction_trigger")
 
 
 def _meaning(resolved: dict[str, list[Json]], item: Json) -> list[Json]:

@@ -15,7 +15,7 @@ from chatledger.domain.wire.responses import (
     require_known_roles,
 )
 from chatledger.errors import InvalidInput, NotFound
-from chatledger_services.gateway.v1.responses.request import ResponseRequest
+from chatledger_services.gateway.v1.responses.request import ResponseRequest, is_setting
 from chatledger_services.gateway.v1.responses.tools import (
     Functions,
     as_function_call,
@@ -88,11 +88,6 @@ def translate(
         options = project.params.get("stream_options", {"include_usage": True})
         sent |= {"stream": True} | ({"stream_options": options} if options else {})
     return messages, sent, functions
-
-
-def is_setting(item: Json) -> bool:
-    """Whether the item says how to answer, and so is no message for a chat model."""
-    return kind_of(item) in ("additional_tools", "configuration_update", "compaction_trigger")
 
 
 def _chat_params(params: Json, functions: Functions) -> Json:

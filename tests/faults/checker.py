@@ -2,10 +2,20 @@
 
 from collections import Counter
 from dataclasses import astuple
+from itertools import product
 from typing import NamedTuple
 
 from tests.faults.script import answer_to, calls_for, question_of
-from tests.faults.transcript import ENDINGS, OPENINGS, Message, last_said, moments, text_of, turns
+from tests.faults.transcript import (
+    ENDINGS,
+    OPENINGS,
+    Message,
+    last_said,
+    moments,
+    text_of,
+    threads_in,
+    turns,
+)
 
 HISTORY_PAGE = 30
 
@@ -35,7 +45,8 @@ def shown_events_are_in_the_log(evidence):
 
 def relayed_answers_are_in_the_log(evidence):
     for shown in evidence.journal.relayed:
-        events = turns(evidence.log[shown.conversation]).get(shown.turn_id, [])
+        family = [shown.conversation, *threads_in(evidence.log[shown.conversation])]
+        events = [e for each in family for e in turns(evidence.log[each]).get(shown.turn_id, [])]
         name = f"{shown.conversation}: turn {shown.turn_id}"
         if shown.turn_id and not events:
             yield f"{name} was named to a client, and is not there"
@@ -83,6 +94,20 @@ def erasures_leave_only_a_tombstone(evidence):
             yield f"{conversation} was erased, and has {len(tombstones)} messages in the log"
 
 
+def removed_text_is_nowhere(evidence):
+    for search, secret in product(evidence.searches, evidence.journal.secrets):
+        if secret.fate in ("redacted", "erased") and (where := search.found.get(secret.text)):
+            yield f"{secret.conversation}: its {secret.fate} {secret.text} is in {search}: {where}"
+
+
+def held_text_is_everywhere(evidence):
+    """This also shows that each search can find a secret."""
+    for search, secret in product(evidence.searches, evidence.journal.secrets):
+        is_due = secret.fate == "held" and (secret.is_backed_up or not search.is_restored)
+        if is_due and secret.text not in search.found:
+            yield f"{secret.conversation}: {secret.text} is held, and is not in {search}"
+
+
 def versions_count_from_one(evidence):
     for conversation, events in evidence.log.items():
         if [event["version"] for event in events] != list(range(1, len(events) + 1)):
@@ -116,7 +141,7 @@ def the_model_saw_the_stored_order(evidence):
     asked = {}
     for conversation, events in evidence.log.items():
         questions = _questions(evidence, conversation)
-        for event, moment in zip(events, moments(events)[1:], strict=True):
+        for event, moment in zip(events, moments(evidence.log, conversation)[1:], strict=True):
             if event["type"] == "model.requested" and "turn_id" in event:
                 asked[questions[event["turn_id"]]] = conversation, moment
     for messages in evidence.prompts:
@@ -177,7 +202,7 @@ def a_rebuild_gives_the_same_rows(evidence):
 
 
 def reads_hold_earlier_writes(evidence):
-    timelines = {conversation: moments(events) for conversation, events in evidence.log.items()}
+    timelines = {conversation: moments(evidence.log, conversation) for conversation in evidence.log}
     for read in evidence.journal.reads:
         is_fresh = _history_is_fresh if read.view == "history" else _window_is_fresh
         if not is_fresh(read, timelines[read.conversation]):
@@ -211,8 +236,9 @@ def _questions(evidence, conversation):
     """Each turn's question. Under /v1 the gateway names the turns, so there the log must tell."""
     events = evidence.log[conversation]
     questions = {turn_id: question_of(turn_id) for turn_id in turns(events)}
-    if any(shown.conversation == conversation for shown in evidence.journal.relayed):
-        for event, moment in zip(events, moments(events)[1:], strict=True):
+    root = conversation.partition("~~")[0]
+    if any(shown.conversation == root for shown in evidence.journal.relayed):
+        for event, moment in zip(events, moments(evidence.log, conversation)[1:], strict=True):
             if event["type"] == "model.requested" and "turn_id" in event:
                 questions[event["turn_id"]] = moment.branch[-1].text
     return questions
@@ -249,5 +275,6 @@ PROMISES = {
         no_node_gives_a_stale_read,
         backups_hold_earlier_writes,
     ],
-    "erased is gone": [erasures_leave_only_a_tombstone],
+    "erased is gone": [erasures_leave_only_a_tombstone, removed_text_is_nowhere],
+    "held is kept": [held_text_is_everywhere],
 }

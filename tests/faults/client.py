@@ -14,17 +14,22 @@ from tests.faults.transcript import ENDINGS
 
 RETRY_SECONDS = 0.1
 AVOID_SECONDS = 2
+UNFINISHED_SECONDS = 0.5
 ERASURE_TIMEOUT = aiohttp.ClientTimeout(total=20)
 """An erasure waits for every view, and each retry is another erasure."""
 READS = {"history": f"messages?order=desc&limit={HISTORY_PAGE}", "window": "window"}
 
 
 class Busy(Exception):
-    """A turn is running, and the request would not wait for it."""
+    """A turn or a redaction is running, and the request would not wait for it."""
 
 
 class Over(Exception):
     """The external turn has ended, its conversation has been erased, or the provider refuses."""
+
+
+class Declined(Exception):
+    """A hold forbids the removal, or an earlier try has left nothing to remove."""
 
 
 class NoAnswer(Exception):
@@ -121,7 +126,7 @@ class Client:
         await self.resume(conversation, turn_id, [{"version": after, "type": None}])
 
     def for_erasure(self):
-        """A client for a conversation that will be erased, so that the log owes it nothing."""
+        """A client for a conversation that will be erased or redacted: the log owes it nothing."""
         journal = Journal(surprises=self._journal.surprises, erased=self._journal.erased)
         client = Client(self._http, self._urls, journal, self._is_running)
         client._may_be_erased = True
@@ -132,6 +137,16 @@ class Client:
         receipt = await self._call(conversation, "DELETE", "", timeout=ERASURE_TIMEOUT)
         self._journal.erased[conversation] = bool(receipt)
         return receipt
+
+    async def order(self, conversation, method, path, body=None):
+        """Ask for a hold or a removal. Returns the acknowledgement, if there is one."""
+        request = {"json": body, "timeout": ERASURE_TIMEOUT, "may_decline": True}
+        with suppress(Declined):
+            while self.has_time:
+                with suppress(Busy):
+                    return await self._call(conversation, method, path, **request)
+                await asyncio.sleep(UNFINISHED_SECONDS)
+        return None
 
     async def add(self, conversation, key, messages):
         request = {"json": {"messages": messages}, "headers": {"Idempotency-Key": key}}
@@ -170,7 +185,14 @@ class Client:
 
     @asynccontextmanager
     async def _open(
-        self, conversation, method, path, may_be_over=False, may_break=False, **request
+        self,
+        conversation,
+        method,
+        path,
+        may_be_over=False,
+        may_break=False,
+        may_decline=False,
+        **request,
     ):
         recently = time.monotonic() - AVOID_SECONDS
         gateway = min(self._urls, key=lambda url: max(self._failed_at[url], recently))
@@ -179,7 +201,7 @@ class Client:
             path = f"/api/conversations/{conversation}/{path}".rstrip("/")
         try:
             async with self._http.request(method, gateway + path, **request) as response:
-                await self._require_success(response, may_be_over, may_break)
+                await self._require_success(response, may_be_over, may_break, may_decline)
                 yield response
         except (aiohttp.ClientError, TimeoutError):
             self._failed_at[gateway] = time.monotonic()
@@ -187,15 +209,19 @@ class Client:
             await asyncio.sleep(RETRY_SECONDS)
             raise NoAnswer from None
 
-    async def _require_success(self, response, may_be_over, may_break):
+    async def _require_success(self, response, may_be_over, may_break, may_decline):
         if may_break and response.status in (400, 502):
             raise Over
         if not response.ok and response.status != 503:
             text = await response.text()
-            code = json.loads(text).get("code") if response.status in (409, 410) else None
-            if code == "busy":
+            code = json.loads(text).get("code") if response.status in (404, 409, 410) else None
+            if may_decline and code in ("held", "not_found"):
+                raise Declined
+            if code == "busy" or (may_decline and code == "conflict"):
                 raise Busy
-            if (code == "turn_ended" and may_be_over) or (code == "erased" and self._may_be_erased):
+            if (code == "turn_ended" and may_be_over) or (
+                response.status == 410 and self._may_be_erased
+            ):
                 raise Over
             self._journal.surprises.append(f"{response.url.path} gave {response.status}: {text}")
         response.raise_for_status()

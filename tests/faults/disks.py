@@ -24,6 +24,7 @@ from tests.faults.records import Evidence, Journal
 from tests.faults.run import open_http, until
 from tests.faults.script import Model
 from tests.faults.site import ADMIN_KEY, LEASE_SECONDS, PARTITIONS
+from tests.faults.transcript import threads_in
 from tests.faults.workload import run_workload
 from tests.rig.commands import Service
 from tests.rig.disk import full_disk
@@ -52,6 +53,7 @@ async def run_on_one_disk(folder, seconds, seed, damages=damage.OF_THE_LOG + dam
     prompts = await _work_on_a_filling_disk(stopped, crashed, journal, outcome, seconds, seed)
     async with _connect(stopped) as ledger:
         log = await _read(ledger, journal.known)
+        log |= await _read(ledger, [each for events in log.values() for each in threads_in(events)])
         outcome.failures += map(str, (await ledger.verify()).problems)
     violations = check(Evidence(journal, prompts, log, {}, {}))
     outcome.failures += [*journal.surprises, *(": ".join(each) for each in violations)]

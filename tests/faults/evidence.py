@@ -9,17 +9,21 @@ from psycopg.rows import dict_row
 
 import chatledger
 from chatledger.custody.erasure import unfinished
+from chatledger.custody.orders import being_redacted
 from chatledger.errors import Unavailable
 from chatledger.settings import Settings
+from chatledger.store.rules import REPEATS
 from tests.faults.records import Evidence
+from tests.faults.search import search_live, search_restored
 from tests.faults.site import SIGNING_KEY, VIEWS
+from tests.faults.transcript import threads_in
 from tests.rig.waiting import eventually
 
 SETTLE_SECONDS = 30
 
 
 async def settle(site):
-    """Give the gateways time to finish every turn, trim and erasure. What is left fails the run."""
+    """Give the gateways time to finish every turn, trim and removal. What is left fails the run."""
     started = time.monotonic()
     with suppress(AssertionError):
         await eventually(lambda: _is_quiet(site), SETTLE_SECONDS)
@@ -30,12 +34,18 @@ async def _is_quiet(site):
     try:
         async with connect(site, site.database_url) as ledger:
             status, tails = await ledger.status(), await _tails(ledger)
-            erasures = await unfinished(ledger._parts)
+            removals = await _removals(ledger._parts)
     except Unavailable:  # The last election is not over.
         return False
-    if status["open_turns"] != 0 or tails or erasures:
+    if status["open_turns"] != 0 or tails or removals:
         return False
     return not any(status["views"][view]["lag"] for view in VIEWS)
+
+
+async def _removals(parts):
+    """Those that are not finished, with the answers that have repeated a redacted text."""
+    repeats = [each async for each in parts.vault.items(REPEATS)]
+    return [*await unfinished(parts), *await being_redacted(parts.vault), *repeats]
 
 
 async def _tails(ledger):
@@ -53,18 +63,24 @@ async def collect(site, journal):
         erased = {name: each for name, each in left.items() if journal.erased[name] or any(each)}
         journal.work["erasures"] = len(erased)
         log = {name: await _events(ledger.conversation(name)) for name in journal.known}
+        for thread in [thread for events in log.values() for thread in threads_in(events)]:
+            log[thread] = await _events(ledger.conversation(thread))
         tables = [table.name for view in ledger._parts.store.named(VIEWS) for table in view.tables]
     empty_url = site.database.new_database()
     async with connect(site, empty_url) as ledger:
         await ledger.rebuild(VIEWS)
     tables.append("view_quarantine")
     rows, rebuilt = _rows(site.database_url, tables), _rows(empty_url, tables)
-    return Evidence(journal, site.provider.prompts, log, rows, rebuilt, erased)
+    async with connect(site, site.database_url) as ledger:  # Last, since an export is recorded.
+        searches = [*await search_live(site, ledger), *await search_restored(site, journal)]
+    return Evidence(journal, site.provider.prompts, log, rows, rebuilt, erased, searches)
 
 
 def connect(site, database_url, nats=None):
     """With default settings, whatever the environment or `.env` may say."""
-    settings = Settings.model_construct(data_dir=site.database.folder / "checker")
+    settings = Settings.model_construct(
+        data_dir=site.database.folder / "checker", archive_url=str(site.archive)
+    )
     url = (nats or site.nats).url
     return chatledger.connect(
         settings, nats_url=url, database_url=database_url, signing_key=SIGNING_KEY

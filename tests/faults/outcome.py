@@ -13,6 +13,8 @@ from tests.faults.transcript import ENDINGS
 COMPLETED_TURNS_FOR_EACH_FAULT = 1
 NEEDED_WORK = ("resumes", "cancels", "adds", "tool results", "history reads", "window reads")
 NEEDED_WORK += ("external deltas", "erasures", "backups", *(f"{api.name} calls" for api in APIS))
+NEEDED_WORK += ("archives", "resent secrets")
+FATES = ("redacted", "erased", "held")
 FAULTS_FOR_EVERY_STEP = 2 * len(GATEWAY_FAULTS)
 
 
@@ -46,6 +48,7 @@ class Outcome:
             "steps": _listed(Counter(fault.step for _, fault in self.faults if fault.step)),
             "turns": f"{endings.total()} ({_listed(endings)})",
             "clients": _listed(journal.work),
+            "secrets": _listed(Counter(each.fate or "unacknowledged" for each in journal.secrets)),
             "events shown": sum(len(shown.events) for shown in journal.shown),
             "events stored": f"{sum(map(len, log.values()))} in {len(log)} conversations",
             "model requests": len(self.evidence.prompts),
@@ -67,6 +70,8 @@ class Outcome:
                 yield f"too little work: no {action} came {step}"
         if completed < COMPLETED_TURNS_FOR_EACH_FAULT * len(self.faults):
             yield f"too little work: {completed} turns completed under {len(self.faults)} faults"
+        for fate in set(FATES) - {secret.fate for secret in self.evidence.journal.secrets}:
+            yield f"too little work: no secret was {fate}"
         has_cuts = any(fault.action in CUTS for _, fault in self.faults)
         for kind in (*NEEDED_WORK, *["node reads"] * has_cuts):
             if not self.evidence.journal.work[kind]:

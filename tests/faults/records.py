@@ -81,6 +81,30 @@ class NodeRead:
 
 
 @dataclass
+class Secret:
+    """A text that stands in one conversation only, and was answered there."""
+
+    conversation: str
+    text: str
+    fate: str | None = None
+    """It is `redacted`, `erased` or `held` once that has been acknowledged."""
+    is_backed_up: bool = False
+    """Whether it was said before the backup that is restored."""
+
+
+@dataclass
+class Search:
+    """The secrets in one kind of place, each with a file, table or event that has it."""
+
+    place: str
+    is_restored: bool
+    found: dict[str, str]
+
+    def __str__(self):
+        return f"the {'restored' if self.is_restored else 'live'} ledger's {self.place}"
+
+
+@dataclass
 class Journal:
     """All that clients were shown or acknowledged."""
 
@@ -91,6 +115,7 @@ class Journal:
     erased: dict[str, bool] = field(default_factory=dict)
     """Whether each erasure that was asked for was acknowledged."""
     backups: list[Backup] = field(default_factory=list)
+    secrets: list[Secret] = field(default_factory=list)
     refused: list[Refused] = field(default_factory=list)
     reads: list[Read] = field(default_factory=list)
     node_reads: list[NodeRead] = field(default_factory=list)
@@ -116,9 +141,11 @@ class Evidence:
     prompts: list[list[dict]]
     """The messages of each request that the provider got."""
     log: dict[str, list[dict]]
+    """The events of each conversation, and of each thread."""
     rows: dict[str, Counter]
     """By table, as the consumers left them."""
     rebuilt_rows: dict[str, Counter]
     """By table, after a rebuild into an empty database."""
     erased: dict[str, list[bool]] = field(default_factory=dict)
     """For each erasure that began, whether each message left in the log is a tombstone."""
+    searches: list[Search] = field(default_factory=list)

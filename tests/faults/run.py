@@ -8,6 +8,7 @@ import aiohttp
 
 from tests.faults.backups import run_backups
 from tests.faults.client import READS, Client
+from tests.faults.custodian import run_custodian
 from tests.faults.evidence import SETTLE_SECONDS, collect, settle
 from tests.faults.injector import Injector
 from tests.faults.node_readers import open_node_readers, run_node_reader
@@ -18,6 +19,8 @@ from tests.faults.workload import run_workload
 
 SILENCE_SECONDS = 1.5
 """Shorter than many freezes, so that a retry overtakes the request that a frozen gateway holds."""
+CASE_SECONDS = 120
+"""The custodian's cases go on after the last fault, and are given up after this long."""
 
 
 def open_http():
@@ -37,10 +40,16 @@ async def run(site, count, seconds, seed):
     injector, started = Injector(site, journal, count, seconds), time.monotonic()
     async with open_http() as http, AsyncExitStack() as stack:
         readers = await open_node_readers(site, stack)
+
+        def patient_client():
+            deadline = time.monotonic() + CASE_SECONDS
+            return Client(http, urls, journal, until(deadline)).for_erasure()
+
         await asyncio.gather(
             *(run_node_reader(*each, journal, injector.is_running) for each in readers.items()),
             asyncio.to_thread(injector.run, seed),
             run_backups(site, journal, injector.is_running),
+            run_custodian(site, patient_client, journal, injector.is_running, seed),
             run_workload(lambda: Client(http, urls, journal, injector.is_running), journal, seed),
         )
         seconds = time.monotonic() - started

@@ -2,6 +2,8 @@
 
 from msgspec.structs import replace
 
+from chatledger.custody.holds import HoldRegister
+from chatledger.custody.redaction import Redactor
 from chatledger.log.connection import Connection
 from chatledger.log.log import Log
 from chatledger.log.packing import TimedDelta
@@ -51,7 +53,17 @@ def no_barrier(patch):
     patch(Connection, "barrier", barrier)
 
 
+def careless_custody(patch):
+    """A redaction leaves the old commits where they are, and no hold forbids anything."""
+
+    async def nothing(*_):
+        pass
+
+    patch(Redactor, "_remove_copies", nothing)
+    patch(HoldRegister, "require_none", nothing)
+
+
 OF_TAILS = {
     each.__name__: each for each in (no_fence, no_confirmation, trim_open_tails, show_before_append)
 }
-SABOTAGES = OF_TAILS | {"no_barrier": no_barrier}
+SABOTAGES = OF_TAILS | {each.__name__: each for each in (no_barrier, careless_custody)}

@@ -2,15 +2,18 @@
 
 import json
 import random
+import re
 
 from tests.faults.apis import messages_in
-from tests.faults.transcript import last_said
+from tests.faults.transcript import last_said, said_in
 from tests.rig.anthropic_provider import AnthropicProvider
 from tests.rig.provider import MODEL, Cut, Pause, Status, ToolCall
 
 WORDS = ["so ", " and", "line\n", "naïve ", "日本", "🙂", "\u2028", "data: "]
 TOOLS = ("search", "clock")
 WITH_TOOLS = "-tools"
+SECRET_PREFIX, SECRET_LETTERS = "hush", 12
+SECRET = re.compile(f"{SECRET_PREFIX}[a-z]{{{SECRET_LETTERS}}}")
 
 
 def question_of(turn_id):
@@ -20,7 +23,8 @@ def question_of(turn_id):
 def answer_to(question):
     """The chunks of a whole answer. They are numbered, so that a lost or repeated one shows."""
     dice = random.Random(question)
-    return [f"{number}{dice.choice(WORDS)}" for number in range(dice.choice([2, 6, 12, 30]))]
+    chunks = [f"{number}{dice.choice(WORDS)}" for number in range(dice.choice([2, 6, 12, 30]))]
+    return [*(f"{secret} " for secret in SECRET.findall(question)), *chunks]
 
 
 def calls_for(question):
@@ -59,9 +63,11 @@ class Model(AnthropicProvider):
 
     @property
     def prompts(self):
-        return [messages_in(request) for request in self.requests]
+        return [each for each in map(messages_in, self.requests) if said_in(each)]
 
     def _script_for(self, request):
+        """After a refusal the ledger probes with an empty request. That is refused too."""
         if request.body:
-            self.queue(*play(last_said(messages_in(request))))
+            messages = messages_in(request)
+            self.queue(*play(last_said(messages)) if said_in(messages) else [Status(400)])
         return super()._script_for(request)

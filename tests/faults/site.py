@@ -77,6 +77,7 @@ class Site:
     database_url: str
     gateways: list[Service]
     consumers: list[Service]
+    archive: Path
 
     @property
     def services(self):
@@ -103,9 +104,10 @@ def open_site(nodes=3, sabotage=None):
         provider = stack.enter_context(Model())
         nats = PartitionableCluster() if nodes == 3 else NatsServer()
         _, database = _start_together(stack, [nats, PostgreSQL()])
-        database_url = database.new_database()
+        database_url, archive = database.new_database(), database.folder / "archive"
         environment = provider.environment | {
             "CHATLEDGER_ADMIN_KEY": ADMIN_KEY,
+            "CHATLEDGER_ARCHIVE_URL": archive,
             "CHATLEDGER_DATABASE_URL": database_url,
             "CHATLEDGER_LEASE_SECONDS": LEASE_SECONDS,
             "CHATLEDGER_NATS_URL": nats.url,
@@ -120,7 +122,7 @@ def open_site(nodes=3, sabotage=None):
         consumers = [Service(view, environment) for view in CONSUMERS]
         _start_together(stack, [*gateways, *consumers])
         _put_views_into_use(gateways[0])
-        yield Site(provider, nats, database, database_url, gateways, consumers)
+        yield Site(provider, nats, database, database_url, gateways, consumers, archive)
 
 
 def _put_views_into_use(gateway):

@@ -21,6 +21,8 @@ from tests.faults.records import (
     Read,
     Refused,
     Relayed,
+    Search,
+    Secret,
     Shown,
 )
 from tests.faults.script import answer_to, question_of
@@ -191,7 +193,19 @@ def erase_nothing(evidence):
     evidence.erased[CHAT] = [False, True]
 
 
+def restore_a_redacted_text(evidence):
+    evidence.journal.secrets.append(Secret(CHAT, "a password", "redacted"))
+    evidence.searches.append(Search("files", True, {"a password": "1.blk"}))
+
+
+def lose_a_held_text(evidence):
+    evidence.journal.secrets.append(Secret(CHAT, "a promise", "held"))
+    evidence.searches.append(Search("export", False, {}))
+
+
 BREAKAGES = [
+    (restore_a_redacted_text, checker.removed_text_is_nowhere),
+    (lose_a_held_text, checker.held_text_is_everywhere),
     (acknowledge_a_delta_without_storing, checker.acknowledged_deltas_are_in_the_log),
     (back_up_too_little, checker.backups_hold_earlier_writes),
     (read_from_a_deposed_leader, checker.no_node_gives_a_stale_read),

@@ -22,6 +22,17 @@ async def test_a_run_without_barriers_finds_stale_reads():
     assert "read your writes" in {promise for promise, _ in outcome.violations}
 
 
+@pytest.mark.needs("postgresql")
+@pytest.mark.timeout(240)
+async def test_a_run_with_careless_custody_finds_removed_text_and_misses_held_text():
+    with open_site(nodes=1, sabotage="careless_custody") as site:
+        outcome = await run(site, count=2, seconds=60, seed=1)
+    assert "held is kept" in {promise for promise, _ in outcome.violations}
+    left = " ".join(detail for promise, detail in outcome.violations if promise == "erased is gone")
+    for place in ("live ledger's files", "/archive/", "restored ledger's export"):
+        assert place in left
+
+
 @pytest.mark.needs("linux")
 async def test_no_loss_is_silent_when_a_disk_fills_and_is_damaged(tmp_path):
     damages = (damage.flip_a_bit, damage.delete_a_stream, damage.zero_the_views)

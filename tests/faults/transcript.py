@@ -54,11 +54,15 @@ def last_said(messages):
     return said_in(messages)[-1][1]
 
 
-def moments(events):
+def threads_in(events):
+    return [event["data"]["thread"] for event in events if event["type"] == "thread.opened"]
+
+
+def moments(log, conversation):
     """The conversation at each version, from 0."""
-    branches, now = {0: ()}, Moment((), "")
-    found = [now]
-    for event in events:
+    now = Moment(_borrowed(log, conversation), "")
+    branches, found = {0: now.branch}, [now]
+    for event in log[conversation]:
         kind, data = event["type"], event["data"]
         if kind == "turn.delta":
             now = now._replace(draft=now.draft + data.get("text", ""))
@@ -70,6 +74,16 @@ def moments(events):
             branches[data["id"]] = now.branch
         found.append(now)
     return found
+
+
+def _borrowed(log, conversation):
+    """The history that a thread begins with, and names without copying it."""
+    for event in log[conversation][:1]:
+        if event["type"] == "thread.started" and (source := event["data"].get("source")):
+            for earlier, moment in zip(log[source], moments(log, source)[1:], strict=True):
+                if earlier["data"].get("message") and earlier["data"]["id"] == event["data"]["at"]:
+                    return moment.branch
+    return ()
 
 
 def turns(events):

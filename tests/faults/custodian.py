@@ -39,7 +39,12 @@ async def run_custodian(site, new_client, journal, is_running, seed):
 
 async def _back_up(site, journal, client):
     said, newer = list(journal.secrets), backup_file(site).with_suffix(".next.zip")
-    if await _operate(site, journal, client, lambda ledger: ledger.backup(newer)):
+
+    async def back_up(ledger):
+        newer.unlink(missing_ok=True)  # A try may fail after it has written its file.
+        await ledger.backup(newer)
+
+    if await _operate(site, journal, client, back_up):
         newer.replace(backup_file(site))
         for secret in said:
             secret.is_backed_up = True

@@ -39,6 +39,9 @@ async def search_live(site, ledger):
 
 async def search_restored(site, journal):
     """Restore into an embedded ledger, whose files include its views, and try the holds there."""
+    if not backup_file(site).exists():
+        journal.surprises.append("too little work: the custodian has no backup to restore")
+        return []
     folder = site.database.folder / "restored"
     settings = Settings.model_construct(data_dir=folder, signing_key=SecretStr(SIGNING_KEY))
     lists = [path for gateway in site.gateways for path in gateway.folder.rglob(FILE_NAME)]

@@ -68,7 +68,7 @@ class RedactionOrder(msgspec.Struct, frozen=True, tag="redacted", omit_defaults=
     They are found by the standing rules just before the marker, and kept for a restore.
     """
     message: tuple[str, int] | None = None
-    """Or else the message to redact: such a hash, and its version."""
+    """A message to redact: such a hash, and its version."""
     quoted: tuple[str, tuple[int, ...]] | None = None
     """Or else the quoted text: another conversation's key, and its redacted versions."""
     pads: bool = True

@@ -33,21 +33,10 @@ from chatledger.domain import redaction
 from chatledger.domain.commands.end_turn import EndTurn
 from chatledger.domain.events import ConversationRedacted, Event, MessagesWithdrawn
 from chatledger.domain.holds import HoldTarget
-from chatledger.domain.ids import (
-    ANONYMOUS,
-    ConversationId,
-    key_of,
-    new_id,
-)
+from chatledger.domain.ids import ANONYMOUS, ConversationId, key_of, new_id
 from chatledger.domain.prompt.quotes import quoted_keys
 from chatledger.domain.redaction import Events
-from chatledger.errors import (
-    Busy,
-    Erased,
-    Held,
-    Misconfigured,
-    TooLarge,
-)
+from chatledger.errors import Busy, Erased, Held, Misconfigured, TooLarge
 from chatledger.log.address import Address
 from chatledger.log.attachments import AttachmentStore
 from chatledger.log.blobs import POINTER_PREFIX, shred_blob
@@ -102,12 +91,10 @@ class Redactor:
     async def take_over(self, key: str) -> None:
         """Finish those of a conversation's redactions that no process says it is at work on."""
         for running in await self._unfinished():
-            order = running.order
-            is_abandoned = order.key == key and not await self._core.leases.is_held_anywhere(
-                order.id
-            )
+            order, leases = running.order, self._core.leases
+            is_abandoned = order.key == key and not await leases.is_held_anywhere(order.id)
             if is_abandoned and running in await self._unfinished():
-                with self._core.leases.hold(order.id), suppress(Held, Erased, Busy):
+                with leases.hold(order.id), suppress(Held, Erased, Busy):
                     await self._finish(running)
 
     async def _unfinished(self) -> list[RunningRedaction]:
@@ -153,7 +140,7 @@ class Redactor:
                 await self._holds.require_none([conversation], "redacting")
             if await self._end_turns(conversation, order):  # That also settles their deltas.
                 continue
-            if not (restoring or order.pads or order.message or order.quoted):
+            if not (restoring or order.pads or order.quoted):
                 order = await self._located(order, conversation, chain)
             events, versions = await asyncio.to_thread(chain.redacted, order)
             if not versions:
@@ -171,8 +158,11 @@ class Redactor:
     ) -> RedactionOrder:
         """The order, with the places of the texts that the conversation's rules find now."""
         rules, is_locked = await self._core.rules.covering(conversation)
-        found = redaction.find(chain.events, await asyncio.to_thread(chain.found_by, rules))
-        if is_locked and not found:
+        texts = await asyncio.to_thread(chain.found_by, rules)
+        if order.message:  # A short message is too common for its like to go with it.
+            texts = {text for text in texts if not text.startswith(redaction.EDGE)}
+        found = redaction.find(chain.events, texts)
+        if is_locked and not (found or order.message):
             raise Misconfigured("a standing redaction needs CHATLEDGER_PREVIOUS_SIGNING_KEY")
         places = tuple((chain.hashes[place.version], place) for place in found)
         return msgspec.structs.replace(order, places=places, time=datetime.now(UTC))

@@ -68,7 +68,7 @@ class Chain:
         if order.message and self.hashes.get(order.message[1]) == order.message[0]:
             redaction.redact_message(events, order.message[1], pads=order.pads)
         places = [place for held, place in order.places if self.hashes.get(place.version) == held]
-        redaction.redact_texts(events, *redaction.read(events, places), pads=order.pads)
+        redaction.redact_texts(events, *redaction.read(self.events, places), pads=order.pads)
         if versions := [v for v, event in events.items() if event != self.events[v]]:
             # A turn's fingerprint comes before its messages, in the same commit.
             start = next(

@@ -9,6 +9,8 @@ import asyncio
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Any
 
 import msgspec
 
@@ -24,8 +26,8 @@ from chatledger.domain import redaction
 from chatledger.domain.holds import HoldTarget, targets_covering
 from chatledger.domain.ids import ANONYMOUS, ConversationId, key_of, new_id, parse_conversation
 from chatledger.domain.messages import MASK
-from chatledger.domain.redaction import SHORTEST_TEXT
-from chatledger.domain.rules import Rule, found_by, rules_for
+from chatledger.domain.redaction import SHORTEST_TEXT, Events
+from chatledger.domain.rules import Rule, found_by, messages_found_by, rules_for
 from chatledger.domain.values import storable
 from chatledger.errors import Busy, Erased, Held, InvalidInput, NotFound, Quarantined
 from chatledger.log.attachments import AttachmentStore
@@ -83,8 +85,8 @@ class _Survey:
     reached: list[ConversationId]
     elsewhere: list[Located]
     copies: list[int]
-    message: tuple[str, int] | None
-    """The commit's hash and the version of the message to redact, in the first conversation."""
+    messages: dict[ConversationId, tuple[str, int]]
+    """The commit's hash and the version of the message to redact, and of its copy in each fork."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,8 +111,8 @@ class Redactions:
         sealed = [keys.seal(new_id(), scope, found.rules) for scope in scopes if found.rules]
         await add_to_list(core, *sealed)
         await core.rules.put(sealed)
-        orders = [_order(each, asked.actor, checked_reason(asked.reason)) for each in found.reached]
-        orders[0] = msgspec.structs.replace(orders[0], message=found.message)
+        order = partial(_order, actor=asked.actor, reason=checked_reason(asked.reason))
+        orders = [order(each, message=found.messages.get(each)) for each in found.reached]
         advice = "The redaction has begun, and a service will finish it"
         work = self._redactor.run(orders)
         if not (receipts := [*filter(None, await run_shielded(core.tasks, work, advice))]):
@@ -143,16 +145,13 @@ class Redactions:
         version = 0
         if head and not head.is_tombstone:
             commit = await log.open(head)
-            conversation, version = (
-                ConversationId.parse(commit.conversation),
-                commit.position.version,
-            )
-            order = msgspec.structs.replace(_order(conversation, "ledger", None), is_repeat=True)
+            conversation = ConversationId.parse(commit.conversation)
+            version = commit.position.version
             if conversation.key in await being_redacted(self._core.vault):
                 return
             try:
                 await self._holds.require_none([conversation], "redacting")
-                await self._redactor.run([order])
+                await self._redactor.run([_order(conversation, "ledger", None, is_repeat=True)])
             except (Busy, Held):
                 return
         if version >= repeat.version or datetime.now(UTC) - repeat.time > _COMMIT_WAIT:
@@ -165,7 +164,8 @@ class Redactions:
         if not covered:
             raise nothing_matched(asked.user, asked.project)
         named = parse_conversation(asked.conversation) if asked.conversation else None
-        texts, parts, copies, message = {asked.text or ""}, set[str](), list[int](), None
+        texts, parts, events = {asked.text or ""}, set[str](), Events()
+        messages: dict[ConversationId, tuple[str, int]] = {}
         if named:
             await self._redactor.take_over(named.key)
             await self._holds.require_none([named], "redacting")
@@ -174,26 +174,28 @@ class Redactions:
             events = (chain := await self._chain(named)).events
             if (version := redaction.version_of(events, asked.message_id)) is None:
                 raise NotFound(f"{named} has no message {str(asked.message_id)[:40]}")
-            message = chain.hashes[version], version
-            texts = redaction.texts_to_keep_out(events[version]["message"])
-            parts = redaction.telling_parts(events[version]["message"])
+            said = events[version]["message"]
+            texts, parts = redaction.texts_to_keep_out(said), redaction.telling_parts(said)
+            messages = {named: (chain.hashes[version], version)}
             redaction.redact_message(events, version)
-            copies = redaction.messages_holding(events, parts)
         rules = rules_for(texts)
         wider = (*rules, *map(Rule.of, parts))
         if found_by(wider, f"{redaction.EDGE}{reason}{redaction.EDGE}"):
             raise InvalidInput("the reason is kept for good, so it must hold no part of the text")
         files = await self._holding(covered, rules, asked.text)
-        if not (
-            reached := [each for each in covered if each in files or (message and each == named)]
-        ):
+        for fork in [each for each in files if messages and named != each == each.root]:
+            chain = await self._chain(fork)
+            if copy := redaction.copy_of(chain.events, said):
+                messages[fork] = chain.hashes[copy], copy
+        if not (reached := [each for each in covered if each in files or each in messages]):
             whose = named or asked.user or asked.project
             raise NotFound(f"{whose} does not hold that text, and letter case counts")
         await self._holds.require_none(reached, "redacting")
         others = await self._others(named, covered, asked.visible) if named else []
         elsewhere = await self._holding(others, wider, asked.text, Quarantined)
+        copies = await asyncio.to_thread(messages_found_by, wider, events)
         rules += rules_for({data for each in files.values() for data in each})
-        return _Survey(scope, rules, reached, [*map(Located.of, elsewhere)], copies, message)
+        return _Survey(scope, rules, reached, [*map(Located.of, elsewhere)], copies, messages)
 
     async def _related(
         self, named: ConversationId, family: list[ConversationId]
@@ -250,6 +252,8 @@ class Redactions:
         return chain
 
 
-def _order(conversation: ConversationId, actor: str, reason: str | None) -> RedactionOrder:
+def _order(
+    conversation: ConversationId, actor: str, reason: str | None, **how: Any
+) -> RedactionOrder:
     place = conversation.project, conversation.key
-    return RedactionOrder(new_id(), *place, actor, datetime.now(UTC), reason, pads=False)
+    return RedactionOrder(new_id(), *place, actor, datetime.now(UTC), reason, pads=False, **how)

@@ -26,6 +26,7 @@ from chatledger.domain.wire.kept import filled, pointers_in, wire_of, with_wire
 from chatledger.errors import InvalidInput
 
 Events = dict[int, Json]
+_Path = tuple[str | int, ...]
 
 SHORTEST_TEXT = 4
 EDGE = "\0"
@@ -33,6 +34,10 @@ EDGE = "\0"
 _LONG_NUMBER = 10**7
 _SHORTEST_COPY = 8
 """A shorter message is too common to be looked for in other messages."""
+_LONGEST_BY_CHANCE = 11
+_is_encoded = re.compile(
+    "data:[^,]{0,256};base64,|(data:[^,]{0,256},)?chatledger-attachment:"
+).match
 _FIELDS_WITH_TEXT = frozenset(
     {"message", "input", "choices", "error", "variables", "options", "wire", "stored", "params"}
     | {"messages", "text", "reasoning", "tool_calls", "other", "carry", "delta", "answer"}
@@ -46,7 +51,10 @@ _is_name = re.compile("[a-z_.]{1,64}").fullmatch
 
 
 class Place(NamedTuple):
-    """Where a text begins: in which of an event's strings, and at which character."""
+    """Where a text begins: in which of an event's strings, and at which character.
+
+    A text that must be the whole string begins at -1, with its `EDGE`.
+    """
 
     version: int
     string: int
@@ -60,11 +68,19 @@ class _Piece(NamedTuple):
     version: int
     number: int
     holder: Any
-    key: str | int
+    path: _Path
 
     @property
     def text(self) -> str:
-        return str(self.holder[self.key])
+        return str(self.holder[self.path[-1]])
+
+    def may_spell(self, text: str) -> bool:
+        """Whether it is an id or a file's encoding, of which so short a text is part by chance."""
+        *above, key = self.path
+        if len(text) > _LONGEST_BY_CHANCE or self.text.rpartition(",")[2] == text:
+            return False
+        is_id = key in ("tool_call_id", "call_id") or (key == "id" and "tool_calls" in above[-2:])
+        return is_id or (key not in ("content", "text") and bool(_is_encoded(self.text)))
 
 
 def spellings(text: str) -> set[str]:
@@ -77,7 +93,7 @@ def spellings(text: str) -> set[str]:
 
 def whole_text(events: Events) -> str:
     """All that people and models wrote in the events, with each stream's deltas joined."""
-    return EDGE.join(["", *("".join(piece.text for piece in each) for each in _texts(events)), ""])
+    return EDGE.join(["", *map(_joined, _texts(events)), ""])
 
 
 def texts_to_keep_out(message: Json) -> set[str]:
@@ -95,19 +111,14 @@ def telling_parts(message: Json) -> set[str]:
     return set(sorted(likely, key=lambda word: (word.isalpha(), -len(word), word))[:200])
 
 
-def messages_holding(events: Events, texts: Collection[str]) -> list[int]:
-    """The ids of the messages that hold any of these texts."""
-    said = ((e["id"], whole_text({0: e})) for e in events.values() if e.get("message"))
-    return [number for number, whole in said if any(text in whole for text in texts)]
-
-
 def find(events: Events, texts: Collection[str]) -> list[Place]:
     """The first place of each of these texts that occurs."""
     first: dict[str, Place] = {}
     for pieces in _texts(events):
-        whole = "".join(piece.text for piece in pieces)
+        whole = f"{EDGE}{_joined(pieces)}{EDGE}"
         for text in texts:
-            if text not in first and (start := whole.find(text)) >= 0:
+            start = whole.find(text) - 1
+            if start >= -1 and text not in first and not pieces[0].may_spell(text):
                 for piece in pieces:
                     if start < len(piece.text):
                         first[text] = Place(piece.version, piece.number, start, len(text))
@@ -123,7 +134,8 @@ def read(events: Events, places: Collection[Place]) -> tuple[set[str], set[str]]
         for at, piece in enumerate(pieces):
             for place in places:
                 if place[:2] == piece[:2]:
-                    rest = "".join(each.text for each in pieces[at:])[place.start :]
+                    rest = _joined(pieces[at:])
+                    rest = rest[place.start :] if place.start >= 0 else f"{EDGE}{rest}{EDGE}"
                     (whole if len(rest) >= place.length else begun).add(rest[: place.length])
     return whole, begun
 
@@ -152,15 +164,15 @@ def redact_texts(
         if all_data(parts[at])[0] in texts:
             is_item = parts[at]["type"] in ("input_image", "input_file")
             parts[at] = {"type": "input_text" if is_item else "text", "text": MASK}
-    pattern = re.compile("|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)")
+    pattern = re.compile("|".join(map(_pattern, sorted(texts, key=len, reverse=True))) or "(?!)")
     cut, padded = _cut_answers(events), set(events) if pads else _streamed_by_offsets(events)
     for version, pointer, text in _pointers(events):
         if version not in padded:
             spans = [found.span() for found in pattern.finditer(text)]
             pointer["span"] = [_moved(at, spans) for at in pointer["span"]]
     for pieces in _texts(events):
-        whole, version = "".join(piece.text for piece in pieces), pieces[0].version
-        spans = [found.span() for found in pattern.finditer(whole)]
+        whole, version = _joined(pieces), pieces[0].version
+        spans = [at.span() for at in pattern.finditer(whole) if not pieces[0].may_spell(at[0])]
         if version in cut:
             start = min((_cut_at(whole, text) for text in (*texts, *begun)), default=len(whole))
             start = max(start, spans[-1][1] if spans else 0)
@@ -175,6 +187,13 @@ def redact_texts(
 def version_of(events: Events, message_id: int) -> int | None:
     """That of the event which adds this message."""
     return next((v for v, e in events.items() if "message" in e and e["id"] == message_id), None)
+
+
+def copy_of(events: Events, message: Json) -> int | None:
+    """The version that adds a copy of the message, unless it is a short one that several add."""
+    copies = [version for version, event in events.items() if event.get("message") == message]
+    is_short = any(text.startswith(EDGE) for text in texts_to_keep_out(message))
+    return copies[0] if len(copies) == 1 or (copies and not is_short) else None
 
 
 def redact_message(events: Events, version: int, *, pads: bool = False) -> None:
@@ -293,9 +312,9 @@ def _blank_call(call: Json) -> Json:
 
 
 def _words(message: Json) -> Iterator[str]:
-    for piece, path in _strings(message, "", ()):
+    for holder, path in _strings(message, "", ()):
         if path[-1] in ("content", "text", "refusal", "arguments", *REASONING_FIELDS):
-            yield str(piece[0][piece[1]])
+            yield str(holder[path[-1]])
 
 
 def _bound(event: Json) -> Json:
@@ -324,6 +343,14 @@ def _cut_at(answer: str, text: str) -> int:
     return next((at for at in likely if text.startswith(answer[at:])), len(answer))
 
 
+def _pattern(text: str) -> str:
+    return rf"\A{re.escape(text[1:-1])}\Z" if text.startswith(EDGE) else re.escape(text)
+
+
+def _joined(pieces: Iterable[_Piece]) -> str:
+    return "".join(piece.text for piece in pieces)
+
+
 def _mask_pieces(
     pieces: list[_Piece], whole: str, spans: list[tuple[int, int]], *, pads: bool
 ) -> None:
@@ -335,7 +362,7 @@ def _mask_pieces(
     ends = [0, *accumulate(len(piece.text) for piece in pieces)]
     ends = ends if pads else [_moved(at, spans) for at in ends]
     for piece, (start, end) in zip(pieces, pairwise(ends), strict=True):
-        piece.holder[piece.key] = masked[start:end]
+        piece.holder[piece.path[-1]] = masked[start:end]
 
 
 def _moved(at: int, spans: list[tuple[int, int]]) -> int:
@@ -402,29 +429,27 @@ def _texts(events: Events) -> Iterable[list[_Piece]]:
         owner = (event.get("turn_id"), event.get("call")) if is_delta else version
         # Numbers come last, so that the places in the orders of release 0.2.0 still hold.
         slots = sorted(
-            _strings(event, event["type"], ()), key=lambda s: type(s[0][0][s[0][1]]) is int
+            _strings(event, event["type"], ()), key=lambda s: type(s[0][s[1][-1]]) is int
         )
-        for number, (slot, path) in enumerate(slots):
-            texts[owner, path].append(_Piece(version, number, *slot))
+        for number, (holder, path) in enumerate(slots):
+            texts[owner, path].append(_Piece(version, number, holder, path))
     return texts.values()
 
 
-def _strings(
-    value: Any, kind: str, path: tuple[str | int, ...]
-) -> Iterator[tuple[tuple[Any, Any], tuple[str | int, ...]]]:
-    """The strings that people or models wrote, and not those that give the event its shape."""
+def _strings(value: Any, kind: str, path: _Path) -> Iterator[tuple[Any, _Path]]:
+    """The holder and path of each string that was written, and is no part of the event's shape."""
     for key, item in value.items() if isinstance(value, dict) else enumerate(value):
         if _is_structure(kind, path, key, item):
             continue
         if isinstance(item, str) or (type(item) is int and item >= _LONG_NUMBER):
-            yield (value, key), (*path, key)
+            yield value, (*path, key)
         elif isinstance(item, dict | list):
             is_fragment = kind.endswith(".delta") and isinstance(item, dict)
             step = str(dict(item).get("index", key)) if is_fragment else key
             yield from _strings(item, kind, (*path, step))
 
 
-def _is_structure(kind: str, path: tuple[str | int, ...], key: str | int, item: object) -> bool:
+def _is_structure(kind: str, path: _Path, key: str | int, item: object) -> bool:
     if kind and not path and key not in _FIELDS_WITH_TEXT:
         return True
     if kind == "model.requested":

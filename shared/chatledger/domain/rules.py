@@ -22,8 +22,7 @@ EVENT = TypeAdapter[Event](Event)
 
 _HINT_BYTES = 12
 _LOWEST_BIT = bytes(byte & 1 for byte in range(256))
-_SEPARATORS = " .-\u00a0"
-_SEPARATOR = re.compile(f"[{re.escape(_SEPARATORS)}]")
+_SEPARATOR = re.compile(r"[\s.\-\u2010-\u2015\u2212]")
 _DIGITS_OF_A_NUMBER = 8
 
 
@@ -40,10 +39,8 @@ class Rule(Struct, frozen=True):
     def of(cls, text: str) -> Self:
         """The rule for a text."""
         is_number = len(text) <= 64 and sum(map(str.isdigit, text)) >= _DIGITS_OF_A_NUMBER
-        data, salt = (
-            (_SEPARATOR.sub("", text) if is_number else text).encode(),
-            secrets.token_bytes(16),
-        )
+        data = (_SEPARATOR.sub("", text) if is_number else text).encode()
+        salt = secrets.token_bytes(16)
         hint = data[:_HINT_BYTES].translate(_LOWEST_BIT)
         return cls(len(data), hint, salt, sha256(salt + data), is_number)
 
@@ -71,14 +68,26 @@ def found_by(rules: Sequence[Rule], text: str) -> set[str]:
             if rule.is_number == is_number and (secret := rule.find(data, bits)):
                 spaced = f"{_SEPARATOR.pattern}*".join(map(re.escape, secret))
                 found.update(re.findall(spaced, text) if is_number else [secret])
-    return {each.strip(redaction.EDGE) for each in found}
+    return found
+
+
+def messages_found_by(rules: Sequence[Rule], events: redaction.Events) -> list[int]:
+    """The ids of the messages in which the rules find something."""
+    added = (event for event in events.values() if event.get("message"))
+    return [each["id"] for each in added if found_by(rules, redaction.whole_text({0: each}))]
 
 
 def masked(rules: Sequence[Rule], event: Json) -> Json | None:
-    """An event, as JSON, with what the rules find masked. None if they find nothing."""
-    if not (texts := found_by(rules, redaction.whole_text({0: event}))):
-        return None
-    redaction.redact_texts(events := {0: clone(event)}, texts)
+    """An event, as JSON, with what the rules find masked. None if they find nothing.
+
+    A rule may be of a text that an earlier one had masked in part, so it looks again after a find.
+    """
+    events, done = {0: event}, set[str]()
+    for _ in rules:
+        if not (texts := found_by(rules, redaction.whole_text(events)) - done):
+            break
+        redaction.redact_texts(events := clone(events), texts)
+        done |= texts
     return events[0] if events[0] != event else None
 
 

@@ -84,8 +84,8 @@ class Eraser:
             named = [*map(_erasure, found, map(str, chosen))]
             receipt = ErasureReceipt(datetime.now(UTC), actor, True, named)
         else:
-            receipt = await self.erase(chosen, actor, "requested", user and key_of(user_id(user)))
             scope = HoldTarget(user=user and key_of(user_id(user)))
+            receipt = await self.erase(chosen, actor, "requested", scope.user)
             await erase_rules(self._core, lambda rules: rules.scope == scope)
         if not (chosen or receipt.resumed):
             raise nothing_matched(user, None)

@@ -219,9 +219,8 @@ class HoldRegister:
     async def held_by_alias(self, holds: Iterable[Hold]) -> dict[str, Hold]:
         """By key, the conversations whose requests name a held user, though their ids do not."""
         users = {hold.target.user or "": hold for hold in holds if hold.target.scope == "user"}
-        found = (
-            await self._core.views.read_fresh("history", aliases_among, {*users}) if users else {}
-        )
+        views = self._core.views
+        found = await views.read_fresh("history", aliases_among, {*users}) if users else {}
         return {key: users[user] for key, user in found.items()}
 
     async def recalled_by(self, hold: Hold) -> set[str]:
@@ -326,8 +325,7 @@ class HoldRegister:
         except Erased:
             return False
         except (Quarantined, NotFound):  # It takes no event, and the register is enough.
-            head = await self._core.log.head(self._core.log.address(conversation))
-            return head is not None and not await self._core.log.is_erasure(head)
+            return await self._is_there(self._core.log.address(conversation))
         return True
 
     async def _stop_erasures(
@@ -340,7 +338,9 @@ class HoldRegister:
                 if each.key in recalled or covering([hold], each.target):
                     address = self._core.log.address_by_key(each.project, each.key)
                     if not await self._move_head(address, hold, actor):
-                        await self._require_erased(address)
+                        if await self._is_there(address):
+                            damaged = f"the damaged conversation {each.key} is being erased"
+                            raise Unavailable(f"{damaged}: place the hold again")
                         gone.add(each.key)
         if hold.target.user is None:  # An erasure may have ended since `covered` was read.
             there = await conversations_of(self._core, hold.target)
@@ -367,14 +367,9 @@ class HoldRegister:
                 return True
         return False
 
-    async def _require_erased(self, address: Address) -> None:
-        if (head := await self._core.log.head(address)) is None or await self._core.log.is_erasure(
-            head
-        ):
-            return
-        raise Unavailable(
-            f"the damaged conversation {address.key} is being erased: place the hold again"
-        )
+    async def _is_there(self, address: Address) -> bool:
+        head = await self._core.log.head(address)
+        return head is not None and not await self._core.log.is_erasure(head)
 
 
 def checked_reason(reason: str | None) -> str | None:

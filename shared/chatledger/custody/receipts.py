@@ -92,7 +92,7 @@ class RedactionReceipt:
     versions: list[int]
     """The events that held the text."""
     messages: list[int]
-    quoted_in: list[str] | None
+    quoted_in: list[str] | None = None
     """The keys of the threads, forks and recalling conversations that were redacted with it."""
     elsewhere: list[Located] | None = None
     """The user's other conversations that still hold the text."""
@@ -102,13 +102,13 @@ class RedactionReceipt:
     signature: str | None = None
 
     @classmethod
-    def of(cls, marker: Commit, quoted_in: list[str] | None) -> Self:
+    def of(cls, marker: Commit) -> Self:
         """The receipt, not yet signed, of the redaction that appended this commit."""
         event, conversation = marker.events[0], ConversationId.parse(marker.conversation)
         assert event.type == "conversation.redacted"
         act = event.redaction, marker.time, marker.actor, event.reason
         place = conversation.key, conversation.project, marker.first_version
-        return cls(*act, *place, event.versions, event.messages, quoted_in)
+        return cls(*act, *place, event.versions, event.messages)
 
 
 class _SavedReceipt(msgspec.Struct):
@@ -168,7 +168,7 @@ async def find_receipt(
         raise NotFound(f"{conversation} has had no {which}")
     if conversation.key in await being_redacted(core.vault):
         raise Conflict(f"a redaction in {conversation} has not finished yet")
-    return (await log.signers.signer()).sign_fields("receipt", RedactionReceipt.of(found[-1], None))
+    return (await log.signers.signer()).sign_fields("receipt", RedactionReceipt.of(found[-1]))
 
 
 def erased_in_receipt(

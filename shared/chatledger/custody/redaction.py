@@ -6,7 +6,7 @@ Each step can be repeated, and the order stays until the last. So any process ca
 import asyncio
 from collections.abc import Collection
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -83,10 +83,10 @@ class Redactor:
             for order in orders:
                 stack.enter_context(self._core.leases.hold(order.id))
                 await store_order(self._core, REDACTIONS, order.id, RunningRedaction(order))
-            ids = [order.id for order in orders]
             stored = {each.order.id: each for each in await self._unfinished()}
+            ours = [stored[order.id] for order in orders if order.id in stored]
             finish = partial(self._finish, restoring=restoring)
-            return await map_concurrently(finish, [stored[n] for n in ids if n in stored], _AT_ONCE)
+            return await map_concurrently(finish, ours, _AT_ONCE)
 
     async def take_over(self, key: str) -> None:
         """Finish those of a conversation's redactions that no process says it is at work on."""
@@ -113,15 +113,13 @@ class Redactor:
             raise
         if marked:
             marker, running = marked
-            order = running.order
-            event = marker.events[0]
-            assert isinstance(event, ConversationRedacted)
+            order, receipt = running.order, RedactionReceipt.of(marker)
             if not (order.quoted or restoring):
                 await add_to_list(self._core, order)
             await self._remove_copies(address, running)
             ours = ConversationId.parse(marker.conversation)
-            others = await self._redact_quotes(ours, event.versions, order, restoring=restoring)
-            receipt = RedactionReceipt.of(marker, others)
+            others = await self._redact_quotes(ours, receipt.versions, order, restoring=restoring)
+            receipt = replace(receipt, quoted_in=others)
         await self._core.vault.delete(REDACTIONS, order.id)
         return receipt
 

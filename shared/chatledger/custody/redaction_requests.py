@@ -169,7 +169,8 @@ class Redactions:
         if named:
             await self._redactor.take_over(named.key)
             await self._holds.require_none([named], "redacting")
-            covered = [*dict.fromkeys([named, *await self._related(named, covered)])]
+            covered += await self._core.views.read_fresh("history", forks_of, named.root)
+            covered = [*dict.fromkeys([named, *covered, *await self._redactor.recalling(named)])]
         if named and asked.message_id is not None:
             events = (chain := await self._chain(named)).events
             if (version := redaction.version_of(events, asked.message_id)) is None:
@@ -196,13 +197,6 @@ class Redactions:
         copies = await asyncio.to_thread(messages_found_by, wider, events)
         rules += rules_for({data for each in files.values() for data in each})
         return _Survey(scope, rules, reached, [*map(Located.of, elsewhere)], copies, messages)
-
-    async def _related(
-        self, named: ConversationId, family: list[ConversationId]
-    ) -> list[ConversationId]:
-        """A conversation's threads, its forks and theirs, and those that have recalled from it."""
-        forks = await self._core.views.read_fresh("history", forks_of, named.root)
-        return [*family, *forks, *await self._redactor.recalling(named)]
 
     async def _others(
         self, named: ConversationId, covered: list[ConversationId], visible: Collection[str] | None
@@ -239,10 +233,8 @@ class Redactions:
                 return set()
             return files if files or await asyncio.to_thread(chain.found_by, rules) else None
 
-        found = zip(
-            conversations, await map_concurrently(files_in, conversations, _AT_ONCE), strict=True
-        )
-        return {each: files for each, files in found if files is not None}
+        found = await map_concurrently(files_in, conversations, _AT_ONCE)
+        return {c: data for c, data in zip(conversations, found, strict=True) if data is not None}
 
     async def _chain(self, conversation: ConversationId) -> Chain:
         """All of a conversation, with the deltas of an answer that is streaming."""

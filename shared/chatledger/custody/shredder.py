@@ -6,9 +6,7 @@ from itertools import product
 from sqlalchemy import Connection
 
 from chatledger.core import Core
-from chatledger.custody.archiving import (
-    erase_archives,
-)
+from chatledger.custody.archiving import erase_archives
 from chatledger.log.address import Address
 from chatledger.log.commit import Record
 from chatledger.log.inventory import Inventory, shred_inventory, take_inventory

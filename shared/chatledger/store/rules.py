@@ -160,9 +160,10 @@ class StandingRules:
     async def put(self, items: Iterable[SealedRules]) -> None:
         """Store rules, or replace them, and tell every process."""
         for item in items:
-            value = msgspec.to_builtins(item)
-            while not await self._vault.put(RULES, item.id, value, await self._revision(item.id)):
-                pass
+            value, is_stored = msgspec.to_builtins(item), False
+            while not is_stored:
+                _, revision = await self._vault.get(RULES, item.id) or (None, 0)
+                is_stored = await self._vault.put(RULES, item.id, value, revision)
         await self._vault.announce(RULES)
         self.forget()
 
@@ -177,9 +178,6 @@ class StandingRules:
         repeat = Repeat(conversation.project, conversation.key, version, datetime.now(UTC))
         await self._vault.put(REPEATS, repeat.name, msgspec.to_builtins(repeat))
         return repeat
-
-    async def _revision(self, name: str) -> int:
-        return item.revision if (item := await self._vault.get(RULES, name)) else 0
 
 
 def _keys_in(file: Path) -> list[str]:

@@ -105,11 +105,9 @@ class Writer:
             if (tail := snapshot.tail) and tail is refused:
                 # What the guard met cannot be read. A fence gets past it.
                 await self._log.tails.fence(tail)
-            version = decision.state.version
+            rules, version = self._rules, decision.state.version
             try:
-                repeat = decision.has_repeat and await self._rules.note_repeat(
-                    conversation, version
-                )
+                repeat = decision.has_repeat and await rules.note_repeat(conversation, version)
                 after = await self._commit(conversation, snapshot, decision, actor, deadline)
             except LogFull:
                 if unproven:  # It may be a retry, which needs no room.
@@ -117,7 +115,7 @@ class Writer:
                 raise
             if after:
                 if repeat:
-                    self._rules.on_repeat(repeat)
+                    rules.on_repeat(repeat)
                 return answer, after
             refused = tail
             self._metrics.conflicts.inc()

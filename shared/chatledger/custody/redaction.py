@@ -6,7 +6,7 @@ Each step can be repeated, and the order stays until the last. So any process ca
 import asyncio
 from collections.abc import Collection
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -33,21 +33,10 @@ from chatledger.domain import redaction
 from chatledger.domain.commands.end_turn import EndTurn
 from chatledger.domain.events import ConversationRedacted, Event, MessagesWithdrawn
 from chatledger.domain.holds import HoldTarget
-from chatledger.domain.ids import (
-    ANONYMOUS,
-    ConversationId,
-    key_of,
-    new_id,
-)
+from chatledger.domain.ids import ANONYMOUS, ConversationId, key_of, new_id
 from chatledger.domain.prompt.quotes import quoted_keys
 from chatledger.domain.redaction import Events
-from chatledger.errors import (
-    Busy,
-    Erased,
-    Held,
-    Misconfigured,
-    TooLarge,
-)
+from chatledger.errors import Busy, Erased, Held, Misconfigured, TooLarge
 from chatledger.log.address import Address
 from chatledger.log.attachments import AttachmentStore
 from chatledger.log.blobs import POINTER_PREFIX, shred_blob
@@ -94,20 +83,18 @@ class Redactor:
             for order in orders:
                 stack.enter_context(self._core.leases.hold(order.id))
                 await store_order(self._core, REDACTIONS, order.id, RunningRedaction(order))
-            ids = [order.id for order in orders]
             stored = {each.order.id: each for each in await self._unfinished()}
+            ours = [stored[order.id] for order in orders if order.id in stored]
             finish = partial(self._finish, restoring=restoring)
-            return await map_concurrently(finish, [stored[n] for n in ids if n in stored], _AT_ONCE)
+            return await map_concurrently(finish, ours, _AT_ONCE)
 
     async def take_over(self, key: str) -> None:
         """Finish those of a conversation's redactions that no process says it is at work on."""
         for running in await self._unfinished():
-            order = running.order
-            is_abandoned = order.key == key and not await self._core.leases.is_held_anywhere(
-                order.id
-            )
+            order, leases = running.order, self._core.leases
+            is_abandoned = order.key == key and not await leases.is_held_anywhere(order.id)
             if is_abandoned and running in await self._unfinished():
-                with self._core.leases.hold(order.id), suppress(Held, Erased, Busy):
+                with leases.hold(order.id), suppress(Held, Erased, Busy):
                     await self._finish(running)
 
     async def _unfinished(self) -> list[RunningRedaction]:
@@ -126,15 +113,13 @@ class Redactor:
             raise
         if marked:
             marker, running = marked
-            order = running.order
-            event = marker.events[0]
-            assert isinstance(event, ConversationRedacted)
+            order, receipt = running.order, RedactionReceipt.of(marker)
             if not (order.quoted or restoring):
                 await add_to_list(self._core, order)
             await self._remove_copies(address, running)
             ours = ConversationId.parse(marker.conversation)
-            others = await self._redact_quotes(ours, event.versions, order, restoring=restoring)
-            receipt = RedactionReceipt.of(marker, others)
+            others = await self._redact_quotes(ours, receipt.versions, order, restoring=restoring)
+            receipt = replace(receipt, quoted_in=others)
         await self._core.vault.delete(REDACTIONS, order.id)
         return receipt
 
@@ -153,7 +138,7 @@ class Redactor:
                 await self._holds.require_none([conversation], "redacting")
             if await self._end_turns(conversation, order):  # That also settles their deltas.
                 continue
-            if not (restoring or order.pads or order.message or order.quoted):
+            if not (restoring or order.pads or order.quoted):
                 order = await self._located(order, conversation, chain)
             events, versions = await asyncio.to_thread(chain.redacted, order)
             if not versions:
@@ -171,8 +156,11 @@ class Redactor:
     ) -> RedactionOrder:
         """The order, with the places of the texts that the conversation's rules find now."""
         rules, is_locked = await self._core.rules.covering(conversation)
-        found = redaction.find(chain.events, await asyncio.to_thread(chain.found_by, rules))
-        if is_locked and not found:
+        texts = await asyncio.to_thread(chain.found_by, rules)
+        if order.message:  # A short message is too common for its like to go with it.
+            texts = {text for text in texts if not text.startswith(redaction.EDGE)}
+        found = redaction.find(chain.events, texts)
+        if is_locked and not (found or order.message):
             raise Misconfigured("a standing redaction needs CHATLEDGER_PREVIOUS_SIGNING_KEY")
         places = tuple((chain.hashes[place.version], place) for place in found)
         return msgspec.structs.replace(order, places=places, time=datetime.now(UTC))

@@ -50,7 +50,7 @@ async def test_each_redactions_receipt_is_issued_again_also_from_an_archive(ledg
     with pytest.raises(NotFound, match="no such redaction"):
         await ledger.receipt(ID, redaction="other")
     await ledger.erase(ID)
-    assert await ledger.receipt(ID) == await ledger.erasure_receipt(ID)
+    assert len((await ledger.receipt(ID)).conversations) == 1
 
 
 async def test_a_redaction_that_has_not_finished_has_no_receipt(clear, monkeypatch):

@@ -10,6 +10,7 @@ from chatledger.domain.attachments import detached
 from tests.access.callers import ok
 from tests.anthropic_api.conftest import http, provider, start_gateway
 from tests.custody.test_backup import LIST, elsewhere
+from tests.custody.test_leftovers import damage
 from tests.custody.test_redacting import assert_gone
 from tests.custody.test_standing_redactions import CARD, HERE, SAID, answer, contents, shows, user
 from tests.custody.traces import MARKER
@@ -133,3 +134,26 @@ async def test_a_response_is_continued_whose_call_id_spells_a_pin(http, provider
     ok(await http.post(f"{CHAT}/redact", json={"text": "7391"}))
 
     assert not await shows(http, "call_a[redacted]b")
+
+
+async def test_a_later_fork_keeps_the_text_out_also_when_its_source_is_erased(clear):
+    chat = clear.conversation("ada:shop:1")
+    await chat.add(SAID)
+    await clear.redact(chat.id, text=MARKER)
+    fork = await chat.fork()
+    await clear.erase(chat.id)
+
+    await fork.add(SAID)
+
+    assert await contents(fork) == [SAID.replace(MARKER, "[redacted]")] * 2
+
+
+async def test_a_resent_text_is_answered_though_its_conversation_is_damaged(http, nats_url):
+    body = {"model": "m", "user": "ada", "messages": [user(SAID)]}
+    name = (await http.post("/v1/chat/completions", json=body)).headers["x-conversation-id"]
+    ok(await http.post(f"/api/conversations/{name}/redact", json={"text": MARKER}))
+    async with chatledger.connect(nats_url=nats_url) as ledger:
+        await damage(ledger, ledger.conversation(name))
+
+    body["messages"] += [answer("Noted"), user("Go on")]
+    ok(await http.post("/v1/chat/completions", json=body))

@@ -1,6 +1,8 @@
 """Looking for text in every file of a data dir."""
 
+import base64
 import gzip
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,17 +10,24 @@ from chatledger.custody.restore_list import read_lists
 from tests.custody.s2 import COMPRESSED, unpack_block
 
 MARKER = "xq7-zebra-marker"
+ENCODED = re.compile(rb'"(?:body|blob)": ?"((?:[A-Za-z0-9+/]{4})+(?:[A-Za-z0-9+/=]{4})?)"')
+"""An archive holds its commits in base64, and so does a redaction's marker."""
 
 
 def files_holding(text, folder=".chatledger"):
     return [
         str(path.relative_to(folder))
         for path in Path(folder).rglob("*")
-        if path.is_file() and text.encode() in _unpacked(path)
+        if path.is_file() and text.encode() in with_decoded(unpacked(path))
     ]
 
 
-def _unpacked(path):
+def with_decoded(data):
+    """The bytes, followed by whatever is encoded in them."""
+    return b"\n".join([data, *(with_decoded(base64.b64decode(e)) for e in ENCODED.findall(data))])
+
+
+def unpacked(path):
     with suppress(FileNotFoundError):  # The server replaces files as it goes.
         data = path.read_bytes()
         if data.startswith(COMPRESSED):

@@ -1,8 +1,6 @@
 """Looking for the custodian's secrets everywhere, in the ledger and in a restored backup of it."""
 
-import base64
 import json
-import re
 from contextlib import suppress
 from io import BytesIO
 
@@ -13,15 +11,13 @@ import chatledger
 from chatledger.custody.restore_list import FILE_NAME
 from chatledger.errors import Held
 from chatledger.settings import Settings
-from tests.custody.traces import _unpacked
+from tests.custody.traces import unpacked, with_decoded
 from tests.faults.records import Search
 from tests.faults.script import SECRET
 from tests.faults.site import SIGNING_KEY, VIEWS
 
 RAFT_LOGS = "$SYS"
 """They and PostgreSQL's files are among the places that the manual says no erasure reaches."""
-ENCODED = re.compile(r'"(?:body|blob)": ?"((?:[A-Za-z0-9+/]{4})+(?:[A-Za-z0-9+/=]{4})?)"')
-"""An archive holds its commits in base64, and so does a redaction's marker."""
 
 
 def backup_file(site):
@@ -68,30 +64,25 @@ async def _search_output(ledger, is_restored):
 
 
 def _in_events(lines):
-    return _found((json.loads(line)["type"], line) for line in lines)
+    return _found((json.loads(line)["type"], line.encode()) for line in lines)
 
 
 def _in_files(folders):
     paths = (path for folder in folders for path in folder.rglob("*") if path.is_file())
     searched = (path for path in paths if RAFT_LOGS not in path.parts)
-    return _found((str(path), _unpacked(path).decode("latin-1")) for path in searched)
+    return _found((str(path), unpacked(path)) for path in searched)
 
 
 def _in_rows(database_url):
     with psycopg.connect(database_url) as sql:
         tables = sql.execute("SELECT relid::regclass::text FROM pg_stat_user_tables").fetchall()
         return _found(
-            (table, str(row))
+            (table, str(row).encode())
             for (table,) in tables
             for row in sql.execute(f"SELECT * FROM {table}")
         )
 
 
-def _found(texts):
-    return {secret: where for where, text in texts for secret in _secrets_in(text)}
-
-
-def _secrets_in(text):
-    yield from SECRET.findall(text)
-    for encoded in ENCODED.findall(text):
-        yield from _secrets_in(base64.b64decode(encoded).decode("latin-1"))
+def _found(places):
+    texts = ((where, with_decoded(data).decode("latin-1")) for where, data in places)
+    return {secret: where for where, text in texts for secret in SECRET.findall(text)}

@@ -136,12 +136,41 @@ async def test_what_another_model_refused_is_tried_first(chat, provider):
     assert len(await answered(chat, provider, "q", params={"model": "other"})) == 13
 
 
-async def test_a_limit_lapses_after_a_day(chat, provider, monkeypatch):
-    class Tomorrow(datetime):
-        @classmethod
-        def now(cls, tz=None):
-            return datetime.now(tz) + timedelta(days=1, seconds=1)
+class Tomorrow(datetime):
+    @classmethod
+    def now(cls, tz=None):
+        return datetime.now(tz) + timedelta(days=1, seconds=1)
 
+
+@pytest.mark.parametrize(
+    ("refusal", "comes_back"),
+    [(error(503), True), (Cut(), True), (error(400), False), (error(500, "Flagged"), False)],
+)
+async def test_a_message_comes_back_after_a_day_if_chance_may_have_refused_it(
+    chat, provider, monkeypatch, refusal, comes_back
+):
+    refusing(provider, is_taboo, refusal)
+    await chat.add([user("Taboo"), assistant("Seen"), *exchanges(2)])
+    assert not is_taboo(await answered(chat, provider, "q"))
+    refusing(provider, lambda body: False)
+    assert not is_taboo(await answered(chat, provider, "Today"))
+    monkeypatch.setattr(writer, "datetime", Tomorrow)
+    assert is_taboo(await answered(chat, provider, "Tomorrow")) == comes_back
+
+
+async def test_the_summariser_reads_a_message_that_chance_may_have_refused(ledger, chat, provider):
+    refusing(provider, is_taboo, error(503))
+    await chat.add([user("Taboo"), assistant("Seen"), *exchanges(2)])
+    await answered(chat, provider, "q")
+    refusing(provider, lambda body: False)
+    await ledger.projects.put("shop", {"memory": {"max_tokens": 4000}})
+    await chat.add(exchanges(12, 200))
+    await ask(chat, "q")
+    await eventually(lambda: events_of(chat, "summary.created"))
+    assert is_taboo(next(r.body for r in provider.requests if "running summary" in str(r.body)))
+
+
+async def test_a_limit_lapses_after_a_day(chat, provider, monkeypatch):
     refusing(provider, longer_than(2000))
     await chat.add(exchanges(10, 200))
     await answered(chat, provider, "q")

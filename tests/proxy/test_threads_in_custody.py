@@ -131,7 +131,7 @@ async def test_retention_keeps_all_while_a_thread_is_in_use_and_then_erases_all(
     await run_retention(ledger)
     assert await listed(ledger, threads=True) == set()
     for name in whole:
-        assert await ledger.erasure_receipt(name)
+        assert (await ledger.receipt(name)).conversations
 
 
 @on_each_database

@@ -51,4 +51,4 @@ async def test_a_json_string_user_id_is_reached_by_its_person(ledger):
         await ledger.erase(name)
     await ledger.release(user="d1")
     await ledger.erase(user="d1")
-    assert await ledger.erasure_receipt(name)
+    assert (await ledger.receipt(name)).conversations

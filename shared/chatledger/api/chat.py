@@ -263,6 +263,7 @@ class Chat:
             raise InvalidInput(f"every message of {source} up to there has been deleted")
         forked = Chat(self._parts, target, self.actor)
         await forked._execute(Fork(source.key, path, state.slots))
+        await self._parts.redactions.pass_on(source, target)
         return forked
 
     async def history(

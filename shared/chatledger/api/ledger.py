@@ -35,7 +35,6 @@ from chatledger.custody.receipts import (
     RedactionReceipt,
     check_receipts,
     find_receipt,
-    reissue_receipt,
 )
 from chatledger.custody.redaction_requests import RedactionRequest
 from chatledger.custody.restore_list import add_to_list, erase_rules
@@ -227,10 +226,6 @@ class Ledger:
         The user's browser tokens end. A user of whom nothing is recorded is `NotFound`.
         """
         return await self._parts.eraser.erase_named(conversation, user, self.actor, dry_run=dry_run)
-
-    async def erasure_receipt(self, conversation: str) -> ErasureReceipt:
-        """A signed receipt for a conversation that has been erased, without the counts."""
-        return await reissue_receipt(self._parts, parse_conversation(conversation))
 
     async def receipt(
         self, conversation: str, *, redaction: str | None = None

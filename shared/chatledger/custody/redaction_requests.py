@@ -157,6 +157,14 @@ class Redactions:
         if version >= repeat.version or datetime.now(UTC) - repeat.time > _COMMIT_WAIT:
             await self._core.vault.delete(REPEATS, repeat.name)
 
+    async def pass_on(self, source: ConversationId, fork: ConversationId) -> None:
+        """Give a new fork its source's rules, since its client resends the same history."""
+        rules = self._core.rules
+        if (own := (await rules.by_scope()).get(HoldTarget.of(source))) and own.rules:
+            sealed = rules.keys().seal(new_id(), HoldTarget.of(fork), own.rules)
+            await add_to_list(self._core, sealed)
+            await rules.put([sealed])
+
     async def _survey(self, asked: RedactionRequest) -> _Survey:
         asked.check()
         reason = checked_reason(asked.reason) or ""

@@ -313,6 +313,15 @@ class MessagesWithdrawn(BaseEvent):
     reason: Withdrawal
     target: str | None = None
     """The model that refused them, as in `context.limited`. Other models still get them."""
+    until: datetime | None = None
+    """When they come back, if the refusals may have been passing faults."""
+
+
+class MessagesRestored(BaseEvent):
+    """These withdrawn messages are back in the window."""
+
+    type: Literal["messages.restored"] = "messages.restored"
+    ids: list[int]
 
 
 class ContextLimited(BaseEvent):
@@ -595,6 +604,7 @@ Event = Annotated[
     | HeadMoved
     | MemoryCleared
     | MessagesWithdrawn
+    | MessagesRestored
     | ContextLimited
     | TitleSet
     | ModelFailed

@@ -71,8 +71,12 @@ def evolve(state: Conversation, event: Event) -> Conversation:  # noqa: C901 (on
                 memory = with_withdrawn(memory, [event.to], None)
             return replace(state, head=event.to, memory=memory)
         case "messages.withdrawn":
-            memory = with_withdrawn(state.memory, event.ids, event.reason, event.target)
+            memory = with_withdrawn(
+                state.memory, event.ids, event.reason, event.target, event.until
+            )
             return replace(state, memory=memory)
+        case "messages.restored":
+            return replace(state, memory=with_withdrawn(state.memory, event.ids, None))
         case "context.limited":
             limit = (
                 (event.target, event.tokens, event.until) if event.tokens and event.until else None

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -55,7 +56,11 @@ def with_pin(state: Conversation, message_id: int, *, pinned: bool) -> Memory:
 
 
 def with_withdrawn(
-    memory: Memory, ids: Collection[int], reason: str | None, target: str | None = None
+    memory: Memory,
+    ids: Collection[int],
+    reason: str | None,
+    target: str | None = None,
+    until: datetime | None = None,
 ) -> Memory:
     """Keep messages from `target` or every model, or with no `reason`, give them back.
 
@@ -73,9 +78,17 @@ def with_withdrawn(
     withdrawn = {n: why for n, why in sorted(withdrawn.items()) if why == "deleted" or n not in old}
     # They may be what pushed older messages out, and those now have room again.
     anchor = memory.anchor if reason in (None, "retried") else None
-    refusers = {n: by for n, by in memory.refusers.items() if n in withdrawn and n not in ids}
-    refusers |= {number: target for number in ids if target and withdrawn.get(number) == reason}
-    return replace(memory, withdrawn=withdrawn, refusers=refusers, summary=summary, anchor=anchor)
+    kept, added = withdrawn.keys() - set(ids), [n for n in ids if withdrawn.get(n) == reason]
+    refusers = {n: by for n, by in memory.refusers.items() if n in kept}
+    times = {n: time for n, time in memory.withdrawn_until.items() if n in kept}
+    return replace(
+        memory,
+        withdrawn=withdrawn,
+        refusers=refusers | (dict.fromkeys(added, target) if target else {}),
+        withdrawn_until=times | (dict.fromkeys(added, until) if until else {}),
+        summary=summary,
+        anchor=anchor,
+    )
 
 
 def as_seen_by(state: Conversation, target: str) -> Conversation:
@@ -138,6 +151,7 @@ def _refolded(state: Conversation, head: int) -> Memory:
         important=old.important,
         withdrawn=old.withdrawn,
         refusers=old.refusers,
+        withdrawn_until=old.withdrawn_until,
     )
     for entry in state.path_to(head):
         if entry.id > memory.cleared_through:

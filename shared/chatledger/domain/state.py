@@ -172,6 +172,8 @@ class Memory(Struct, frozen=True, dict=True, omit_defaults=True):
     """Why each of these messages is kept from the model."""
     refusers: dict[int, str] = {}
     """For those that only one model is spared, that model."""
+    withdrawn_until: dict[int, datetime] = {}
+    """For those that are to come back, when they do."""
 
     @cached_attribute
     def weight(self) -> int:

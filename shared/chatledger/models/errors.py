@@ -63,6 +63,11 @@ class ProviderError(LedgerError):
         return waits or isinstance(self, ProviderTimeout)
 
     @property
+    def blames_request(self) -> bool:
+        """Whether its status or words say that the input is at fault, as no outage's do."""
+        return self.status in (400, 413, 415, 422, 451) or self.moderated
+
+    @property
     def context_exceeded(self) -> bool:
         """Whether the provider's words suggest that the prompt is too long."""
         said = self._wording()  # A passing rate limit also speaks of tokens and lengths.

@@ -123,10 +123,11 @@ class Continuations:
             is_theirs = (scope.project, scope.user) == (new.project, key_of(new.user))
             if is_theirs and (said := masked_history(rules, history)) is not history:
                 for each in await self._read(conversations_under, scope) or ():
-                    stored = (await self._loader.state(each)).memory.recent
-                    answers = {normalise_entry(entry) for entry in stored if entry.generated}
-                    if each.root == each and not answers.isdisjoint(map(normalise_entry, said)):
-                        return each
+                    with suppress(Quarantined):
+                        stored = (await self._loader.state(each)).memory.recent
+                        answers = {normalise_entry(entry) for entry in stored if entry.generated}
+                        if each.root == each and answers & {*map(normalise_entry, said)}:
+                            return each
         return None
 
     async def for_question(

@@ -52,7 +52,8 @@ class Experiment:
             for _ in range(min(self._left - 1, 3)):
                 if await self._passes(original):
                     return None
-            return lesson if await self._passes(minimal) else None  # Or an outage has begun.
+            if await self._passes(minimal):  # Or an outage has begun.
+                return lesson._replace(lapses=not self.error.blames_request)
         return None
 
     async def _in_newest(self) -> Lesson:

@@ -51,7 +51,7 @@ def unproven_lesson(refused: Refused, error: ProviderError) -> Lesson:
     lapses, and a question that is taken out is one whose turn was seen to fail.
     """
     sent, stated, lesson = refused.request.tokens or 0, error.context_limit, Lesson(ends_turn=True)
-    is_rejected = error.status in (400, 413, 415, 422, 451)
+    is_rejected = error.blames_request
     is_question = [entry.role for entry in refused.newest] == ["user"]
     if error.context_exceeded and sent > (stated or 0) // 4:  # Or it is about `max_tokens`.
         limited = lesson._replace(tokens=refused.within(stated) or sent * 2 // 3)
@@ -63,7 +63,7 @@ def unproven_lesson(refused: Refused, error: ProviderError) -> Lesson:
         if own and is_question:
             is_rejected = True
         elif media := with_media(refused.request.window) if is_rejected else own:
-            return lesson._replace(media=media)
+            return lesson._replace(media=media, lapses=not is_rejected)
     if error.moderated or (is_rejected and is_question):
         return lesson._replace(refused=refused.to_blame([refused.newest]))
     return lesson

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ from chatledger.domain.prompt.tool_pairing import Step
 from chatledger.domain.state import Conversation, Entry
 from chatledger.domain.values import Json
 
-LIMIT_LASTS = timedelta(days=1)
+LESSON_LASTS = timedelta(days=1)
 
 
 class Lesson(NamedTuple):
@@ -36,6 +37,8 @@ class Lesson(NamedTuple):
     """The messages that stay out of the next request only, since no probe has cleared them."""
     ends_turn: bool = False
     """Whether it takes out the turn's own input, so that nothing is left to ask."""
+    lapses: bool = False
+    """Whether the messages come back, since random failures can look like refusals."""
 
 
 class Refused:
@@ -143,11 +146,12 @@ class Learn:
 
 
 def _keep(decision: Decision, prompt: PromptBuilder, lesson: Lesson) -> None:
-    _withdraw(decision, lesson.media, "media_refused", prompt.scope)
-    _withdraw(decision, lesson.refused, "refused", prompt.scope)
+    tomorrow = decision.now + LESSON_LASTS
+    withdraw = partial(_withdraw, target=prompt.scope, until=tomorrow if lesson.lapses else None)
+    withdraw(decision, lesson.media, "media_refused")
+    withdraw(decision, lesson.refused, "refused")
     if lesson.tokens:
-        until = decision.now + LIMIT_LASTS
-        decision.emit(ContextLimited(target=prompt.scope, tokens=lesson.tokens, until=until))
+        decision.emit(ContextLimited(target=prompt.scope, tokens=lesson.tokens, until=tomorrow))
 
 
 def without_failed_attempt(
@@ -176,7 +180,11 @@ def without_failed_attempt(
 
 
 def _withdraw(
-    decision: Decision, ids: Sequence[int], reason: Withdrawal, target: str | None = None
+    decision: Decision,
+    ids: Sequence[int],
+    reason: Withdrawal,
+    target: str | None = None,
+    until: datetime | None = None,
 ) -> None:
     if ids:
-        decision.emit(MessagesWithdrawn(ids=list(ids), reason=reason, target=target))
+        decision.emit(MessagesWithdrawn(ids=list(ids), reason=reason, target=target, until=until))

@@ -122,17 +122,19 @@ class Summarise:
         summary, attempt = state.memory.summary, state.jobs.get(self.purpose)
         room = min(self.room, DEFAULT_TOKENS)
         left = whole = _input_budget(room, attempt)
-        with_media = attempt is None or not (attempt.reason == "refused" or attempt.failures > 3)
+        is_wary = attempt is not None and (attempt.reason == "refused" or attempt.failures > 3)
+        # A message that is to come back must be in the summary that takes its place.
+        doubted = () if is_wary else state.memory.withdrawn_until
         offset = summary.reading[1] if summary and summary.reading else 0
         pieces: list[Entry | str] = [f"Summary so far:\n{summary.text}\n"] if summary else []
         pieces.append("Transcript:")
         count, reading = 0, None
         for entry in folded:
-            withdrawn = state.memory.withdrawn.get(entry.id)
+            withdrawn = None if entry.id in doubted else state.memory.withdrawn.get(entry.id)
             line = (
                 "" if withdrawn not in (None, "media_refused") else _transcript_line(entry)[offset:]
             )
-            shown = with_media and entry.role == "user" and not (withdrawn or offset)
+            shown = entry.role == "user" and not (is_wary or withdrawn or offset)
             media = MEDIA_TOKENS * len(attachments(entry.message)) if shown else 0
             cost = self.counter.count(line) + media
             if cost > left and cost <= whole:

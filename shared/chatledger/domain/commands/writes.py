@@ -6,7 +6,13 @@ from typing import Any
 
 from chatledger.domain.alignment import normalise_message
 from chatledger.domain.decide import Decision, require_not_removed
-from chatledger.domain.events import ContextLimited, MemoryCleared, MessageAdded, TitleSet
+from chatledger.domain.events import (
+    ContextLimited,
+    MemoryCleared,
+    MessageAdded,
+    MessagesRestored,
+    TitleSet,
+)
 from chatledger.domain.idempotency import find_duplicate_write, fingerprint
 from chatledger.domain.messages import leading_instructions
 from chatledger.domain.projects import Project
@@ -31,10 +37,12 @@ def require_open(state: Conversation) -> None:
 
 
 def expire_if_idle(decision: Decision, project: Project) -> None:
-    """Let a learned limit lapse, and forget an idle memory whole, so that it has no holes."""
+    """Let old lessons lapse, and forget an idle memory whole, so that it has no holes."""
     state, ttl = decision.state, project.memory.ttl_seconds
     if state.limit and state.limit[2] <= decision.now:
         decision.emit(ContextLimited(target=state.limit[0]))
+    if due := [n for n, until in state.memory.withdrawn_until.items() if until <= decision.now]:
+        decision.emit(MessagesRestored(ids=due))
     if ttl is None or state.active_at is None or state.running or not state.remembers:
         return
     if (decision.now - state.active_at).total_seconds() > ttl:

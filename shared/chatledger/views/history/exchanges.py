@@ -7,7 +7,7 @@ A conversation's `branch_key` is that of the exchange at its head.
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, select
 
@@ -90,9 +90,8 @@ def find_exchanges(
 def find_asked(sql: Connection, generation: int, key: str, since: datetime) -> list[Recorded]:
     """The turns since then that asked a question, the latest first."""
     e = exchanges.c
-    return _recorded(
-        sql, e.generation == generation, e.asked_key == key, e.created_at >= time_value(since)
-    )
+    asked = e.generation == generation, e.asked_key == key, e.created_at >= time_value(since)
+    return _recorded(sql, *asked, order=e.created_at.desc())
 
 
 def find_awaiting(
@@ -105,10 +104,15 @@ def find_awaiting(
     return ConversationId.parse(found) if found else None
 
 
-def _recorded(sql: Connection, *conditions: ColumnElement[bool]) -> list[Recorded]:
+def _recorded(
+    sql: Connection, *conditions: ColumnElement[bool], order: ColumnElement[Any] | None = None
+) -> list[Recorded]:
+    """Some of the matches, the latest first. Without `order` they are any, which needs no sort."""
     c, e = conversations.c, exchanges.c
     query = select(e.created_at, c.conversation, e.answer_key, c.message_count - e.message_id)
     query = query.join_from(exchanges, conversations, same_conversation(exchanges, conversations))
     query = query.where(*conditions, c.closed_at.is_(None), c.removed_at.is_(None))
-    rows = sorted(sql.execute(query.limit(_MOST)), key=lambda row: row[0], reverse=True)
+    rows = sorted(
+        sql.execute(query.order_by(order).limit(_MOST)), key=lambda row: row[0], reverse=True
+    )
     return [Recorded(ConversationId.parse(name), key, later or 0) for _, name, key, later in rows]

@@ -30,7 +30,7 @@ def clean_environment(monkeypatch, tmp_path, request):
     for name in list(os.environ):
         if name.upper().startswith(("CHATLEDGER_", "OPENAI_")):
             monkeypatch.delenv(name)
-    if {"nats_server", "nats_url"} & {*request.fixturenames}:  # One's own NATS needs a key.
+    if {"nats_server", "nats_url", "cluster"} & {*request.fixturenames}:  # Such a NATS needs a key.
         monkeypatch.setenv("CHATLEDGER_SIGNING_KEY", SIGNING_KEY)
     monkeypatch.chdir(tmp_path)
 

@@ -296,7 +296,7 @@ def test_a_text_and_a_message_are_redacted(console, admin, project):
     console.button("Redact").click()
     console.field("Text to remove").fill("hunter22")
     assert redact() == [1, 2]
-    expect(console.questions.first).to_have_text("My password is ********")
+    expect(console.questions.first).to_have_text("My password is [redacted]")
     expect(console.field("What the model saw")).to_contain_text("Redacted")
     console.page.locator(".message.user").last.get_by_label("Redact this message").click()
     assert 3 in redact()

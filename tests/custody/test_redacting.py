@@ -13,16 +13,19 @@ from chatledger import restore
 from chatledger.audit.bundle_reader import verify_bundle
 from chatledger.audit.seal import Seal
 from chatledger.custody import redaction, shredder
+from chatledger.custody.holds import HoldRegister
 from chatledger.domain.events import ConversationRedacted
 from chatledger.domain.values import encode
 from chatledger.errors import Held, InvalidInput, NotFound
 from chatledger.log.address import partition_address
+from chatledger.log.archive import Segments
 from chatledger.log.commit import CommitBody
 from chatledger.log.signing import Signer, signed_marker
 from chatledger.store.maintenance import MaintenanceRun
 from tests.audit import second_verifier
 from tests.custody.test_backup import LIST, elsewhere
 from tests.custody.traces import MARKER, Crash, crash_at, everything, files_holding, talk
+from tests.log.test_attachments import question
 from tests.rig.waiting import eventually
 
 
@@ -257,6 +260,81 @@ async def test_an_interrupted_redaction_is_finished(clear, monkeypatch, step):
     with pytest.raises(Crash):
         await clear.redact(chat.id, text=MARKER)
 
+    await clear._parts.redactor.resume(MaintenanceRun())
+
+    await assert_gone(clear, chat)
+
+
+def stall_at(monkeypatch, owner, name):
+    """Hold up the next call of a coroutine function. Returns two events: it has come, it may go."""
+    real, reached, released = getattr(owner, name), asyncio.Event(), asyncio.Event()
+
+    async def stalled(*arguments, **options):
+        if not reached.is_set():
+            reached.set()
+            await released.wait()
+        return await real(*arguments, **options)
+
+    monkeypatch.setattr(owner, name, stalled)
+    return reached, released
+
+
+async def finish_elsewhere(ledger):
+    """What a process does that gets no answer from the one at work."""
+    redactor = ledger._parts.redactor
+    for running in await redactor._unfinished():
+        await redactor._finish(running)
+
+
+@pytest.mark.parametrize("is_marked", [True, False], ids=["marked", "only written"])
+@pytest.mark.parametrize(
+    "step", [(redaction, "shred_paced"), (Segments, "delete")], ids=lambda step: step[1]
+)
+async def test_a_redaction_that_was_overtaken_leaves_a_later_archive_alone(
+    clear, monkeypatch, step, is_marked
+):
+    chat = clear.conversation("ada:shop:1")
+    await chat.add(question(1))
+    await talk(chat)
+    await clear.archive(chat.id)
+    stalled, go_on = stall_at(monkeypatch, *step)
+    slow = asyncio.create_task(clear.redact(chat.id, text=MARKER))
+    await stalled.wait()
+    await finish_elsewhere(clear)
+    written, mark = stall_at(monkeypatch, clear._parts.writer, "execute")
+    archiving = asyncio.create_task(clear.archive(chat.id))
+    await written.wait()
+    if is_marked:
+        mark.set()
+        await archiving
+
+    go_on.set()
+    await slow
+    mark.set()
+    await archiving
+
+    await assert_gone(clear, chat)
+    assert len(list(Path(".chatledger/archive").rglob("*.gz"))) == 2
+
+
+async def test_a_refusal_keeps_the_order_of_a_redaction_that_has_its_marker(clear, monkeypatch):
+    chat = clear.conversation("ada:shop:1")
+    await talk(chat)
+    await clear.archive(chat.id)
+    crash_at(monkeypatch, redaction.Redactor, "_mark")
+    with pytest.raises(Crash):
+        await clear.redact(chat.id, text=MARKER)
+    stalled, go_on = stall_at(monkeypatch, HoldRegister, "require_none")
+    slow = asyncio.create_task(finish_elsewhere(clear))
+    await stalled.wait()
+    crash_at(monkeypatch, redaction, "shred_paced")
+    with pytest.raises(Crash):
+        await finish_elsewhere(clear)
+    await clear.hold(user="ada")
+
+    go_on.set()
+    with pytest.raises(Held):
+        await slow
     await clear._parts.redactor.resume(MaintenanceRun())
 
     await assert_gone(clear, chat)

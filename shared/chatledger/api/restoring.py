@@ -286,4 +286,5 @@ async def _append_tombstone(
     await log.append_tombstone(
         address, None, ConversationErased(reason="restored", usage=usage), actor
     )
-    await log.segments.delete(erased.key, [])  # An attempt with a shorter list may have left it.
+    # An attempt with a shorter list may have left files.
+    await log.segments.delete(erased.key, await log.segments.find(erased.key, []))

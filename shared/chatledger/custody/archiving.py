@@ -20,6 +20,7 @@ from chatledger.domain.ids import ConversationId
 from chatledger.domain.values import Json
 from chatledger.errors import ArchiveUnavailable, Conflict, InvalidInput
 from chatledger.log.address import Address, subject_address
+from chatledger.log.archive import Found
 from chatledger.log.attachments import AttachmentStore
 from chatledger.log.blobs import shred_with_blobs
 from chatledger.log.commit import START, Damaged, Record
@@ -76,15 +77,15 @@ async def archive(
     return {"conversations": len(moved), "commits": sum(len(x.seqs) for x in moved.values())}
 
 
-async def erase_archives(core: Core, address: Address, named: Sequence[str | None]) -> None:
-    """Delete a conversation's files, from the locations that markers name and all others."""
+async def find_archives(core: Core, address: Address, named: Sequence[str | None]) -> Found:
+    """A conversation's files that are to be deleted, in the `named` locations and all others."""
     if named and await core.vault.get(_PURGES, str(address.partition)):
         raise ArchiveUnavailable(
             "an interrupted `archive` has left text in the log's files: run it again first"
         )
     noted = await core.vault.get(ARCHIVE_LOCATIONS, address.key)
-    await core.log.segments.delete(address.key, [*named, *(noted.value["places"] if noted else ())])
-    await core.vault.delete(ARCHIVE_LOCATIONS, address.key)
+    places = [*named, *(noted.value["places"] if noted else ())]
+    return await core.log.segments.find(address.key, places)
 
 
 async def _write_archive(
@@ -106,7 +107,7 @@ async def _write_archive(
             await _record_location(core.vault, address.key, location)
         name = await log.segments.write(address.key, [await log.stored(r) for r in fresh], location)
         unfiled = (each for each, is_filed in attachments.items() if not is_filed)
-        files = {hash_of(each): await store.archive(each, location) for each in unfiled}
+        files = {hash_of(each): await store.archive(each, first, location) for each in unfiled}
         marker = ConversationArchived(
             sha256=name,
             first=first,

@@ -14,7 +14,7 @@ import msgspec
 
 from chatledger.core import Core
 from chatledger.custody import shredder
-from chatledger.custody.archiving import erase_archives
+from chatledger.custody.archiving import find_archives
 from chatledger.custody.holds import HoldRegister
 from chatledger.custody.orders import (
     REDACTIONS,
@@ -108,8 +108,10 @@ class Redactor:
         address = log.address_by_key(order.project, order.key)
         try:
             marked = await self._mark(address, running, restoring=restoring)
-        except (Held, Erased, Busy, TooLarge):  # It has changed nothing.
-            await self._core.vault.delete(REDACTIONS, order.id)
+        except (Held, Erased, Busy, TooLarge):
+            # It has changed nothing, unless another process has appended the marker meanwhile.
+            if not any([is_marker_of(c, order.id) async for c in readable_commits(log, address)]):
+                await self._core.vault.delete(REDACTIONS, order.id)
             raise
         if marked:
             marker, running = marked
@@ -220,18 +222,33 @@ class Redactor:
         # Newest first, so that whatever is missing is always just before the marker.
         old = [record.seq for record in reversed(records) if record.seq < marker.seq]
         await shred_paced(log.connection, address.stream, old)
-        in_use = {record.body for record in records if record.seq >= marker.seq}
-        for pointer in set(running.pointers) - in_use:
+        records = [record async for record in log.records(address) if record.seq >= marker.seq]
+        if marker not in records:  # It has been archived or redacted again meanwhile.
+            await self._remove_copies(address, running)
+            return
+        opened, *later = [await log.open(record) for record in records]
+        for pointer in set(running.pointers) - {record.body for record in records}:
             await shred_blob(log.connection, Record(address.subject, 0, "", pointer))
-        opened, *later = [await log.open(r) for r in records if r.seq >= marker.seq]
         sent_again = {reference for commit in later for reference in commit.attachments}
         for reference in set(running.attachments) - sent_again:
             await AttachmentStore(log, address).shred(reference)
         archives = [c.archive.location for _, c in opened.restated if c.archive]
-        if not any(commit.archive for commit in later):  # Else this order was finished before.
-            await erase_archives(self._core, address, archives)
+        files = await find_archives(self._core, address, archives)
+        if await self._is_still_due(address, running.order, marker):
+            await log.segments.delete(address.key, files)
         await shredder.scrub_views(self._core, {address: marker})
         await shredder.erase_from_caches(self._core, {address: marker})
+
+    async def _is_still_due(self, address: Address, order: RedactionOrder, marker: Record) -> bool:
+        """Whether the files found so far are all from before the marker.
+
+        Another process may have finished the order, and then a newer archive is the only copy.
+        Nothing is archived while the order is stored, though a slow process may store it again.
+        """
+        log = self._core.log
+        later = [await log.open(r) async for r in log.records(address) if r.seq > marker.seq]
+        is_archived = any(commit.archive for commit in later)
+        return not is_archived and bool(await self._core.vault.get(REDACTIONS, order.id))
 
     async def _redact_quotes(
         self, ours: ConversationId, versions: list[int], order: RedactionOrder, *, restoring: bool

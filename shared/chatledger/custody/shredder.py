@@ -6,7 +6,7 @@ from itertools import product
 from sqlalchemy import Connection
 
 from chatledger.core import Core
-from chatledger.custody.archiving import erase_archives
+from chatledger.custody.archiving import ARCHIVE_LOCATIONS, find_archives
 from chatledger.log.address import Address
 from chatledger.log.commit import Record
 from chatledger.log.inventory import Inventory, shred_inventory, take_inventory
@@ -72,7 +72,8 @@ async def erase_from_caches(core: Core, tombstoned: Tombstones) -> None:
 async def _remove(core: Core, address: Address) -> Inventory:
     log = core.log
     inventory = await take_inventory(log, address)
-    await erase_archives(core, address, inventory.archives)
+    await log.segments.delete(address.key, await find_archives(core, address, inventory.archives))
+    await core.vault.delete(ARCHIVE_LOCATIONS, address.key)
     await shred_inventory(log, inventory)
     if log.keyring is not None:
         await log.keyring.destroy(address.key)

@@ -18,6 +18,9 @@ from chatledger.errors import ArchiveUnavailable, InvalidInput, Misconfigured
 from chatledger.log.commit import PortableRecord, Record
 from chatledger.settings import Settings
 
+Found = dict[str, list[str]]
+"""The paths of a conversation's files, by location."""
+
 
 class Segments:
     """The files, on a path or at any fsspec URL."""
@@ -60,10 +63,15 @@ class Segments:
         """Put back a file that `read_file` gave."""
         return await asyncio.to_thread(_store, self.home, key, data)
 
-    async def delete(self, key: str, elsewhere: Sequence[str | None]) -> int:
-        """Delete every file of a conversation. Returns how many there were."""
+    async def find(self, key: str, elsewhere: Sequence[str | None]) -> Found:
+        """Every file of a conversation, also one that no marker names."""
         places = {place for other in (None, *elsewhere) for place in self._locations(other)}
-        return sum([await asyncio.to_thread(_delete, place, key) for place in places])
+        return {place: await asyncio.to_thread(_find, place, key) for place in places}
+
+    async def delete(self, key: str, found: Found) -> None:
+        """Delete the files that `find` gave, and none that has come since."""
+        for place, paths in found.items():
+            await asyncio.to_thread(_delete, place, key, paths)
 
     async def discard(self, key: str, name: str, location: str | None) -> None:
         """Delete a file that no marker names."""
@@ -108,14 +116,24 @@ def _read(location: str, key: str, name: str) -> bytes:
         raise ArchiveUnavailable(f"cannot read an archive: {error}") from None
 
 
-def _delete(location: str, key: str) -> int:
+def _find(location: str, key: str) -> list[str]:
     files, folder = _folder(location, key)
     try:
-        if found := files.find(folder):
-            files.rm(folder, recursive=True)
+        return list(files.find(folder))
+    except OSError as error:
+        raise ArchiveUnavailable(f"cannot list an archive: {error}") from None
+
+
+def _delete(location: str, key: str, paths: list[str]) -> None:
+    files, folder = _folder(location, key)
+    try:
+        for path in paths:
+            with suppress(FileNotFoundError):
+                files.rm_file(path)
     except OSError as error:
         raise ArchiveUnavailable(f"cannot delete an archive: {error}") from None
-    return len(found)
+    with suppress(OSError):
+        files.rmdir(folder)
 
 
 def _folder(location: str, key: str) -> tuple[AbstractFileSystem, str]:

@@ -128,10 +128,13 @@ class AttachmentStore:
         await self._archived(reference)
         return []
 
-    async def archive(self, reference: str, location: str | None) -> str:
-        """Copy it to a file, and return that file's hash."""
+    async def archive(self, reference: str, version: int, location: str | None) -> str:
+        """Copy it to a file, and return that file's hash.
+
+        `version` gives the file a name of its own, which no earlier redaction can be deleting.
+        """
         await self._opened(reference, stored := await self._stored(reference))
-        line = PortableRecord("attachment", stored)
+        line = PortableRecord(f"attachment {version}", stored)
         return await self._log.segments.write(self.address.key, [line], location)
 
     async def shred_archived(self, reference: str) -> None:

@@ -53,6 +53,12 @@ def test_the_same_history_again_adds_nothing():
     assert align(STORED, talk("q1", "a1", "q2", "a2", "q3")) == (5, [])
 
 
+def test_a_question_that_is_part_of_a_later_one_is_not_taken_for_it():
+    state = holding(talk("go", "ok", "go on", "ok"))
+    assert align(state, talk("go", "ok", "go on")) == (3, [])
+    assert align(state, talk("go", "ok", "stop")) == (2, talk("stop"))
+
+
 def test_a_summary_in_place_of_the_start_is_stored_and_is_no_divergence():
     resent = talk("summary", "a2", "q3", "a3", "q4")
     assert align(STORED, resent) == (6, [*talk("summary"), *talk("q4")])

@@ -55,7 +55,9 @@ def align(state: Conversation, said: Sequence[Entry], seen: int = 0) -> Alignmen
     `said` lacks the leading instructions. Its first `seen` messages were in the request before.
     Going on from the head is preferred, since that loses nothing.
     """
-    match = _at_head(state, said) or _in_tree(state.whole_tree(), said)
+    match = _at_head(state, said)
+    if match is None or _starts_further_up(state.memory.recent, said[: match.known]):
+        match = _in_tree(state.whole_tree(), said) or match
     known, run, parent = match or (0, 0, 0)
     summaries = [at for at in range(known, len(said)) if is_summary(said[at].message)]
     if summaries:  # What a compaction has kept stands before its summary, in no fixed way.
@@ -130,6 +132,15 @@ def _at_head(state: Conversation, said: Sequence[Entry]) -> _Match | None:
             if is_marked or _is_abridged(match, theirs, ours):
                 return match
     return None
+
+
+def _starts_further_up(recent: Sequence[Entry], matched: Sequence[Entry]) -> bool:
+    """Whether the first message only resembles its match, and is itself stored before that."""
+    if len(matched) >= _LONG_RUN:
+        return False
+    spoken = [normalise_entry(entry) for entry in recent if entry.role not in INSTRUCTION_ROLES]
+    first, at = normalise_entry(matched[0]), max(len(spoken) - depth_of(matched), 0)
+    return first in spoken[:at] and _is_shortened(first, spoken[at]) and first != spoken[at]
 
 
 def _in_tree(tree: Sequence[Entry], said: Sequence[Entry]) -> _Match | None:

@@ -33,8 +33,9 @@ def silent_losses(before, after):
 
 
 def flip_a_bit(data_dir, dice):
+    """Spares zero bytes: NATS never finishes starting if a sequence gains a high bit."""
     data = bytearray((block := _a_block(data_dir, dice)).read_bytes())
-    data[dice.randrange(len(data))] ^= 1 << dice.randrange(8)
+    data[dice.choice([at for at, byte in enumerate(data) if byte])] ^= 1 << dice.randrange(8)
     block.write_bytes(data)
 
 

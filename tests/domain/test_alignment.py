@@ -59,6 +59,12 @@ def test_a_question_that_is_part_of_a_later_one_is_not_taken_for_it():
     assert align(state, talk("go", "ok", "stop")) == (2, talk("stop"))
 
 
+def test_a_history_may_match_by_an_instruction_alone():
+    reminder = {"role": "system", "content": "Be brief"}
+    state = holding([*talk("q1", "a1"), reminder])
+    assert align(state, [reminder, *talk("q2")]) == (3, talk("q2"))
+
+
 def test_a_summary_in_place_of_the_start_is_stored_and_is_no_divergence():
     resent = talk("summary", "a2", "q3", "a3", "q4")
     assert align(STORED, resent) == (6, [*talk("summary"), *talk("q4")])

@@ -138,9 +138,10 @@ def _starts_further_up(recent: Sequence[Entry], matched: Sequence[Entry]) -> boo
     """Whether the first message only resembles its match, and is itself stored before that."""
     if len(matched) >= _LONG_RUN:
         return False
-    spoken = [normalise_entry(entry) for entry in recent if entry.role not in INSTRUCTION_ROLES]
-    first, at = normalise_entry(matched[0]), max(len(spoken) - depth_of(matched), 0)
-    return first in spoken[:at] and _is_shortened(first, spoken[at]) and first != spoken[at]
+    upwards = (normalise_entry(e) for e in reversed(recent) if e.role not in INSTRUCTION_ROLES)
+    first = normalise_entry(matched[0])
+    ours = next(islice(upwards, depth_of(matched[1:]), None), first)
+    return first != ours and _is_shortened(first, ours) and first in upwards
 
 
 def _in_tree(tree: Sequence[Entry], said: Sequence[Entry]) -> _Match | None:

@@ -234,7 +234,7 @@ class Redactor:
             await AttachmentStore(log, address).shred(reference)
         archives = [c.archive.location for _, c in opened.restated if c.archive]
         files = await find_archives(self._core, address, archives)
-        if await self._is_still_due(address, running.order, marker):
+        if files and await self._is_still_due(address, running.order, marker):
             await log.segments.delete(address.key, files)
         await shredder.scrub_views(self._core, {address: marker})
         await shredder.erase_from_caches(self._core, {address: marker})

@@ -66,7 +66,8 @@ class Segments:
     async def find(self, key: str, elsewhere: Sequence[str | None]) -> Found:
         """Every file of a conversation, also one that no marker names."""
         places = {place for other in (None, *elsewhere) for place in self._locations(other)}
-        return {place: await asyncio.to_thread(_find, place, key) for place in places}
+        found = {place: await asyncio.to_thread(_find, place, key) for place in places}
+        return {place: paths for place, paths in found.items() if paths}
 
     async def delete(self, key: str, found: Found) -> None:
         """Delete the files that `find` gave, and none that has come since."""
